@@ -132,7 +132,8 @@ impl Lock {
             // Rounded up, so that the next start is never a fraction of a millisecond early.
             let millis = (now.as_microsecond() + 999) / 1000;
             self.starts.retain(|start| start + rate.millis >= millis);
-            self.starts.push(millis);
+            // Clocks differ, and a start that came later must not leave the span earlier.
+            self.starts.push(self.starts.last().map_or(millis, |last| millis.max(*last)));
         }
         if self.limit.is_some() {
             self.active.push(Holder { run: run.clone(), stopping: false });
@@ -250,6 +251,15 @@ mod tests {
         assert!(!lock.can_start(at(59)) && lock.can_start(at(60)));
         lock.start(&run_id("r"), at(60));
         assert!(!lock.can_start(at(69)) && lock.can_start(at(70)));
+    }
+
+    #[test]
+    fn a_clock_that_is_behind_frees_no_start_early() {
+        let (mut lock, _) = configured("{rate: 3/60s}");
+        for second in [0, 3, 1, 62] {
+            lock.start(&run_id("r"), at(second));
+        }
+        assert!(!lock.can_start(at(62)) && lock.can_start(at(63)));
     }
 
     #[test]
