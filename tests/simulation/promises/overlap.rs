@@ -125,12 +125,13 @@ impl Line {
             self.queue.retain(|queued| queued != run);
             let rules = rules(ledger, after, commit.informed_at, commit.at);
             let allows = |rule: Overlap| {
-                rule.limit.is_none_or(|limit| self.active.len() < limit)
+                rule.most_active().is_none_or(|limit| self.active.len() < limit)
                     && self.allows_start(ledger, after, rule, commit.at)
             };
             let is_allowed = rules.iter().any(|rule| rule.is_none_or(allows));
             ensure!(is_allowed, "{run} started beside {:?}, under {rules:?}", self.active);
-            let is_limited = rules.iter().all(|rule| rule.is_some_and(|it| it.limit.is_some()));
+            let is_limited =
+                rules.iter().all(|rule| rule.is_some_and(|it| it.most_active().is_some()));
             if is_limited || !after.slot.is_null() {
                 self.active.insert(run.clone());
                 self.most_active = self.most_active.max(self.active.len());
@@ -216,7 +217,8 @@ impl Check for Overlaps {
     fn rested(&mut self, ledger: &Ledger, now: Timestamp) -> Verdict {
         for line in self.lines.values().filter(|line| line.changed_at + LONGEST_DELAY < now) {
             let Some(run) = line.queue.first() else { continue };
-            let has_room = |rule: Overlap| rule.limit.is_none_or(|it| line.active.len() < it);
+            let has_room =
+                |rule: Overlap| rule.most_active().is_none_or(|it| line.active.len() < it);
             let rules = rules(ledger, &ledger.runs[run], now, now);
             let may_start = rules.iter().all(|rule| rule.is_some_and(has_room));
             ensure!(!may_start, "{run} stays queued beside {:?}, under {rules:?}", line.active);

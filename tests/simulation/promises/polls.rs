@@ -146,15 +146,21 @@ impl Polls {
     fn check_is_new(&self, ledger: &Ledger, sent: &Sent, fire: &Fire) -> Verdict {
         let (serial, Fire { event, edition, .. }) = (sent.item.serial, fire);
         // An item that a check stopped before marking is screened again, by the version then live.
-        let is_cut_short = |first: &Fire| {
-            let mut checks = ledger.listening[&sent.workflow].eras.iter().flat_map(Era::checks);
+        let was_checked_since = |first: &Fire, is_alike: bool| {
+            let eras = ledger.listening[&sent.workflow].eras.iter();
+            let eras = eras.filter(|era| era.edition.listens_like(edition) == is_alike);
             let between = first.listed_at + MAX_SKEW..fire.listed_at - MAX_SKEW;
-            !checks.any(|it| between.contains(&it.committed_at))
+            eras.flat_map(Era::checks).any(|it| between.contains(&it.committed_at))
         };
+        let is_cut_short =
+            |first: &Fire| !was_checked_since(first, true) && !was_checked_since(first, false);
         let is_screened_again = |first: &&Fire| {
-            first.is_filtered != fire.is_filtered
-                && (first.is_filtered || first.is_paused || fire.is_paused)
-                && is_cut_short(first)
+            let is_judged_anew = first.is_filtered != fire.is_filtered
+                && (first.is_filtered || first.is_paused || fire.is_paused);
+            // A poll that comes back to its source knows an unmarked item only by its run's claim.
+            let came_back = !was_checked_since(first, true) && was_checked_since(first, false);
+            let is_claimed = !first.is_filtered && fire.listed_at < first.at + edition.remember;
+            (is_judged_anew && is_cut_short(first)) || (came_back && !is_claimed)
         };
         let first = self.fires(sent, edition).find(|it| !is_screened_again(it)).map(|it| &it.event);
         ensure!(first.is_none(), "item {serial} became both {first:?} and {event}");
@@ -170,7 +176,7 @@ impl Polls {
         let is_alike = |other: &&&Sent| sent.item.is_unmodified(&other.item, modified(edition));
         let alike =
             earlier.iter().rev().take_while(is_alike).chain(later.iter().take_while(is_alike));
-        for other in alike {
+        for other in alike.filter(|other| other.item.serial != serial) {
             // An item that was filtered is looked at again when its content changes.
             // So is one that got no run, if its check stopped before marking it.
             let is_taken = |other: &Fire| {
@@ -208,10 +214,14 @@ impl Polls {
                 };
                 may_be_noted || self.fires(history[k], edition).any(counts)
             };
+            // Two revisions may both be queued before either is marked, and be decided in any order.
+            let mut later = (n + 1..history.len()).take_while(is_alike);
+            let is_used = |fire: &Fire| !fire.is_filtered && !fire.is_paused;
+            let is_overtaken = later.any(|k| self.fires(history[k], edition).any(is_used));
             let (serial, is_changed) = (revision.item.serial, n > 0);
             let what = if is_changed { "changed" } else { "new" };
             ensure!(
-                stretch.filter(is_alike).any(stands_for_it),
+                is_overtaken || stretch.filter(is_alike).any(stands_for_it),
                 "the {what} item {serial} never fired"
             );
         }

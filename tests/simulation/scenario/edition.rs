@@ -126,6 +126,11 @@ impl Overlap {
             max_queued: (policy == "queue" && rng.u8(..3) == 0).then(|| rng.usize(1..5)),
         }
     }
+
+    /// The limit that holds. `cancel` has one even if the file names only a rate.
+    pub fn most_active(&self) -> Option<usize> {
+        self.limit.or((self.policy == "cancel").then_some(1))
+    }
 }
 
 impl Edition {
