@@ -21,6 +21,8 @@ pub struct Ask {
     /// What changed before this time need not be listed. Absent when everything is wanted.
     pub since: Option<Timestamp>,
     pub now: Timestamp,
+    /// How long the engine knows an item after it was last listed.
+    pub remember: Duration,
     /// The check only notes what exists, and starts nothing.
     pub is_baseline: bool,
     /// The previous page's [`Listing::next`]. Another process may have read that page.

@@ -100,7 +100,8 @@ impl<'a> Reader<'a> {
                 // A baseline passes over all that came before it, committed or not.
                 let last = ask.memo.as_ref().filter(|_| !ask.is_baseline);
                 let last = last.and_then(|memo| Memo::deserialize(memo).ok()).unwrap_or_default();
-                let (since, memo) = last.follow(session.open_transactions().await?, asked, ask.now);
+                let open = session.open_transactions().await?;
+                let (since, memo) = last.follow(open, asked, ask.now, ask.remember);
                 (since, Some(memo))
             }
         };

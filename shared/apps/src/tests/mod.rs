@@ -128,6 +128,7 @@ impl Poll {
             since: None,
             now: at(0),
             is_baseline: false,
+            remember: Duration::from_secs(30 * 86_400),
             resume: None,
             memo: None,
             in_full: false,

@@ -91,6 +91,7 @@ fn ask(url: &str) -> Ask {
         since: None,
         now: "2027-01-01T00:00:00Z".parse().unwrap(),
         is_baseline: false,
+        remember: Duration::from_secs(30 * 86_400),
         resume: None,
         memo: None,
         in_full: false,

@@ -197,6 +197,7 @@ impl Checker<'_> {
             input: input.map_err(|error| Halt::refused(mask.text(error.to_string())))?,
             connection: None,
             since: check.since,
+            remember: self.arrival.trigger.remember,
             now: self.engine.now(),
             is_baseline: check.is_baseline,
             resume,

@@ -55,6 +55,7 @@ impl Trigger {
             since: None,
             now: Timestamp::now(),
             is_baseline: false,
+            remember: Duration::from_secs(30 * 86_400),
             resume: None,
             memo: None,
             in_full: false,

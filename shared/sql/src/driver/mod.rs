@@ -88,9 +88,10 @@ pub(crate) trait Session: Send {
         Ok(())
     }
 
-    /// Names the transactions of others that may yet commit rows, if the server will tell.
-    async fn open_transactions(&mut self) -> Result<Vec<String>, Failure> {
-        Ok(Vec::new())
+    /// Names the transactions of others that may yet commit rows. Absent if the server will not
+    /// tell, or is a replica, whose rows are written elsewhere.
+    async fn open_transactions(&mut self) -> Result<Option<Vec<String>>, Failure> {
+        Ok(None)
     }
 
     /// The columns that a statement would give, without running it.

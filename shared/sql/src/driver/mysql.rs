@@ -120,13 +120,15 @@ impl Session for Mysql {
         self.conn().query_drop(sql).await.map_err(failed)
     }
 
-    async fn open_transactions(&mut self) -> Result<Vec<String>, Failure> {
+    async fn open_transactions(&mut self) -> Result<Option<Vec<String>>, Failure> {
+        // A replica adds a null.
         let sql = "select concat(trx_id) from information_schema.innodb_trx \
-                   where trx_rows_modified > 0";
-        match self.conn().query(sql).await {
+                   where trx_rows_modified > 0 union all select null from dual \
+                   where concat(@@read_only) not in ('0', 'OFF') or @@innodb_read_only";
+        match self.conn().query::<Option<String>, _>(sql).await {
             // It takes the PROCESS privilege.
-            Err(Error::Server(_)) => Ok(Vec::new()),
-            ids => ids.map_err(failed),
+            Err(Error::Server(_)) => Ok(None),
+            ids => Ok(ids.map_err(failed)?.into_iter().collect()),
         }
     }
 

@@ -100,21 +100,24 @@ impl Postgres {
 
 #[async_trait]
 impl Session for Postgres {
-    async fn open_transactions(&mut self) -> Result<Vec<String>, Failure> {
+    async fn open_transactions(&mut self) -> Result<Option<Vec<String>>, Failure> {
         // Every transaction holds such a lock from its start. Any user may see these columns.
+        // A replica adds a null.
         let sql = "savepoint listing; \
             select l.pid || '/' || l.virtualxid from pg_locks l join pg_stat_activity a using (pid) \
             where l.locktype = 'virtualxid' and l.granted and l.pid <> pg_backend_pid() \
-            and a.datname = current_database() and a.usesysid is not null";
+            and a.datname = current_database() and a.usesysid is not null \
+            union all select null where pg_is_in_recovery()";
         let messages = match self.client.simple_query(sql).await {
             // Some hosts hide these views.
             Err(error) if error.as_db_error().is_some() => {
-                self.client.simple_query("rollback to listing").await
+                self.client.simple_query("rollback to listing").await.map_err(failed)?;
+                return Ok(None);
             }
             messages => messages,
         };
         let id = |message| match message {
-            SimpleQueryMessage::Row(row) => row.get(0).map(String::from),
+            SimpleQueryMessage::Row(row) => Some(row.get(0).map(String::from)),
             _ => None,
         };
         Ok(messages.map_err(failed)?.into_iter().filter_map(id).collect())

@@ -45,6 +45,7 @@ fn ask_at(app: &str, fields: Value, input: Value) -> Ask {
         since: None,
         now: time("2026-12-01T12:00:00Z"),
         is_baseline: false,
+        remember: Duration::from_secs(30 * 86_400),
         resume: None,
         memo: None,
         in_full: false,

@@ -131,6 +131,36 @@ async fn a_user_who_may_not_list_transactions_still_reads() {
 }
 
 #[tokio::test]
+async fn a_late_row_is_listed_also_where_transactions_are_hidden() {
+    for db in databases() {
+        let reader = format!("{}_reader", db.name);
+        let time = either(&db, "timestamp", "datetime");
+        db.run(&format!("create table t (id int primary key, at {time})"));
+        db.run("insert into t values (1, '2026-11-29 12:00:00')");
+        db.run(&either(
+            &db,
+            format!(
+                "create user {reader} password '{PASSWORD}'; revoke all on pg_locks from public"
+            ),
+            format!("create user {reader} identified by '{PASSWORD}'"),
+        ));
+        db.run(&format!("grant select on t to {reader}"));
+        let settings = json!({"url": db.url().replace(USER, &reader), "timezone": "UTC"});
+        let mut ask = ask_at(db.app, settings, json!({"table": "t", "created": "at"}));
+        assert_eq!(check(&mut ask, "2026-11-30T12:00:00Z").await, json!([]));
+        assert_eq!(check(&mut ask, "2026-11-30T12:30:00Z").await, json!([]));
+        db.run("insert into t values (2, '2026-11-30 12:10:00')");
+        assert_eq!(check(&mut ask, "2026-11-30T12:40:00Z").await, json!([]));
+        assert_eq!(check(&mut ask, "2026-11-30T13:00:00Z").await, json!([2]), "{:?}", db.product);
+        db.run("insert into t values (3, '2026-11-30 12:20:00')");
+        assert_eq!(check(&mut ask, "2026-11-30T23:00:00Z").await, json!([2, 3]));
+        db.run("insert into t values (4, '2026-11-30 12:30:00')");
+        assert_eq!(check(&mut ask, "2026-11-30T23:30:00Z").await, json!([]));
+        assert_eq!(check(&mut ask, "2026-12-01T00:00:00Z").await, json!([2, 3, 4]));
+    }
+}
+
+#[tokio::test]
 async fn the_zone_of_a_pasted_jdbc_url_is_covered_too() {
     for db in databases() {
         db.run(&format!(
