@@ -18,6 +18,6 @@ export default [
       ],
     },
   },
-  {files: ["shared/console/**"], languageOptions: {globals: globals.browser}},
+  {files: ["shared/interfaces/console/**"], languageOptions: {globals: globals.browser}},
   {files: ["tests/browser/**"], languageOptions: {globals: {...globals.node, ...globals.browser}}},
 ];

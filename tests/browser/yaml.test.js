@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import {test} from "node:test";
-import {toYaml, withTrigger} from "../../shared/console/assets/pages/workflow/yaml.js";
+import {toYaml, withTrigger} from "../../shared/interfaces/console/assets/pages/workflow/yaml.js";
 
 /** @type {[string, string, string][]} */
 const FILES = [

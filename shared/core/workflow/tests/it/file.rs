@@ -324,7 +324,7 @@ fn the_model_can_cross_threads() {
 fn the_manuals_whole_files_are_valid() {
     let manual = std::fs::read_to_string(concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/../../docs/workflow-file.md"
+        "/../../../docs/workflow-file.md"
     ))
     .unwrap();
     let blocks = manual.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());

@@ -22,7 +22,7 @@ fn reference_cases() {
         from: Timestamp,
         next: Vec<Timestamp>,
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/schedules.json");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../../shared/data/schedules.json");
     let Ok(text) = std::fs::read_to_string(path) else {
         return eprintln!("skipped: {path} is absent");
     };

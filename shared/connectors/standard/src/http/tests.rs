@@ -232,7 +232,7 @@ fn a_secret_that_is_not_base64_is_its_own_key() {
 
 #[test]
 fn reference_signatures() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/signatures.json");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../../shared/data/signatures.json");
     let Ok(text) = std::fs::read_to_string(path) else {
         return eprintln!("skipped: {path} is absent");
     };
