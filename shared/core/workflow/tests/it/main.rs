@@ -10,6 +10,7 @@ mod limits;
 mod polls;
 mod problems;
 mod rendering;
+mod stored;
 mod values;
 mod webhooks;
 
