@@ -125,7 +125,7 @@ impl Stack {
             entropy: Arc::new(SystemEntropy),
             connectors: Connectors {
                 actions: vec![Arc::new(Service { world: world.clone(), kind, answer })],
-                ..tripline_registry::connectors(Guard::development())
+                ..tripline_connectors::connectors(Guard::development())
             },
             bus: None,
         };

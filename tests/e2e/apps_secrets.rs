@@ -75,7 +75,7 @@ async fn a_secret_that_is_late_is_never_taken_for_an_empty_one() {
             secrets: lagging.clone(),
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),
-            connectors: tripline_registry::connectors(guard),
+            connectors: tripline_connectors::connectors(guard),
             bus: None,
         };
         let public_url = "https://tripline.test".into();

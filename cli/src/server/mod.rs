@@ -111,7 +111,7 @@ impl Server {
             secrets: local.clone(),
             clock: clock.clone(),
             entropy: Arc::new(SystemEntropy),
-            connectors: tripline_registry::connectors(guard).and(aws),
+            connectors: tripline_connectors::connectors(guard).and(aws),
             bus: None,
         };
         let owner_key = Some(key.clone());

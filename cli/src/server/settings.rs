@@ -53,7 +53,7 @@ impl SharedArgs {
 
     #[cfg(feature = "aws")]
     async fn aws_steps(&self) -> Vec<Arc<dyn Action>> {
-        tripline_aws::local_steps(self.allow_arn.clone()).await
+        tripline_connectors::aws::local_steps(self.allow_arn.clone()).await
     }
 
     #[cfg(not(feature = "aws"))]

@@ -49,7 +49,7 @@ pub fn ports(stack: &Stack) -> Result<Ports, Error> {
 pub fn connected_ports(stack: &Stack) -> Result<Ports, Error> {
     let guard = Guard::allowing(&stack.allowed_addresses())
         .map_err(|error| format!("the stack's AllowedAddresses parameter is wrong: {error}"))?;
-    let connectors = tripline_registry::connectors(guard);
+    let connectors = tripline_connectors::connectors(guard);
     Ok(Ports { connectors, bus: Some(Arc::new(stack.bus()?)), ..ports(stack)? })
 }
 
@@ -57,7 +57,7 @@ pub fn connected_ports(stack: &Stack) -> Result<Ports, Error> {
 pub async fn all_ports(stack: &Stack) -> Result<Ports, Error> {
     let ports = connected_ports(stack)?;
     let aws = Connectors {
-        actions: stack.steps().await?,
+        actions: tripline_connectors::aws::stack_steps(stack).await?,
         subscribers: vec![Arc::new(stack.rules()?)],
         ..Connectors::default()
     };

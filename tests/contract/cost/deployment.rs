@@ -77,7 +77,7 @@ impl Deployment {
                 secrets: Arc::new(MemorySecrets::default()),
                 clock: clock.clone(),
                 entropy: Arc::new(SystemEntropy),
-                connectors: tripline_registry::connectors(Guard::development()),
+                connectors: tripline_connectors::connectors(Guard::development()),
                 bus: None,
             };
             let (public_url, owner_key) = (url.clone(), Some("key".to_owned()));

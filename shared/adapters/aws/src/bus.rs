@@ -39,7 +39,7 @@ impl Bus for EventBus {
 }
 
 /// Gives the event's id. An entry can fail inside an answer that succeeded.
-pub(crate) async fn put_event(
+pub async fn put_event(
     client: &Client,
     event: PutEventsRequestEntry,
 ) -> Result<String, (Fault, String)> {

@@ -1,4 +1,4 @@
-//! The ports on AWS, and the steps that call AWS services.
+//! The ports on AWS.
 //!
 //! [`Stack`] builds every adapter from a deployed function's environment.
 
@@ -7,13 +7,12 @@ mod bus;
 mod dynamo;
 mod rules;
 mod s3;
-mod sdk;
+pub mod sdk;
 mod sqs;
 mod ssm;
 mod stack;
-mod steps;
 
-pub use bus::EventBus;
+pub use bus::{EventBus, put_event};
 pub use dynamo::DynamoStore;
 pub use rules::{BusRules, RuleSettings, undelivered_message};
 pub use s3::S3Blobs;
@@ -21,4 +20,3 @@ pub use sdk::config_loader;
 pub use sqs::SqsQueues;
 pub use ssm::SsmSecrets;
 pub use stack::{SetupError, Stack};
-pub use steps::{Targets, local_steps, steps};

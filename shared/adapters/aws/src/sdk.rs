@@ -6,14 +6,14 @@ use std::time::Duration;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader};
 // Each service's crate re-exports these same types.
-pub(crate) use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+pub use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use tripline_ports::{Error, Severity};
 
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Ends inside API Gateway's 30 seconds, so that a sender gets our own answer.
-pub(crate) const OPERATION_TIMEOUT: Duration = Duration::from_secs(20);
+pub const OPERATION_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Codes that come with a 4xx status although the same request may succeed later.
 const PASSING_CODES: [&str; 10] = [
@@ -44,7 +44,7 @@ pub fn config_loader() -> ConfigLoader {
 
 /// What a failed call says about its effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub enum Fault {
     /// Nothing happened, and a later try may succeed.
     Busy,
     /// It may or may not have happened.
@@ -54,7 +54,7 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub(crate) fn of<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Self {
+    pub fn of<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Self {
         match error {
             SdkError::ServiceError(answer) => {
                 Self::of_answer(answer.raw().status().as_u16(), answer.err().code())
@@ -69,7 +69,7 @@ impl Fault {
         Self::of_answer(if code.starts_with("Internal") { 500 } else { 400 }, Some(code))
     }
 
-    pub(crate) fn severity(self) -> Severity {
+    pub fn severity(self) -> Severity {
         if self == Self::Rejected { Severity::Permanent } else { Severity::Passing }
     }
 
@@ -86,7 +86,7 @@ impl Fault {
 
 /// The service's code and message, or the chain of causes. The SDK's own long form is avoided,
 /// because it prints the whole response.
-pub(crate) fn describe<E>(error: &SdkError<E>) -> String
+pub fn describe<E>(error: &SdkError<E>) -> String
 where
     E: ProvideErrorMetadata + StdError + 'static,
 {

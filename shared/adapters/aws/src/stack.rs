@@ -3,17 +3,13 @@
 //! Each part is built only on request, so a function links only the clients that it uses.
 
 use std::fmt;
-use std::sync::Arc;
 
 use aws_config::SdkConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_sdk_sqs::config::SharedCredentialsProvider;
-use tripline_ports::Action;
 
 use crate::sdk::describe;
-use crate::{
-    BusRules, DynamoStore, EventBus, RuleSettings, S3Blobs, SqsQueues, SsmSecrets, Targets,
-};
+use crate::{BusRules, DynamoStore, EventBus, RuleSettings, S3Blobs, SqsQueues, SsmSecrets};
 
 #[derive(thiserror::Error)]
 pub enum SetupError {
@@ -103,8 +99,8 @@ impl Stack {
         list(&variable("TRIPLINE_ALLOWED_ADDRESSES").unwrap_or_default())
     }
 
-    /// The AWS steps. Their role is assumed at the first call, not here.
-    pub async fn steps(&self) -> Result<Vec<Arc<dyn Action>>, SetupError> {
+    /// Signs in as the role of the AWS steps, at its first use.
+    pub async fn step_config(&self) -> Result<SdkConfig, SetupError> {
         let role = AssumeRoleProvider::builder(variable("TRIPLINE_STEP_ROLE")?)
             .session_name("tripline-step")
             .configure(&self.config)
@@ -112,9 +108,17 @@ impl Stack {
             .await;
         let config =
             self.config.to_builder().credentials_provider(SharedCredentialsProvider::new(role));
-        let allowed = list(&variable("TRIPLINE_STEP_TARGETS").unwrap_or_default());
-        let own = list(&variable("TRIPLINE_OWN_RESOURCES")?);
-        Ok(crate::steps(&config.build(), Targets::new(allowed).except(own)))
+        Ok(config.build())
+    }
+
+    /// The ARNs that steps may call.
+    pub fn step_targets(&self) -> Vec<String> {
+        list(&variable("TRIPLINE_STEP_TARGETS").unwrap_or_default())
+    }
+
+    /// The stack's own ARNs, which no step may call.
+    pub fn own_resources(&self) -> Result<Vec<String>, SetupError> {
+        Ok(list(&variable("TRIPLINE_OWN_RESOURCES")?))
     }
 
     pub async fn owner_key(&self) -> Result<String, SetupError> {

@@ -1,0 +1,164 @@
+//! Gives each app its ports, with the rules that hold for all of them.
+//!
+//! Invariant: a refusal lapses no subscription, since it says nothing about the hook.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::common::fields::{Fields, stored};
+use crate::common::permanent;
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+use tripline_outbound::Client;
+use tripline_ports::{
+    App, Ask, Connection, Connectors, Failure, Health, Listing, OAuth, Severity, Source,
+    Subscribed, Subscriber, Subscription,
+};
+use tripline_webhooks::pushed_app;
+
+use crate::common::app::api::{Api, Fault};
+use crate::common::app::json::text;
+use crate::common::app::service::{Readable, Service};
+
+const CREDENTIALS: [&str; 3] = ["token", "client_secret", "refresh_token"];
+
+pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(10);
+
+pub(crate) struct Adapter<S> {
+    pub client: Client,
+    service: PhantomData<S>,
+}
+
+impl<S: Service> Adapter<S> {
+    /// The ports that every app has: its kind of connection, and its subscriber. `add` adds the app's others.
+    pub fn connect(client: &Client, add: fn(&mut Connectors, Arc<Self>)) -> Connectors {
+        let adapter = Arc::new(Self { client: client.clone(), service: PhantomData });
+        let mut ports = Connectors::default();
+        ports.apps.push(adapter.clone());
+        ports.subscribers.push(adapter.clone());
+        add(&mut ports, adapter);
+        ports
+    }
+
+    /// The app's API, signed in.
+    pub fn open(
+        &self,
+        connection: Option<&Connection>,
+        now: Timestamp,
+        limit: Duration,
+    ) -> Result<Api, Failure> {
+        let connection = connection.filter(|connection| connection.app == S::NAME);
+        let connection =
+            connection.ok_or_else(|| permanent(format!("this needs a {} connection", S::NAME)))?;
+        let token = stored(connection, "token").ok_or_else(|| {
+            Failure::signed_out("the connection has no token; authorise it, or set it with one")
+        })?;
+        let root = S::api_root(connection, S::sites(connection).map_err(permanent)?)?;
+        let mut api = Api::new(&self.client, S::DIALECT, &root, now, limit)?;
+        S::sign_in(&mut api, connection, token.trim())?;
+        api.hide_credentials(connection);
+        Ok(api)
+    }
+
+    fn open_for(&self, subscription: &Subscription) -> Result<Api, Failure> {
+        let mut api =
+            self.open(subscription.connection.as_ref(), subscription.now, subscription.timeout)?;
+        api.hide(&subscription.secret);
+        Ok(api)
+    }
+}
+
+#[async_trait]
+impl<S: Service> App for Adapter<S> {
+    fn name(&self) -> &'static str {
+        S::NAME
+    }
+
+    fn accept(&self, fields: Map<String, Value>) -> Result<Connection, String> {
+        let settings = [&["client_id"], S::SETTINGS].concat();
+        let credentials = [&CREDENTIALS, S::CREDENTIALS].concat();
+        let fields = Fields::new(fields, &[&credentials[..], &settings, &["base_url"]].concat())?;
+        for name in ["client_secret", "refresh_token"] {
+            if fields.has(name) && !fields.has("client_id") {
+                return Err(format!("`{name}` needs a `client_id`"));
+            }
+        }
+        let mut connection = Connection { app: S::NAME.into(), ..Connection::default() };
+        if let Some(base) = fields.http_url("base_url")? {
+            if base.query().is_some() {
+                return Err("`base_url` must have no query".into());
+            }
+            let base = base.as_str().trim_end_matches('/');
+            connection.settings.insert("base_url".into(), base.into());
+        }
+        fields.copy(&settings, &mut connection.settings)?;
+        fields.copy(&credentials, &mut connection.credentials)?;
+        // The other sites follow from this one, so none can change without it.
+        connection.address = S::sites(&connection)?.api;
+        Ok(connection)
+    }
+
+    async fn test(&self, connection: &Connection) -> Result<String, Failure> {
+        let api = self.open(Some(connection), Timestamp::now(), CALL_LIMIT)?;
+        Ok(S::identify(&api, connection).await?)
+    }
+
+    fn oauth(&self, connection: &Connection) -> Option<&dyn OAuth> {
+        connection.settings.contains_key("client_id").then_some(self)
+    }
+}
+
+#[async_trait]
+impl<S: Service> Subscriber for Adapter<S> {
+    fn kind(&self) -> &'static str {
+        S::NAME
+    }
+
+    async fn subscribe(&self, subscription: &Subscription) -> Result<Subscribed, Failure> {
+        let api = self.open_for(subscription)?;
+        match S::subscribe(&api, subscription).await.map_err(Failure::from) {
+            // A polled app is only being tried out. If it is too slow for that, its first poll,
+            // which has the trigger's own `timeout`, says whether it can be read.
+            Err(failure)
+                if failure.severity == Severity::Passing
+                    && api.has_spent(1.0)
+                    && pushed_app(S::NAME).is_none() =>
+            {
+                Ok(Subscribed::default())
+            }
+            answer => answer,
+        }
+    }
+
+    async fn unsubscribe(&self, subscription: &Subscription) -> Result<(), Failure> {
+        if S::CREATES {
+            S::unsubscribe(&self.open_for(subscription)?, subscription).await?;
+        }
+        Ok(())
+    }
+
+    async fn check(&self, subscription: &Subscription) -> Result<Health, Failure> {
+        match S::check(&self.open_for(subscription)?, subscription).await {
+            Ok(health) => Ok(health),
+            Err(Fault::Other(failure)) if !failure.signed_out => {
+                Err(Failure { severity: Severity::Passing, ..failure })
+            }
+            Err(refusal) => Err(refusal.into()),
+        }
+    }
+}
+
+#[async_trait]
+impl<S: Readable> Source for Adapter<S> {
+    fn kind(&self) -> &'static str {
+        S::NAME
+    }
+
+    async fn read(&self, ask: &Ask) -> Result<Listing, Failure> {
+        let api = self.open(ask.connection.as_ref(), ask.now, ask.timeout)?;
+        let filter = ask.input["filter"].as_object().cloned().unwrap_or_default();
+        Ok(S::read(&api, text(&ask.input["event"]), &filter, ask).await?)
+    }
+}

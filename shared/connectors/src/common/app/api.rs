@@ -1,0 +1,288 @@
+//! Calls one app's JSON API within a time limit, and says what kind of failure a failure is.
+//!
+//! Invariant: no message holds a credential, and no redirect takes one to another origin.
+
+use std::time::{Duration, Instant};
+
+use crate::common::{mask, permanent, unanswered};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method};
+use jiff::Timestamp;
+use serde_json::Value;
+use tripline_outbound::{Client, Request};
+use tripline_ports::{Connection, Failure, MAX_PAGE_BYTES, Severity};
+use url::Url;
+
+const AGENT: &str = concat!("tripline/", env!("CARGO_PKG_VERSION"));
+
+/// Room for the largest page, after base64 has grown it.
+const MAX_ANSWER_BYTES: usize = MAX_PAGE_BYTES / 2 * 3;
+
+const MAX_MESSAGE_CHARS: usize = 500;
+
+/// Keeps a wild `Retry-After` from parking a trigger for years.
+const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What is particular to one app's API.
+pub(crate) struct Dialect {
+    /// The app's name in messages.
+    pub title: &'static str,
+    pub headers: &'static [(&'static str, &'static str)],
+    /// What went wrong, if anything did.
+    pub complaint: fn(&Answer, Timestamp) -> Option<Complaint>,
+}
+
+/// An app's own account of a failure.
+pub(crate) struct Complaint {
+    pub message: String,
+    pub kind: Kind,
+}
+
+pub(crate) enum Kind {
+    Refused,
+    SignedOut,
+    /// It may work later. The wait is for when the answer has no `Retry-After`.
+    Passing(Option<Duration>),
+}
+
+pub(crate) struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    /// Null if the body is empty or not JSON.
+    pub json: Value,
+}
+
+pub(crate) enum Fault {
+    /// The app understood, and said no.
+    Refused {
+        status: u16,
+        message: String,
+    },
+    Other(Failure),
+}
+
+pub(crate) struct Api {
+    client: Client,
+    dialect: &'static Dialect,
+    root: Url,
+    authorization: Option<HeaderValue>,
+    secrets: Vec<String>,
+    now: Timestamp,
+    started: Instant,
+    limit: Duration,
+}
+
+impl Api {
+    pub fn new(
+        client: &Client,
+        dialect: &'static Dialect,
+        root: &str,
+        now: Timestamp,
+        limit: Duration,
+    ) -> Result<Self, Failure> {
+        let root = Url::parse(root).ok().filter(|root| !root.cannot_be_a_base());
+        Ok(Self {
+            client: client.clone(),
+            dialect,
+            root: root.ok_or_else(|| permanent("the connection's address is not a URL"))?,
+            authorization: None,
+            secrets: Vec::new(),
+            now,
+            started: Instant::now(),
+            limit,
+        })
+    }
+
+    pub fn sign_in(&mut self, scheme: &str, credential: &str) -> Result<(), Failure> {
+        let mut value = HeaderValue::from_str(&format!("{scheme} {credential}"))
+            .map_err(|_| permanent("the connection's token holds what a header cannot"))?;
+        value.set_sensitive(true);
+        self.authorization = Some(value);
+        self.hide(credential);
+        Ok(())
+    }
+
+    pub fn hide(&mut self, secret: &str) {
+        self.secrets.push(secret.into());
+    }
+
+    pub fn hide_credentials(&mut self, connection: &Connection) {
+        connection.credentials.values().filter_map(Value::as_str).for_each(|text| self.hide(text));
+        self.secrets.extend(mask::likely_keys(connection));
+    }
+
+    /// Whether more than this share of the time limit has gone.
+    pub fn has_spent(&self, share: f32) -> bool {
+        self.started.elapsed() > self.limit.mul_f32(share)
+    }
+
+    /// Each part of `path` is one segment, whatever it holds.
+    pub fn url(&self, path: &[&str], query: &[(&str, &str)]) -> Url {
+        let mut url = self.root.clone();
+        url.path_segments_mut().expect("the root can be a base").pop_if_empty().extend(path);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        url
+    }
+
+    pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Fault> {
+        Ok(self.send(Method::GET, self.url(path, query), Body::None).await?.json)
+    }
+
+    pub async fn post(&self, path: &[&str], body: Body<'_>) -> Result<Value, Fault> {
+        Ok(self.send(Method::POST, self.url(path, &[]), body).await?.json)
+    }
+
+    /// Succeeds also if it was not there.
+    pub async fn delete(&self, path: &[&str]) -> Result<(), Fault> {
+        found(self.send(Method::DELETE, self.url(path, &[]), Body::None).await).map(drop)
+    }
+
+    pub async fn send(&self, method: Method, url: Url, body: Body<'_>) -> Result<Answer, Fault> {
+        let title = self.dialect.title;
+        let response = self.client.send(self.request(method, url, body)).await;
+        let response = response.map_err(unanswered)?;
+        if response.truncated {
+            let limit = MAX_ANSWER_BYTES >> 20;
+            return Err(
+                permanent(format!("{title}'s answer is over the limit of {limit} MB")).into()
+            );
+        }
+        let answer = Answer {
+            status: response.status.as_u16(),
+            json: tripline_text::json::parse(&response.body).unwrap_or_default(),
+            headers: response.headers,
+        };
+        if answer.json.is_null() && answer.status == 200 {
+            return Err(self.unexpected("JSON"));
+        }
+        match (self.dialect.complaint)(&answer, self.now) {
+            Some(complaint) => Err(self.fault(&answer, complaint)),
+            None => Ok(answer),
+        }
+    }
+
+    /// For a success that lacks what the app's docs promise, as a proxy's page does.
+    pub fn unexpected(&self, what: &str) -> Fault {
+        let message = format!("{}'s answer holds no {what}", self.dialect.title);
+        Failure::new(Severity::Passing, message).into()
+    }
+
+    fn request(&self, method: Method, url: Url, body: Body<'_>) -> Request {
+        let mut headers = HeaderMap::new();
+        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        for (name, value) in self.dialect.headers {
+            headers.insert(*name, HeaderValue::from_static(value));
+        }
+        headers.extend(self.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        let (media_type, body) = body.encode();
+        headers.extend(media_type.map(|media| (CONTENT_TYPE, HeaderValue::from_static(media))));
+        Request {
+            method,
+            url,
+            headers,
+            body: body.into(),
+            confidential: true,
+            timeout: self.limit.saturating_sub(self.started.elapsed()),
+            limit: MAX_ANSWER_BYTES,
+        }
+    }
+
+    fn fault(&self, answer: &Answer, Complaint { message, kind }: Complaint) -> Fault {
+        let (title, status) = (self.dialect.title, answer.status);
+        let message = match self.quote(message) {
+            said if said.is_empty() => format!("{title} answered {status}"),
+            said if status == 200 => format!("{title} answered: {said}"),
+            said => format!("{title} answered {status}: {said}"),
+        };
+        match kind {
+            // Something in front of the app may be speaking, such as a firewall.
+            Kind::Refused if answer.json.is_null() && status != 404 => permanent(message).into(),
+            Kind::Refused => Fault::Refused { status, message },
+            Kind::SignedOut => Failure::signed_out(message).into(),
+            Kind::Passing(wait) => {
+                let asked = answer.number(RETRY_AFTER.as_str()).map(Duration::from_secs);
+                let retry_after = asked.or(wait).map(|wait| wait.min(MAX_WAIT));
+                Failure { retry_after, ..Failure::new(Severity::Passing, message) }.into()
+            }
+        }
+    }
+
+    /// Masks before it shortens, since half a secret would not be recognised.
+    fn quote(&self, message: String) -> String {
+        let hide = |bytes: Vec<u8>, secret: &String| mask::hide(&bytes, secret);
+        let masked = self.secrets.iter().fold(message.into_bytes(), hide);
+        let on_one_line = |c: char| if c.is_control() { ' ' } else { c };
+        String::from_utf8_lossy(&masked)
+            .trim()
+            .chars()
+            .map(on_one_line)
+            .take(MAX_MESSAGE_CHARS)
+            .collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Body<'a> {
+    None,
+    Form(&'a [(&'a str, &'a str)]),
+    Json(&'a Value),
+}
+
+impl Body<'_> {
+    fn encode(self) -> (Option<&'static str>, String) {
+        match self {
+            Self::None => (None, String::new()),
+            Self::Form(pairs) => (
+                Some("application/x-www-form-urlencoded"),
+                form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish(),
+            ),
+            Self::Json(value) => (Some("application/json"), value.to_string()),
+        }
+    }
+}
+
+impl Answer {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn number(&self, header: &str) -> Option<u64> {
+        self.header(header)?.trim().parse().ok()
+    }
+
+    /// What the status alone says: `None` for a success.
+    pub fn kind(&self) -> Option<Kind> {
+        match self.status {
+            200..=299 => None,
+            401 => Some(Kind::SignedOut),
+            408 | 409 | 429 | 500.. => Some(Kind::Passing(None)),
+            _ => Some(Kind::Refused),
+        }
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        Self::Other(failure)
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Refused { message, .. } => permanent(message),
+            Fault::Other(failure) => failure,
+        }
+    }
+}
+
+/// Turns a 404 into `None`.
+pub(crate) fn found<T>(result: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match result {
+        Err(Fault::Refused { status: 404, .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}

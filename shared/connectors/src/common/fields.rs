@@ -1,0 +1,79 @@
+//! Reads the fields of a connection: as a user gives them, and as they were stored.
+//!
+//! Invariant: no message quotes a field's value.
+
+use serde_json::{Map, Value};
+use tripline_ports::{Connection, Failure};
+use url::Url;
+
+use crate::common::permanent;
+
+/// What a user gave, all of it text. Null counts as absent.
+pub struct Fields(Map<String, Value>);
+
+impl Fields {
+    pub fn new(mut given: Map<String, Value>, known: &[&str]) -> Result<Self, String> {
+        for (name, value) in &given {
+            if !known.contains(&name.as_str()) {
+                return Err(format!("{name:?} is not a field here; use {}", known.join(", ")));
+            }
+            if !(value.is_string() || value.is_null()) {
+                return Err(format!("`{name}` must be text; put it in quotes"));
+            }
+        }
+        given.retain(|_, value| !value.is_null());
+        Ok(Self(given))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.as_str()
+    }
+
+    /// One line, without the BOM and line ending that a value read from a file has.
+    pub fn line(&self, name: &str) -> Result<Option<&str>, String> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        let line = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        if line.contains(char::is_control) {
+            return Err(format!("`{name}` holds a line break or control character"));
+        }
+        Ok(Some(line))
+    }
+
+    /// An address that can be shown, because it holds no password.
+    pub fn http_url(&self, name: &str) -> Result<Option<Url>, String> {
+        let Some(text) = self.line(name)? else { return Ok(None) };
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| format!("`{name}` must look like https://example.com/path"))?;
+        if !url.username().is_empty() || url.password().is_some() || url.fragment().is_some() {
+            return Err(format!("`{name}` must have no user name, password or #fragment"));
+        }
+        Ok(Some(url))
+    }
+
+    /// Copies those of `names` that were given, each a line that is not empty.
+    pub fn copy(&self, names: &[&str], into: &mut Map<String, Value>) -> Result<(), String> {
+        for name in names {
+            match self.line(name)? {
+                Some("") => return Err(format!("`{name}` is empty; give it a value or omit it")),
+                Some(line) => drop(into.insert((*name).into(), line.into())),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A stored setting or credential.
+pub fn stored<'a>(connection: &'a Connection, name: &str) -> Option<&'a str> {
+    connection.settings.get(name).or_else(|| connection.credentials.get(name))?.as_str()
+}
+
+/// Like [`stored`], for one that the call cannot do without. It may have been cleared.
+pub fn required<'a>(connection: &'a Connection, name: &str) -> Result<&'a str, Failure> {
+    stored(connection, name)
+        .ok_or_else(|| permanent(format!("the connection has no `{name}`; set it again with one")))
+}

@@ -1,0 +1,200 @@
+//! The OAuth client of every kind of connection. The engine keeps and renews the tokens.
+//!
+//! Invariant: no message holds a credential, a code or a token.
+
+mod custom;
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use http::Method;
+use jiff::Timestamp;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tripline_outbound::{Client, Request, Response};
+use tripline_ports::{Connection, Consent, Failure, Grant, Severity, Tokens};
+use url::Url;
+
+pub use custom::{Custom, accept, bearer, is_used_by};
+
+use crate::common::fields::{required, stored};
+use crate::common::mask::Mask;
+use crate::common::{permanent, unanswered};
+use crate::http::{answer, request};
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// The `error` codes for trouble that goes away by itself.
+const PASSING: [&str; 3] = ["internal_failure", "server_error", "temporarily_unavailable"];
+
+/// How a token URL wants the client's id and secret.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// In the `Authorization` header, with the rest in a form.
+    Basic,
+    Form,
+    Json,
+}
+
+/// A token URL, and how it differs from others.
+#[derive(Clone, Copy)]
+pub struct Endpoint<'a> {
+    pub url: &'a str,
+    pub style: Style,
+    pub has_pkce: bool,
+    /// What to send besides the standard parameters, such as a `scope`.
+    pub parameters: &'a [(&'a str, &'a str)],
+    /// What to keep of the answer, as settings.
+    pub settings: &'a [&'a str],
+    /// Its own `error` codes for trouble that goes away by itself.
+    pub passing: &'a [&'a str],
+}
+
+/// The address of the consent page `page`, for one authorisation.
+pub fn consent_url(
+    page: &str,
+    connection: &Connection,
+    consent: Consent<'_>,
+    has_pkce: bool,
+    parameters: &[(&str, &str)],
+) -> Result<String, String> {
+    let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(consent.verifier));
+    let standard = [
+        ("response_type", "code"),
+        ("client_id", required(connection, "client_id").map_err(|failure| failure.message)?),
+        ("redirect_uri", consent.redirect_uri),
+        ("state", consent.state),
+    ];
+    let pkce = [("code_challenge", challenge.as_str()), ("code_challenge_method", "S256")];
+    let all = standard.iter().chain(pkce.iter().filter(|_| has_pkce)).chain(parameters);
+    Url::parse_with_params(page, all)
+        .map(String::from)
+        .map_err(|error| format!("the connection's address is not a URL: {error}"))
+}
+
+impl Endpoint<'_> {
+    /// Trades `grant` for tokens. A public client has no `client_secret`.
+    pub async fn exchange(
+        &self,
+        client: &Client,
+        connection: &Connection,
+        grant: Grant<'_>,
+    ) -> Result<Tokens, Failure> {
+        self.read(self.send(client, connection, grant, TIME_LIMIT).await?, grant)
+    }
+
+    /// A refusal comes back masked.
+    async fn send(
+        &self,
+        client: &Client,
+        connection: &Connection,
+        grant: Grant<'_>,
+        timeout: Duration,
+    ) -> Result<Response, Failure> {
+        let mut mask = Mask::of(connection);
+        let mut pairs = match grant {
+            Grant::Client => {
+                required(connection, "client_secret")?;
+                vec![("grant_type", "client_credentials")]
+            }
+            Grant::Refresh(token) => {
+                mask.add_credential("refresh_token", token);
+                vec![("grant_type", "refresh_token"), ("refresh_token", token)]
+            }
+            Grant::Code { code, consent } => {
+                mask.add_credential("code", code);
+                mask.add_credential("code_verifier", consent.verifier);
+                let mut pairs = vec![
+                    ("grant_type", "authorization_code"),
+                    ("code", code),
+                    ("redirect_uri", consent.redirect_uri),
+                ];
+                pairs.extend(self.has_pkce.then_some(("code_verifier", consent.verifier)));
+                pairs
+            }
+        };
+        pairs.extend(self.parameters);
+
+        let request = Request::new(Method::POST, self.url).map_err(unanswered)?;
+        let mut request = Request { confidential: true, timeout, ..request };
+        let headers = &mut request.headers;
+        let id = required(connection, "client_id")?;
+        match stored(connection, "client_secret") {
+            Some(secret) if self.style == Style::Basic => {
+                let basic = basic(id, secret);
+                mask.add_credential("client", &basic);
+                request::set(headers, "authorization", &format!("Basic {basic}"))?;
+            }
+            Some(secret) => pairs.extend([("client_id", id), ("client_secret", secret)]),
+            None => pairs.push(("client_id", id)),
+        }
+        let (media_type, body) = if self.style == Style::Json {
+            ("application/json", Value::from_iter(pairs).to_string())
+        } else {
+            let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+            ("application/x-www-form-urlencoded", form)
+        };
+        request::set(headers, "content-type", media_type)?;
+        request::set(headers, "accept", "application/json")?;
+        request::set(headers, "user-agent", request::AGENT)?;
+        request.body = body.into();
+
+        let mut response = client.send(request).await.map_err(unanswered)?;
+        if filled(&json(&response)["access_token"]).is_none() {
+            response.body = mask.bytes(response.body);
+        }
+        Ok(response)
+    }
+
+    fn read(&self, response: Response, grant: Grant<'_>) -> Result<Tokens, Failure> {
+        let body = json(&response);
+        let access = filled(&body["access_token"]).filter(|_| response.status.is_success());
+        let access = access.ok_or_else(|| self.refusal(&response, &body, grant))?;
+        let life = &body["expires_in"];
+        let life = life.as_f64().or_else(|| life.as_str()?.parse().ok());
+        let kept = |name: &&str| Some((name.to_string(), filled(&body[name])?.into()));
+        Ok(Tokens {
+            access: access.into(),
+            // A client can always ask anew, and a refresh token would only be one more to expire.
+            refresh: filled(&body["refresh_token"])
+                .filter(|_| !matches!(grant, Grant::Client))
+                .map(str::to_owned),
+            expires_in: life.map(|seconds| Duration::from_secs((seconds as u32).into())),
+            settings: self.settings.iter().filter_map(kept).collect(),
+        })
+    }
+
+    /// GitHub and Slack refuse inside a 200.
+    fn refusal(&self, response: &Response, body: &Value, grant: Grant<'_>) -> Failure {
+        let mut failure = answer::refusal(response, Timestamp::now());
+        failure.message = format!("could not get an access token: {failure}");
+        match body["error"].as_str() {
+            Some(code) if PASSING.contains(&code) || self.passing.contains(&code) => {
+                Failure { severity: Severity::Passing, ..failure }
+            }
+            Some("invalid_grant") if matches!(grant, Grant::Refresh(_)) => {
+                permanent(format!("{failure}; authorise the connection again"))
+            }
+            // A proxy's page may be speaking, which says nothing about the grant.
+            None if response.status.is_success() => {
+                let message = format!("{} gave no `access_token` at the token URL", response.host);
+                Failure::new(Severity::Passing, message)
+            }
+            _ => failure,
+        }
+    }
+}
+
+/// RFC 6749 form-encodes both parts first.
+fn basic(id: &str, secret: &str) -> String {
+    let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+    BASE64_STANDARD.encode(format!("{}:{}", encoded(id), encoded(secret)))
+}
+
+fn json(response: &Response) -> Value {
+    tripline_text::json::parse(&response.body).unwrap_or_default()
+}
+
+fn filled(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}

@@ -1,0 +1,66 @@
+//! The `http` action, source and connection.
+
+pub(crate) mod answer;
+mod app;
+mod caller;
+mod cookies;
+pub mod link;
+pub(crate) mod request;
+mod resume;
+mod sign;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tripline_outbound::Client;
+use tripline_ports::{Action, Call, Connectors, Failure, Progress};
+
+pub use app::HttpApp;
+pub(crate) use caller::Caller;
+pub use source::HttpSource;
+
+use crate::common::Network;
+use crate::common::mask::Mask;
+
+pub(crate) fn connect(Network { client, .. }: &Network) -> Connectors {
+    Connectors {
+        actions: vec![Arc::new(HttpAction::new(client.clone()))],
+        sources: vec![Arc::new(HttpSource::new(client.clone()))],
+        apps: vec![Arc::new(HttpApp::new(client.clone()))],
+        ..Connectors::default()
+    }
+}
+
+/// Sends `{method, url, headers: [[name, value], …], body, sign, confidential}` and gives
+/// `{status, headers, body}`, with `redirect` if one made it a GET. With a connection, `url` may be relative to its `base_url`.
+pub struct HttpAction {
+    caller: Caller,
+}
+
+impl HttpAction {
+    pub fn new(client: Client) -> Self {
+        Self { caller: Caller::new(client) }
+    }
+}
+
+#[async_trait]
+impl Action for HttpAction {
+    fn kind(&self) -> &'static str {
+        "http"
+    }
+
+    async fn call(&self, mut call: Call) -> Result<Progress, Failure> {
+        let request = request::for_call(&mut call)?;
+        let mut response = self.caller.send(request, call.connection.as_ref(), call.now).await?;
+        // Such a body may be given in base64, in which the engine would find no credential.
+        if let Some(connection) = &call.connection
+            && str::from_utf8(&response.body).is_err()
+        {
+            response.body = Mask::of(connection).binary(response.body);
+        }
+        answer::judge(&response, call.now).map(Progress::Done)
+    }
+}

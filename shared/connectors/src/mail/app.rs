@@ -1,0 +1,142 @@
+//! The `imap` connection: where a mailbox is, and how to sign in to it.
+//!
+//! Invariant: no password reaches the address, the settings or a message.
+
+use std::time::Duration;
+
+use crate::common::fields::Fields;
+use crate::common::oauth;
+use async_trait::async_trait;
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value};
+use tripline_outbound::{Client, Guard, tls_config};
+use tripline_ports::{App, Connection, Failure, OAuth};
+use url::Url;
+
+use crate::mail::folder::{Access, Folder};
+use crate::mail::sign_in::Dialler;
+
+pub(crate) const NAME: &str = "imap";
+
+const FIELDS: [&str; 12] = [
+    "url",
+    "username",
+    "password",
+    "ca",
+    "tls",
+    "token",
+    "token_url",
+    "authorize_url",
+    "client_id",
+    "client_secret",
+    "refresh_token",
+    "scope",
+];
+
+const URL_FORM: &str = "`url` must look like imaps://user:password@host:993, with nothing after \
+                        the port; give a password that holds / ? # or % as `password`";
+
+const TEST_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct ImapApp {
+    dialler: Dialler,
+    oauth: oauth::Custom,
+}
+
+impl ImapApp {
+    pub fn new(guard: Guard) -> Self {
+        Self { oauth: oauth::Custom::new(Client::new(guard.clone())), dialler: Dialler::new(guard) }
+    }
+}
+
+#[async_trait]
+impl App for ImapApp {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn accept(&self, mut fields: Map<String, Value>) -> Result<Connection, String> {
+        let allows_plain = match fields.remove("tls").unwrap_or_default() {
+            tls if tls == false || tls == "false" => true,
+            tls if tls == true || tls == "true" || tls.is_null() => false,
+            _ => return Err("`tls` must be true or false".into()),
+        };
+        let fields = Fields::new(fields, &FIELDS)?;
+        let url = server_url(fields.line("url")?.ok_or(URL_FORM)?)?;
+        let username = part(&fields, "username", url.username())?;
+        let username = username.ok_or("a user is needed, in `url` or as `username`")?;
+        let password = part(&fields, "password", url.password().unwrap_or_default())?;
+
+        let server = format!("{}://{}:{}", url.scheme(), host(&url), port(&url));
+        let mut connection = Connection {
+            app: NAME.into(),
+            address: server.replacen("://", &format!("://{username}@"), 1),
+            ..Connection::default()
+        };
+        connection.settings.insert("url".into(), server.into());
+        connection.settings.insert("username".into(), username.into());
+        if allows_plain {
+            if url.scheme() == "imaps" {
+                return Err("imaps:// always uses TLS; write imap:// with `tls: false`".into());
+            }
+            // So that a password that was kept for TLS is not sent without it.
+            connection.address += "?tls=false";
+            connection.settings.insert("tls".into(), false.into());
+        }
+        if let Some(ca) = fields.text("ca") {
+            tls_config(Some(ca)).map_err(|error| error.to_string())?;
+            connection.settings.insert("ca".into(), ca.into());
+        }
+
+        let by_oauth = oauth::accept(&fields, &mut connection)?;
+        if [password.is_some(), fields.has("token"), by_oauth].iter().filter(|way| **way).count()
+            > 1
+        {
+            return Err("give one way to sign in: a password, `token` or `token_url`".into());
+        }
+        fields.copy(&["token"], &mut connection.credentials)?;
+        connection
+            .credentials
+            .extend(password.map(|password| ("password".into(), password.into())));
+        Ok(connection)
+    }
+
+    async fn test(&self, connection: &Connection) -> Result<String, Failure> {
+        let visit = self.dialler.visit(connection, TEST_TIMEOUT, async |session| {
+            let unread = Folder::open(session, "INBOX", Access::Read).await?.unread(1).await?.len();
+            Ok(format!("signed in to {}; INBOX has {unread} unread", session.host()))
+        });
+        visit.await
+    }
+
+    fn oauth(&self, connection: &Connection) -> Option<&dyn OAuth> {
+        self.oauth.of(connection)
+    }
+}
+
+pub(crate) fn server_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).map_err(|_| URL_FORM)?;
+    let is_bare = matches!(url.path(), "" | "/") && url.query().or(url.fragment()).is_none();
+    let is_valid = matches!(url.scheme(), "imap" | "imaps") && !host(&url).is_empty() && is_bare;
+    if is_valid { Ok(url) } else { Err(URL_FORM) }
+}
+
+pub(crate) fn host(url: &Url) -> String {
+    url.host_str().unwrap_or_default().to_ascii_lowercase()
+}
+
+pub(crate) fn port(url: &Url) -> u16 {
+    url.port().unwrap_or(if url.scheme() == "imaps" { 993 } else { 143 })
+}
+
+/// The user name or the password, from its own field or from the URL.
+fn part(fields: &Fields, name: &str, in_url: &str) -> Result<Option<String>, String> {
+    let in_url = percent_decode_str(in_url).decode_utf8().map_err(|_| URL_FORM)?;
+    match fields.line(name)? {
+        _ if in_url.contains(char::is_control) => Err(URL_FORM.into()),
+        Some("") => Err(format!("`{name}` is empty; give it a value or omit it")),
+        Some(own) if in_url.is_empty() || own == in_url => Ok(Some(own.into())),
+        Some(_) => Err(format!("`{name}` differs from the one in `url`; give it once")),
+        None => Ok(Some(in_url.into_owned()).filter(|part| !part.is_empty())),
+    }
+}

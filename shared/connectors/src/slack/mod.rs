@@ -1,0 +1,120 @@
+//! Slack: its Events API has one URL, which a person pastes, so subscribing creates nothing.
+
+mod channel;
+mod post;
+
+use crate::common::fields::required;
+use crate::common::permanent;
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tripline_ports::{Connection, Connectors, Subscribed, Subscription};
+
+use crate::common::Network;
+use crate::common::app::adapter::Adapter;
+use crate::common::app::api::{Answer, Api, Body, Complaint, Dialect, Fault, Kind};
+use crate::common::app::filter;
+use crate::common::app::json::{filled, text};
+use crate::common::app::service::{Service, Sites, base_url};
+
+pub(crate) fn connect(network: &Network) -> Connectors {
+    Adapter::<Slack>::connect(&network.client, |ports, app| ports.actions.push(app))
+}
+
+const SCOPES: &str = "app_mentions:read,channels:history,channels:read,chat:write,\
+    groups:history,groups:read,im:history,mpim:history,mpim:read,reactions:read";
+
+const SIGNED_OUT: [&str; 5] =
+    ["account_inactive", "invalid_auth", "not_authed", "token_expired", "token_revoked"];
+
+pub(crate) const PASSING: [&str; 8] = [
+    "fatal_error",
+    "internal_error",
+    "org_login_required",
+    "rate_limited",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+    "team_added_to_org",
+];
+
+pub(crate) struct Slack;
+
+#[async_trait]
+impl Service for Slack {
+    const NAME: &'static str = "slack";
+    const DIALECT: &'static Dialect = &Dialect { title: "Slack", headers: &[], complaint };
+    const CREDENTIALS: &'static [&'static str] = &["signing_secret"];
+    const CONSENT: &'static [(&'static str, &'static str)] = &[("scope", SCOPES)];
+    /// Slack refuses it unless the app is made a public client, which cannot be undone.
+    const HAS_PKCE: bool = false;
+
+    fn sites(connection: &Connection) -> Result<Sites, String> {
+        let base = base_url(connection).unwrap_or("https://slack.com");
+        let site = base.strip_suffix("/api").unwrap_or(base);
+        Ok(Sites {
+            api: format!("{site}/api"),
+            consent: format!("{site}/oauth/v2/authorize"),
+            token: format!("{site}/api/oauth.v2.access"),
+        })
+    }
+
+    async fn identify(api: &Api, _connection: &Connection) -> Result<String, Fault> {
+        let bot = bot(api).await?;
+        Ok(format!("the Slack workspace {}, as {}", text(&bot["team"]), text(&bot["user"])))
+    }
+
+    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, Fault> {
+        let Subscription { connection, event, filter, .. } = subscription;
+        if !["message", "mention", "reaction"].contains(&event.as_str()) {
+            return Err(filter::unknown_event(event, "message, mention or reaction").into());
+        }
+        if let Some(connection) = connection {
+            required(connection, "signing_secret")?;
+        }
+        if let Some(user) = filter::optional(filter, "user")?.filter(|user| !is_id(user, "UW")) {
+            let message = format!("the user {user:?} must be a member id, such as U0123ABCD");
+            return Err(permanent(message).into());
+        }
+        let bot = bot(api).await?;
+        let ids = ["team_id", "user_id", "bot_id"].map(|name| (name, bot[name].clone()));
+        let mut subscribed = Subscribed { remote: Value::from_iter(ids), ..Subscribed::default() };
+        if let Some(given) = filter::optional(filter, "channel")? {
+            let known = subscription.remote.as_ref().and_then(|remote| filled(&remote["channel"]));
+            let channel = channel::resolve(api, &given, known).await?;
+            subscribed.remote["channel"] = json!(channel.id);
+            subscribed.warnings = channel.warnings;
+        }
+        Ok(subscribed)
+    }
+}
+
+async fn bot(api: &Api) -> Result<Value, Fault> {
+    let bot = api.post(&["auth.test"], Body::Form(&[])).await?;
+    if bot["user_id"].is_string() { Ok(bot) } else { Err(api.unexpected("user")) }
+}
+
+/// Names are in lower case, so one cannot be taken for an id.
+fn is_id(text: &str, initials: &str) -> bool {
+    text.len() >= 9
+        && text.starts_with(|initial| initials.contains(initial))
+        && text.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
+}
+
+/// Slack reports nearly every failure inside a 200.
+fn complaint(answer: &Answer, _now: Timestamp) -> Option<Complaint> {
+    let error = text(&answer.json["error"]);
+    let kind = match answer.kind() {
+        Some(kind) => kind,
+        None if answer.json["ok"] == true => return None,
+        None if SIGNED_OUT.contains(&error) => Kind::SignedOut,
+        None if PASSING.contains(&error) || error.is_empty() => Kind::Passing(None),
+        None => Kind::Refused,
+    };
+    let message = match (error, filled(&answer.json["needed"])) {
+        (_, Some(scope)) => format!("{error}; add the scope {scope} and install the app again"),
+        ("not_in_channel", _) => format!("{error}; invite the bot to the channel"),
+        _ => error.into(),
+    };
+    Some(Complaint { message, kind })
+}

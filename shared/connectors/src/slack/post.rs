@@ -1,0 +1,38 @@
+//! The `slack` step: takes `{channel, text}`, already escaped, and gives `{channel, ts}`.
+
+use crate::common::permanent;
+use async_trait::async_trait;
+use serde_json::json;
+use tripline_ports::{Action, Call, Failure, Progress};
+
+use super::Slack;
+use crate::common::app::adapter::Adapter;
+use crate::common::app::api::Body;
+use crate::common::app::json::scalar;
+use crate::common::app::service::Service;
+
+/// Slack would cut a longer text, and still say that all went well.
+const MAX_TEXT_CHARS: usize = 40_000;
+
+#[async_trait]
+impl Action for Adapter<Slack> {
+    fn kind(&self) -> &'static str {
+        Slack::NAME
+    }
+
+    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+        let field = |name| {
+            let given = scalar(&call.input[name]).filter(|given| !given.trim().is_empty());
+            given.ok_or_else(|| permanent(format!("`{name}` must be text that is not empty")))
+        };
+        let (channel, text) = (field("channel")?, field("text")?);
+        if text.chars().count() > MAX_TEXT_CHARS {
+            let message = format!("`text` is over Slack's limit of {MAX_TEXT_CHARS} characters");
+            return Err(permanent(message));
+        }
+        let api = self.open(call.connection.as_ref(), call.now, call.timeout)?;
+        let form = [("channel", channel.trim()), ("text", &text)];
+        let posted = api.post(&["chat.postMessage"], Body::Form(&form)).await?;
+        Ok(Progress::Done(json!({"channel": posted["channel"], "ts": posted["ts"]})))
+    }
+}

@@ -1,0 +1,33 @@
+//! The `sql` source, and the `postgres`, `mysql` and `sqlserver` connections that it reads.
+//!
+//! Invariant: nothing is ever written to a user's database.
+
+mod address;
+mod app;
+mod cell;
+mod clock;
+mod dialect;
+mod driver;
+mod input;
+mod page;
+mod plan;
+mod source;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use std::sync::Arc;
+
+use tripline_ports::Connectors;
+
+use crate::common::Network;
+pub use app::SqlApp;
+pub use source::SqlSource;
+
+pub(crate) fn connect(Network { guard, .. }: &Network) -> Connectors {
+    Connectors {
+        sources: vec![Arc::new(SqlSource::new(guard.clone()))],
+        apps: SqlApp::all(guard).map(|app| Arc::new(app) as _).into(),
+        ..Connectors::default()
+    }
+}

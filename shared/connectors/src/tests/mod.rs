@@ -1,0 +1,4 @@
+//! Tests that cover several connectors.
+
+mod apps;
+mod web;
