@@ -12,6 +12,8 @@ async fn main() -> Result<(), Error> {
     tracing_subscriber::registry().with(json_logs()).init();
     let stack = Stack::from_env().await;
     let engine = &Engine::new(ports(&stack)?, settings(&stack)?);
-    let tick = |_: LambdaEvent<IgnoredAny>| async move { engine.tick().await.map_err(Error::from) };
+    let tick = |_: LambdaEvent<IgnoredAny>| async move {
+        engine.runtime.sweeper.tick().await.map_err(Error::from)
+    };
     lambda_runtime::run(service_fn(tick)).await
 }

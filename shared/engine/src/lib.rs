@@ -1,40 +1,45 @@
-//! tripline's use cases, written once for every host.
-//!
-//! The engine reads state through the ports, asks `tripline_rules` what should happen, and commits
-//! that under conditions. It never spawns, and takes time and chance only from its ports.
+//! The engine that every host runs, put together from its three layers.
 
-mod admit;
-mod agents;
-mod apps;
-mod connect;
-mod data;
-mod engine;
-mod error;
-mod gate;
-mod history;
-mod insight;
-mod intake;
-mod large;
-mod manage;
-mod message;
-mod notify;
-mod poll;
-mod receives;
-mod run;
-mod stats;
-mod team;
-mod time;
-pub mod wire;
+use std::sync::Arc;
 
-pub use engine::{Engine, Ports, Settings};
-pub use error::Error;
-pub use insight::simulate;
-pub use intake::{HookAnswer, HookRequest};
-pub use large::{MAX_ANSWER_BYTES, answer_bytes};
-pub use message::Handled;
-pub use receives::is_last_try;
-pub use run::LONGEST_CALL;
-pub use team::{OpenAudit, SESSION_LIFE, new_key};
+use tripline_admin::Admin;
+pub use tripline_admin::{
+    MAX_ANSWER_BYTES, OpenAudit, SESSION_LIFE, answer_bytes, new_key, simulate, wire,
+};
+use tripline_ports::{Blobs, Bus, Clock, Connectors, Entropy, Queue, Secrets, Store};
+use tripline_records::Records;
+pub use tripline_records::{Error, Handled, LONGEST_CALL, Settings};
 pub use tripline_rules::Actor;
+use tripline_runtime::Runtime;
+pub use tripline_runtime::agents::is_agent_key;
+pub use tripline_runtime::intake::{HookAnswer, HookRequest, unknown_hook};
+pub use tripline_runtime::worker::is_last_try;
 
-type Result<T, E = Error> = std::result::Result<T, E>;
+pub struct Ports {
+    pub store: Arc<dyn Store>,
+    pub queue: Arc<dyn Queue>,
+    pub blobs: Arc<dyn Blobs>,
+    pub secrets: Arc<dyn Secrets>,
+    pub clock: Arc<dyn Clock>,
+    pub entropy: Arc<dyn Entropy>,
+    pub connectors: Connectors,
+    pub bus: Option<Arc<dyn Bus>>,
+}
+
+pub struct Engine {
+    pub runtime: Runtime,
+    pub admin: Admin,
+}
+
+impl Engine {
+    pub fn new(ports: Ports, settings: Settings) -> Self {
+        let Ports { store, queue, blobs, secrets, clock, entropy, connectors, bus } = ports;
+        let records = Records::new(store, queue, blobs, secrets, clock, entropy, settings);
+        let runtime = Runtime::new(records, connectors, bus);
+        Self { admin: Admin::new(&runtime), runtime }
+    }
+
+    pub fn public_url(&self) -> &str {
+        self.runtime.records.public_url()
+    }
+}

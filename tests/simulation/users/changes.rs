@@ -24,9 +24,9 @@ impl User {
         let name = self.flow().name.clone();
         let changing = self.host.ask(|engine| async move {
             if by_switch {
-                engine.set_active(&name, TRIGGER, listens).await.map(drop)
+                engine.admin.triggers.set_active(&name, TRIGGER, listens).await.map(drop)
             } else {
-                engine.set_paused(&name, !listens).await.map(drop)
+                engine.admin.workflows.set_paused(&name, !listens).await.map(drop)
             }
         });
         changing.await
@@ -46,8 +46,13 @@ impl User {
     pub async fn publish(&self, edition: usize) -> Option<()> {
         let (name, file) = (self.flow().name.clone(), self.flow().file(edition));
         let publishing = self.host.ask(|engine| async move {
-            let actor = engine.authenticate(Host::OWNER_KEY).await?;
-            engine.publish(&actor, &name, Some(&file), &PublishOptions::default()).await.map(drop)
+            let actor = engine.admin.access.authenticate(Host::OWNER_KEY).await?;
+            engine
+                .admin
+                .workflows
+                .publish(&actor, &name, Some(&file), &PublishOptions::default())
+                .await
+                .map(drop)
         });
         self.note_publish(publishing).await
     }
@@ -66,8 +71,13 @@ impl User {
         let versions = world.oracle.lock().ledger.listening[&name].versions;
         let version = world.draw(|rng| rng.u32(1..=versions));
         let rolling_back = self.host.ask(|engine| async move {
-            let actor = engine.authenticate(Host::OWNER_KEY).await?;
-            engine.make_live(&actor, &name, version, &PublishOptions::default()).await.map(drop)
+            let actor = engine.admin.access.authenticate(Host::OWNER_KEY).await?;
+            engine
+                .admin
+                .workflows
+                .make_live(&actor, &name, version, &PublishOptions::default())
+                .await
+                .map(drop)
         });
         self.note_publish(rolling_back).await
     }
@@ -99,7 +109,9 @@ impl User {
         });
         world.trace(format_args!("an operator sets the var to {list:?}"));
         world.oracle.lock().ledger.lists.push(list.clone());
-        self.host.ask(|engine| async move { engine.set_var(VAR, json!(list)).await }).await
+        self.host
+            .ask(|engine| async move { engine.admin.configuration.set_var(VAR, json!(list)).await })
+            .await
     }
 
     pub(super) async fn edit_var_in_mid_run(&self) {
@@ -116,8 +128,12 @@ impl User {
         let rotation =
             Rotation { value: value.clone(), asked_at, ended_at: None, is_acknowledged: false };
         world.oracle.lock().ledger.rotations.push(rotation);
-        let answer =
-            self.host.ask(|engine| async move { engine.set_secret(SECRET, &value).await }).await;
+        let answer = self
+            .host
+            .ask(
+                |engine| async move { engine.admin.configuration.set_secret(SECRET, &value).await },
+            )
+            .await;
         let rotation = &mut world.oracle.lock().ledger.rotations[number];
         (rotation.ended_at, rotation.is_acknowledged) = (Some(world.now()), answer.is_some());
         answer
@@ -131,6 +147,8 @@ impl User {
     pub async fn set_plan(&self) -> Option<()> {
         let runs_per_month = self.host.world.scenario.runs_per_month;
         let plan = PlanView { runs_per_month, ..PlanView::default() };
-        self.host.ask(|engine| async move { engine.set_plan(plan).await.map(drop) }).await
+        self.host
+            .ask(|engine| async move { engine.admin.configuration.set_plan(plan).await.map(drop) })
+            .await
     }
 }

@@ -23,7 +23,7 @@ impl User {
 
     pub(super) async fn cancel(&self) {
         let Some(run) = self.target(true, |run| !run.is_over(), "cancels") else { return };
-        self.host.ask(|engine| async move { engine.cancel_run(&run).await }).await;
+        self.host.ask(|engine| async move { engine.admin.recovery.cancel_run(&run).await }).await;
     }
 
     pub(super) async fn retry(&self) {
@@ -31,9 +31,9 @@ impl User {
         let options =
             self.host.world.draw(|rng| RetryOptions { live: rng.bool(), force: rng.bool() });
         self.host
-            .ask(
-                |engine| async move { engine.retry_run(&Actor::host_owner(), &run, options).await },
-            )
+            .ask(|engine| async move {
+                engine.admin.recovery.retry_run(&Actor::host_owner(), &run, options).await
+            })
             .await;
     }
 
@@ -41,19 +41,27 @@ impl User {
         let is_unused = |entry: &Entry| entry.real_run().is_none();
         let Some(event) = self.target(false, is_unused, "replays") else { return };
         let force = self.host.world.chance(0.5);
-        self.host.ask(|engine| async move { engine.replay_event(&Actor::host_owner(), &event, force).await }).await;
+        self.host
+            .ask(|engine| async move {
+                engine.admin.recovery.replay_event(&Actor::host_owner(), &event, force).await
+            })
+            .await;
     }
 
     pub(super) async fn prioritize(&self) {
         let Some(run) = self.target(true, Entry::is_queued, "prioritizes") else { return };
         self.host.world.oracle.lock().ledger.prioritized.insert(run.clone());
-        self.host.ask(|engine| async move { engine.prioritize_run(&run).await }).await;
+        self.host
+            .ask(|engine| async move { engine.admin.recovery.prioritize_run(&run).await })
+            .await;
     }
 
     pub(super) async fn backfill(&self) {
         let (world, name) = (&self.host.world, self.flow().name.clone());
         let to = world.now() - world.up_to(secs(30));
         let range = Backfill { from: to - secs(70), to, dry_run: false };
-        self.host.ask(|engine| async move { engine.backfill(&name, TRIGGER, &range).await }).await;
+        self.host
+            .ask(|engine| async move { engine.admin.manual.backfill(&name, TRIGGER, &range).await })
+            .await;
     }
 }

@@ -106,6 +106,8 @@ impl User {
         let sending = self.host.ask(|engine| async move {
             let (workflow, method, headers) = (name.as_str(), &Method::POST, &headers);
             engine
+                .runtime
+                .webhooks
                 .receive(HookRequest { workflow, trigger, method, headers, query: "", body })
                 .await
         });
@@ -156,8 +158,8 @@ impl User {
         let (name, draft) = (self.flow().name.clone(), self.host.world.chance(0.3));
         let request = RunRequest { event: Some(json!(item)), draft, ..RunRequest::default() };
         let starting = self.host.ask(|engine| async move {
-            let actor = engine.authenticate(Host::OWNER_KEY).await?;
-            engine.start_run(&actor, &name, request, None).await
+            let actor = engine.admin.access.authenticate(Host::OWNER_KEY).await?;
+            engine.admin.manual.start_run(&actor, &name, request, None).await
         });
         if starting.await.is_some() {
             self.acknowledged([item.serial]);

@@ -77,7 +77,9 @@ impl Host {
         let engine = Arc::new(Engine::new(ports, settings));
         if sole_process {
             let (engine, world) = (engine.clone(), self.world.clone());
-            process.spawn(async move { world.judge(engine.tick().await).unwrap_or_default() });
+            process.spawn(async move {
+                world.judge(engine.runtime.sweeper.tick().await).unwrap_or_default()
+            });
         }
         Node { engine, process }
     }
@@ -128,7 +130,7 @@ impl Host {
         for _ in 0..if is_bad { 2 * u8::from(world.chance(0.5)) } else { 1 } {
             let host = self.clone();
             world.executor.spawn(async move {
-                host.ask(|engine| async move { engine.tick().await }).await;
+                host.ask(|engine| async move { engine.runtime.sweeper.tick().await }).await;
             });
         }
         let part = world.up_to(secs(60));

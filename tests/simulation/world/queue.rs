@@ -159,13 +159,13 @@ impl Host {
             let deadline = is_deployed.then(|| process.now() + time);
             world.trace(format_args!("p{} receives {body:.200} (last: {is_last})", process.id));
             let handled = if is_last {
-                engine.handle_dead_letter(body, deadline).await
+                engine.runtime.worker.handle_dead_letter(body, deadline).await
             } else {
-                engine.handle(body, deadline).await
+                engine.runtime.worker.handle(body, deadline).await
             };
             world.trace(format_args!("p{} answers {handled:?} to {body:.200}", process.id));
             if world.chance(0.05) {
-                world.judge(engine.flush().await);
+                world.judge(engine.runtime.stats.flush().await);
             }
             match world.judge(handled) {
                 Some(Handled::Done) if world.strikes(world.faults.doubled_message) => secs(1),

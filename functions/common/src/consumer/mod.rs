@@ -55,16 +55,20 @@ impl Consumer {
             let is_last = lane == Lane::Ordered && is_last_try(record.receives());
             let (engine, deadline) = (&self.engine, Some(deadline));
             let handled = match kind {
-                QueueKind::Ordinary if !is_last => engine.handle(&record.body, deadline).await,
-                QueueKind::Undelivered => engine.handle(&record.as_bus_event()?, deadline).await,
-                _ => engine.handle_dead_letter(&record.body, deadline).await,
+                QueueKind::Ordinary if !is_last => {
+                    engine.runtime.worker.handle(&record.body, deadline).await
+                }
+                QueueKind::Undelivered => {
+                    engine.runtime.worker.handle(&record.as_bus_event()?, deadline).await
+                }
+                _ => engine.runtime.worker.handle_dead_letter(&record.body, deadline).await,
             };
             handled.map_err(|error| error.to_string())
         };
         let batch = Batch { inbox, lane, deadline, metrics: &self.metrics };
         let unfinished = batch.consume(records, &handle).await;
         // An error from here would bring back the finished messages too.
-        if let Err(error) = self.engine.flush().await {
+        if let Err(error) = self.engine.runtime.stats.flush().await {
             tracing::warn!(%error, "could not write statistics");
         }
         // CloudWatch reads this line only if no logger wraps it.

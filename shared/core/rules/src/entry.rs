@@ -103,6 +103,13 @@ pub struct Entry {
     pub owns_blobs: bool,
 }
 
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Box::<serde_json::value::RawValue>::deserialize(deserializer)?;
+        Self::decode(text.get()).map_err(serde::de::Error::custom)
+    }
+}
+
 /// What an entry needs when its due time comes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attention {

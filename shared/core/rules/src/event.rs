@@ -193,7 +193,7 @@ impl Event {
     }
 
     /// Notes a failed try at starting it: `error` while tries remain, then `dead`.
-    pub fn stumble(&mut self, cause: &str, now: Timestamp) {
+    pub fn record_failure(&mut self, cause: &str, now: Timestamp) {
         let wait = RETRY_SECONDS.get(self.tries as usize);
         self.tries += 1;
         self.retry_at = wait.map(|seconds| after(now, Duration::from_secs(*seconds)));

@@ -40,7 +40,7 @@ pub use event::{Event, Item, Obstacle, Outcome, Standing};
 pub use ids::{ClaimId, EntryId, EventId, Receipt, RunId, digest, parse_stamp, stamp};
 use jiff::Timestamp;
 pub use json::Json;
-pub use lifecycle::{Hearing, Listener, Live, LockReview, Retired, Timing, WorkflowRecord};
+pub use lifecycle::{Listener, ListenerState, Live, LockReview, Retired, Timing, WorkflowRecord};
 pub use listening::{Breaks, Fate, Gap, Span, Times};
 pub use lock::{Admission, Lock};
 pub use notice::{Level, Notice, NoticeKind};

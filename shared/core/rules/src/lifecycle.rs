@@ -137,7 +137,7 @@ pub struct Retired {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hearing {
+pub enum ListenerState {
     Listening,
     Disabled,
     Off,
@@ -153,24 +153,27 @@ impl Timing {
 
 impl Listener {
     /// Absent when the name is no longer in use.
-    pub fn hearing(&self, paused: bool) -> Option<Hearing> {
+    pub fn state(&self, paused: bool) -> Option<ListenerState> {
         match self {
             Self { removed: true, retired: None, .. } => None,
-            Self { disabled: true, .. } => Some(Hearing::Disabled),
-            Self { off: true, .. } => Some(Hearing::Off),
-            Self { checkpoint: false, .. } if paused => Some(Hearing::Paused),
-            Self { stopped: Some(_), .. } => Some(Hearing::Stopped),
-            _ => Some(Hearing::Listening),
+            Self { disabled: true, .. } => Some(ListenerState::Disabled),
+            Self { off: true, .. } => Some(ListenerState::Off),
+            Self { checkpoint: false, .. } if paused => Some(ListenerState::Paused),
+            Self { stopped: Some(_), .. } => Some(ListenerState::Stopped),
+            _ => Some(ListenerState::Listening),
         }
     }
 
     pub fn listens(&self, paused: bool) -> bool {
-        self.hearing(paused) == Some(Hearing::Listening)
+        self.state(paused) == Some(ListenerState::Listening)
     }
 
     /// A stop or a suspension is a fault and not a choice, so a poll catches up after it.
     fn is_meant_to_listen(&self, paused_by_a_person: bool) -> bool {
-        matches!(self.hearing(paused_by_a_person), Some(Hearing::Listening | Hearing::Stopped))
+        matches!(
+            self.state(paused_by_a_person),
+            Some(ListenerState::Listening | ListenerState::Stopped)
+        )
     }
 
     pub fn expect(&self) -> Option<Duration> {
@@ -300,7 +303,7 @@ impl WorkflowRecord {
         let mut excess = self.listeners.len().saturating_sub(MAX_LISTENERS);
         self.listeners.retain(|_, listener| {
             let worth_keeping = excess == 0 && (listener.token.is_some() || listener.off);
-            let keep = listener.hearing(false).is_some() || worth_keeping;
+            let keep = listener.state(false).is_some() || worth_keeping;
             excess = excess.saturating_sub(usize::from(!keep));
             keep
         });

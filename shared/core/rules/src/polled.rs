@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tripline_workflow::{Expr, Scope};
 
-use crate::screening::{Intake, trigger_error};
+use crate::screening::{Splitter, trigger_error};
 use crate::{ClaimId, Item, Mark, Memory, Receipt, Screening, Times, digest};
 
 /// What a source itself knows about an item.
@@ -72,7 +72,7 @@ impl Identity {
     }
 }
 
-impl Intake<'_> {
+impl Splitter<'_> {
     fn scope_of(&self, payload: &Arc<str>) -> Scope {
         let mut scope = self.scope.clone();
         scope.set_json("event", payload.clone());

@@ -1,6 +1,6 @@
 //! A trigger's stages, from a delivery to the items that may start runs.
 //!
-//! [`Intake`] applies `items`, `max_payload` and `id` when a delivery is accepted. [`screen`]
+//! [`Splitter`] applies `items`, `max_payload` and `id` when a delivery is accepted. [`screen`]
 //! applies `when`, `select` and the keys once the item is known not to be a duplicate.
 
 use std::sync::Arc;
@@ -61,7 +61,7 @@ fn project(value: Value, paths: &[&[String]]) -> Value {
 }
 
 /// Turns one delivery into items.
-pub struct Intake<'a> {
+pub struct Splitter<'a> {
     pub origin: &'a Origin,
     pub trigger: &'a Trigger,
     pub scope: Scope,
@@ -80,7 +80,7 @@ pub struct Listing<'a> {
     pub id_of: &'a dyn Fn(&str) -> Option<String>,
 }
 
-impl Intake<'_> {
+impl Splitter<'_> {
     /// `attachment_bytes` of the body do not count towards `max_payload`, and `request_bytes` are
     /// stored with each item. The error names the limit that was passed.
     pub fn split(

@@ -50,23 +50,24 @@ pub(crate) async fn receive(
     let (parts, body) = request.into_parts();
     let path = as_meant(parts.uri.path());
     let address = path.strip_prefix("/hooks/");
-    let (workflow, trigger) =
-        address.and_then(|address| address.split_once('/')).ok_or_else(Engine::unknown_hook)?;
+    let (workflow, trigger) = address
+        .and_then(|address| address.split_once('/'))
+        .ok_or_else(tripline_engine::unknown_hook)?;
     let (method, headers) = (&parts.method, &parts.headers);
     let query = parts.uri.query().unwrap_or_default();
     let request = |body| HookRequest { workflow, trigger, method, headers, query, body };
     if method != Method::POST {
-        let answer = engine.greet(request(Bytes::new())).await?;
+        let answer = engine.runtime.webhooks.greet(request(Bytes::new())).await?;
         return Ok(answer.map_or_else(|| wrong_method(method), respond));
     }
     let (body, _share) = match budget.read(&parts.headers, body).await {
         Ok(read) => read,
         Err(problem) => {
-            engine.note_refusal(workflow, trigger, &problem.detail).await;
+            engine.runtime.log.note_refusal(workflow, trigger, &problem.detail).await;
             return Err(problem);
         }
     };
-    Ok(respond(engine.receive(request(body)).await?))
+    Ok(respond(engine.runtime.webhooks.receive(request(body)).await?))
 }
 
 /// A path without what pasting it into another product's form adds to its end. Names have no

@@ -44,7 +44,7 @@ async fn accept<T>(accepted: Option<Accepted>, (options, given): (T, Given)) -> 
     if let Some(accepted) = accepted.filter(|_| !given.0.is_empty()) {
         let texts = || given.0.into_iter().map(|(name, value)| (name, value.into())).collect();
         let details = accepted.options.get_or_init(texts).clone();
-        accepted.engine.describe_audit(&accepted.audit, details).await?;
+        accepted.engine.admin.audit.describe(&accepted.audit, details).await?;
     }
     Ok(options)
 }

@@ -121,7 +121,7 @@ pub(crate) fn status_of(code: u16) -> StatusCode {
 pub(crate) async fn unknown_route(uri: Uri) -> Problem {
     let path = uri.path();
     if path == "/hooks" || path.starts_with("/hooks/") {
-        return Engine::unknown_hook().into();
+        return tripline_engine::unknown_hook().into();
     }
     let detail = format!("there is nothing at {path}; GET /v1/openapi.json lists the routes");
     Problem::new(StatusCode::NOT_FOUND, detail)

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::{Hearing, Live, at};
+use crate::{ListenerState, Live, at};
 
 const ROLES: [Role; 5] = [Role::Viewer, Role::Operator, Role::Developer, Role::Admin, Role::Owner];
 
@@ -69,7 +69,7 @@ fn a_stop_ends_the_timers_but_keeps_the_place_of_a_poll() {
     assert_eq!(team().stop_triggers(&mut record, &workflow), ["feed"]);
     record.conclude(&before, at(9));
     let (old, new) = (&before.listeners["feed"], &record.listeners["feed"]);
-    assert_eq!(new.hearing(false), Some(Hearing::Stopped));
+    assert_eq!(new.state(false), Some(ListenerState::Stopped));
     assert!(new.epoch > old.epoch && new.resumed_at == old.resumed_at);
     assert!(team().stop_triggers(&mut record, &workflow).is_empty());
 }

@@ -33,5 +33,5 @@ fn a_removed_checkpoint_listens_on_through_a_pause() {
     assert!(record.listener("t").is_none());
     let (checkpoint, defined_by) = record.listener("c").unwrap();
     assert_eq!((checkpoint.listens(true), defined_by.version), (true, 1));
-    assert_eq!(record.listeners["u"].hearing(true), Some(Hearing::Paused));
+    assert_eq!(record.listeners["u"].state(true), Some(ListenerState::Paused));
 }

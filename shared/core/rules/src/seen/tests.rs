@@ -4,12 +4,12 @@ use serde_json::json;
 use tripline_workflow::{Scope, Workflow};
 
 use super::*;
-use crate::screening::Intake;
+use crate::screening::Splitter;
 use crate::{Hints, Origin, at};
 
 const REMEMBER: Duration = Duration::from_secs(100);
 
-fn with_intake<T>(work: impl FnOnce(Intake) -> T) -> T {
+fn with_intake<T>(work: impl FnOnce(Splitter) -> T) -> T {
     let file =
         "{name: w, triggers: {t: {poll: {feed: 'https://a.test'}}}, steps: [{name: s, log: x}]}";
     let workflow = Workflow::parse(file).unwrap();
@@ -19,7 +19,7 @@ fn with_intake<T>(work: impl FnOnce(Intake) -> T) -> T {
     }))
     .unwrap();
     let (origin, trigger) = (&origin, &workflow.triggers["t"]);
-    work(Intake { origin, trigger, scope: Scope::new(), delivery: "", delivery_id: None })
+    work(Splitter { origin, trigger, scope: Scope::new(), delivery: "", delivery_id: None })
 }
 
 fn identity(value: &str) -> Identity {

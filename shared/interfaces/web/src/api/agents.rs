@@ -66,7 +66,7 @@ async fn list_agents(
     State(engine): Shared,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<AgentView>> {
-    Ok(Json(engine.agents(&paging).await?))
+    Ok(Json(engine.admin.roster.list(&paging).await?))
 }
 
 /// Add an agent
@@ -77,14 +77,14 @@ async fn add_agent(
     _: Query<()>,
     Payload(new): Payload<NewAgent>,
 ) -> Accepted<AgentKey> {
-    Ok((StatusCode::CREATED, Json(engine.add_agent(new).await?)))
+    Ok((StatusCode::CREATED, Json(engine.admin.roster.add(new).await?)))
 }
 
 /// Read an agent
 #[utoipa::path(get, path = "/v1/agents/{name}", tag = "agents",
     responses((status = 200, body = AgentView, description = "The agent")))]
 async fn get_agent(State(engine): Shared, Path(name): Path<String>) -> Answer<AgentView> {
-    Ok(Json(engine.agent(&name).await?))
+    Ok(Json(engine.admin.roster.get(&name).await?))
 }
 
 /// Set an agent's groups
@@ -96,7 +96,7 @@ async fn set_agent_groups(
     _: Query<()>,
     Payload(AgentGroups { groups }): Payload<AgentGroups>,
 ) -> Answer<AgentView> {
-    Ok(Json(engine.set_agent_groups(&name, groups).await?))
+    Ok(Json(engine.admin.roster.set_agent_groups(&name, groups).await?))
 }
 
 /// Replace an agent's key
@@ -107,14 +107,14 @@ async fn replace_agent_key(
     Path(name): Path<String>,
     _: Options<()>,
 ) -> Answer<AgentKey> {
-    Ok(Json(engine.replace_agent_key(&name).await?))
+    Ok(Json(engine.admin.roster.replace_agent_key(&name).await?))
 }
 
 /// Remove an agent
 #[utoipa::path(delete, path = "/v1/agents/{name}", tag = "agents",
     responses((status = 204, description = "It is gone, and its key is dead")))]
 async fn remove_agent(State(engine): Shared, Path(name): Path<String>, _: Options<()>) -> Deleted {
-    engine.remove_agent(&name).await?;
+    engine.admin.roster.remove(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -129,7 +129,7 @@ async fn sync_agent(
     OwnKey(key): OwnKey,
     Payload(presence): Payload<Presence>,
 ) -> Answer<Orders> {
-    Ok(Json(engine.sync_agent(&key, presence).await?))
+    Ok(Json(engine.runtime.agents.sync(&key, presence).await?))
 }
 
 /// As an agent, send the files and key presses that it has seen
@@ -140,7 +140,7 @@ async fn receive_sightings(
     OwnKey(key): OwnKey,
     Payload(sightings): Payload<Sightings>,
 ) -> Result<StatusCode, Problem> {
-    engine.receive_sightings(&key, sightings).await?;
+    engine.runtime.agents.receive_events(&key, sightings).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -153,7 +153,7 @@ async fn task_input(
     OwnKey(key): OwnKey,
     Path((id, part)): Path<(String, usize)>,
 ) -> Result<Bytes, Problem> {
-    Ok(engine.task_input(&key, &id, part).await?)
+    Ok(engine.runtime.agents.task_input(&key, &id, part).await?)
 }
 
 /// As an agent, say how its task ended
@@ -165,6 +165,6 @@ async fn report_task(
     Path(id): Path<String>,
     Payload(verdict): Payload<Verdict>,
 ) -> Result<StatusCode, Problem> {
-    engine.report_task(&key, &id, verdict).await?;
+    engine.runtime.agents.report_task(&key, &id, verdict).await?;
     Ok(StatusCode::NO_CONTENT)
 }

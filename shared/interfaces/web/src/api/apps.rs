@@ -24,5 +24,5 @@ async fn list_apps(Query((paging,)): Query<(Paging,)>) -> Answer<Page<AppView>> 
 #[utoipa::path(post, path = "/v1/hooks/move", tag = "connections",
     responses((status = 200, body = HooksMoving, description = "They are being moved")))]
 async fn move_hooks(State(engine): Shared, _: Options<()>) -> Answer<HooksMoving> {
-    Ok(Json(engine.move_hooks().await?))
+    Ok(Json(engine.runtime.subscriptions.move_hooks().await?))
 }

@@ -52,7 +52,7 @@ async fn list_audit(
     State(engine): Shared,
     Query((filter, paging)): Query<(AuditFilter, Paging)>,
 ) -> Answer<Page<AuditEntry>> {
-    Ok(Json(engine.audit_log(&filter, &paging).await?))
+    Ok(Json(engine.admin.audit.list(&filter, &paging).await?))
 }
 
 /// What the guard leaves among the extensions of a request that is to be logged.
@@ -85,7 +85,7 @@ pub(super) async fn record(
         let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
         let made = || serde_json::from_slice::<Named>(&body).ok().map(|named| named.name);
         let target = Some(target).filter(|target| !target.is_empty()).or_else(made);
-        let audit = engine.begin_audit(&actor, action, target.as_deref()).await?;
+        let audit = engine.admin.audit.begin(&actor, action, target.as_deref()).await?;
         let options = Accepted::new(engine.clone(), audit.clone());
         head.extensions.insert(options.clone());
 
@@ -124,8 +124,8 @@ async fn conclude(
     let is_unchanged = details.get("changes").and_then(Value::as_array).is_some_and(Vec::is_empty)
         && !details.contains_key("draft_replaced");
     if is_refused || is_dry_run || is_unchanged {
-        engine.withdraw_audit(audit).await;
+        engine.admin.audit.withdraw(audit).await;
     } else if status.is_success() {
-        engine.confirm_audit(audit, details).await;
+        engine.admin.audit.confirm(audit, details).await;
     }
 }

@@ -36,7 +36,7 @@ async fn list_connections(
     Extension(actor): Extension<Actor>,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<ConnectionView>> {
-    let Page { items, next } = engine.connections(&paging).await?;
+    let Page { items, next } = engine.admin.connection_admin.list(&paging).await?;
     Ok(Json(Page { items: items.into_iter().map(|view| view.shown_to(&actor)).collect(), next }))
 }
 
@@ -48,7 +48,7 @@ async fn get_connection(
     Extension(actor): Extension<Actor>,
     Path(name): Path<String>,
 ) -> Answer<ConnectionView> {
-    Ok(Json(engine.connection(&name).await?.shown_to(&actor)))
+    Ok(Json(engine.admin.connection_admin.get(&name).await?.shown_to(&actor)))
 }
 
 /// Set a connection
@@ -68,9 +68,9 @@ async fn set_connection(
     let limit = fields.shift_remove("limited_to").map(typed).transpose();
     let limit =
         limit.map_err(|_| Problem::invalid("`limited_to` must be a list of names, or null"))?;
-    let store = engine.set_connection(&name, fields);
+    let store = engine.admin.connection_admin.set(&name, fields);
     let (view, limited_to) =
-        engine.store_limited(&actor, (Asset::Connection, &name), limit, store).await?;
+        engine.admin.access.store_limited(&actor, (Asset::Connection, &name), limit, store).await?;
     Ok(Json(ConnectionView { limited_to, ..view }))
 }
 
@@ -82,7 +82,7 @@ async fn delete_connection(
     Path(name): Path<String>,
     _: Options<()>,
 ) -> Deleted {
-    engine.delete_connection(&name).await?;
+    engine.admin.connection_admin.delete(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -94,7 +94,7 @@ async fn test_connection(
     Path(name): Path<String>,
     _: Options<()>,
 ) -> Answer<Checked> {
-    Ok(Json(engine.test_connection(&name).await?))
+    Ok(Json(engine.admin.connection_admin.test(&name).await?))
 }
 
 /// Begin an OAuth authorisation
@@ -105,7 +105,7 @@ async fn authorize_connection(
     Path(name): Path<String>,
     _: Options<()>,
 ) -> Answer<Authorization> {
-    Ok(Json(engine.authorize_connection(&name).await?))
+    Ok(Json(engine.admin.connection_admin.authorize(&name).await?))
 }
 
 /// End an OAuth authorisation
@@ -150,5 +150,5 @@ async fn authorized(engine: &Engine, query: &str) -> Result<String, Problem> {
     let (Some(state), Some(code)) = (given("state"), given("code")) else {
         return Err(Problem::invalid("the address needs the app's `state` and `code`"));
     };
-    Ok(engine.complete_authorization(&state, &code).await?.name)
+    Ok(engine.admin.connection_admin.complete_authorization(&state, &code).await?.name)
 }

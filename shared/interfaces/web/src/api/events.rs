@@ -50,14 +50,14 @@ async fn list_events(
     State(engine): Shared,
     Query((filter, paging)): Query<(EventFilter, Paging)>,
 ) -> Answer<Page<EventView>> {
-    Ok(Json(engine.events(&filter, &paging).await?))
+    Ok(Json(engine.admin.history.events(&filter, &paging).await?))
 }
 
 /// Read an event
 #[utoipa::path(get, path = "/v1/events/{id}", tag = "events",
     responses((status = 200, body = EventView, description = "The event")))]
 async fn get_event(State(engine): Shared, Path(id): Path<String>) -> Answer<EventView> {
-    Ok(Json(engine.event(&id).await?))
+    Ok(Json(engine.admin.history.event(&id).await?))
 }
 
 /// Read an event's payload
@@ -68,7 +68,7 @@ async fn get_event_payload(
     Path(id): Path<String>,
     Query((reading,)): Query<(Reading,)>,
 ) -> Answer<Stored> {
-    Ok(Json(engine.event_payload(&id, reading).await?))
+    Ok(Json(engine.admin.history.event_payload(&id, reading).await?))
 }
 
 /// Read an event's request
@@ -79,7 +79,7 @@ async fn get_event_request(
     Path(id): Path<String>,
     Query((reading,)): Query<(Reading,)>,
 ) -> Answer<Stored> {
-    Ok(Json(engine.event_request(&id, reading).await?))
+    Ok(Json(engine.admin.history.event_request(&id, reading).await?))
 }
 
 /// Queue an event that has no run again, on the live version
@@ -92,7 +92,10 @@ async fn replay_event(
     Path(id): Path<String>,
     Options((replay,)): Options<(ReplayOptions,)>,
 ) -> Accepted<Decision> {
-    Ok((StatusCode::ACCEPTED, Json(engine.replay_event(&actor, &id, replay.force).await?)))
+    Ok((
+        StatusCode::ACCEPTED,
+        Json(engine.admin.recovery.replay_event(&actor, &id, replay.force).await?),
+    ))
 }
 
 /// Replay the events that fit the filters, oldest first
@@ -103,5 +106,5 @@ async fn replay_events(
     Extension(actor): Extension<Actor>,
     Options((filter, replay, bulk)): Options<(EventFilter, ReplayOptions, BulkOptions)>,
 ) -> Answer<BulkCounts> {
-    Ok(Json(engine.replay_events(&actor, &filter, replay.force, &bulk).await?))
+    Ok(Json(engine.admin.recovery.replay_events(&actor, &filter, replay.force, &bulk).await?))
 }

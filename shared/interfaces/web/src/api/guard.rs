@@ -34,7 +34,7 @@ async fn admit(
     let row = table::find(method.as_str(), route).ok_or_else(unlisted)?;
     let role = match row.caller {
         Caller::User(role) => role,
-        Caller::Agent if !bearer(request.headers())?.is_some_and(Engine::is_agent_key) => {
+        Caller::Agent if !bearer(request.headers())?.is_some_and(tripline_engine::is_agent_key) => {
             return Err(needs("an agent's key"));
         }
         Caller::Agent | Caller::Anyone => return Ok(next.run(request).await),
@@ -48,9 +48,11 @@ async fn admit(
     let names = parts.iter().filter(|(part, _)| *part != "version").map(|(_, name)| name);
     let target = names.collect::<Vec<_>>().join("/");
     match row.named {
-        Some(Named::Secret) => engine.check_secret(&actor, &target).await?,
-        Some(Named::Connection) => engine.check_asset(&actor, Asset::Connection, &target).await?,
-        Some(Named::Var) => engine.check_var(&actor, &target).await?,
+        Some(Named::Secret) => engine.admin.access.check_secret(&actor, &target).await?,
+        Some(Named::Connection) => {
+            engine.admin.access.check_asset(&actor, Asset::Connection, &target).await?
+        }
+        Some(Named::Var) => engine.admin.access.check_var(&actor, &target).await?,
         None => {}
     }
     if let Some(action) = row.action {
@@ -66,13 +68,13 @@ async fn authenticate(
     headers: &HeaderMap,
 ) -> Result<Actor, Problem> {
     if let Some(key) = bearer(headers)? {
-        return Ok(engine.authenticate(key).await?);
+        return Ok(engine.admin.access.authenticate(key).await?);
     }
     let token = session::token(headers).ok_or_else(|| needs("a key"))?;
     if !method.is_safe() {
         session::require_own_origin(engine, headers)?;
     }
-    Ok(engine.resume_session(token).await?)
+    Ok(engine.admin.access.resume_session(token).await?)
 }
 
 pub(super) fn bearer(headers: &HeaderMap) -> Result<Option<&str>, Problem> {

@@ -28,7 +28,7 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/events/{id}/explain", tag = "events",
     responses((status = 200, body = Explanation, description = "What became of it, and why")))]
 async fn explain_event(State(engine): Shared, Path(id): Path<String>) -> Answer<Explanation> {
-    Ok(Json(engine.explain(&id).await?))
+    Ok(Json(engine.admin.insight.explain(&id).await?))
 }
 
 /// Explain the events with a source id, or say what may have kept them away
@@ -38,7 +38,7 @@ async fn why(
     State(engine): Shared,
     Query((query, paging)): Query<(WhyQuery, Paging)>,
 ) -> Answer<Why> {
-    Ok(Json(engine.why(&query, &paging).await?))
+    Ok(Json(engine.admin.insight.why(&query, &paging).await?))
 }
 
 /// Count the last day's events by hour and outcome
@@ -48,7 +48,7 @@ async fn activity(
     State(engine): Shared,
     Query((filter,)): Query<(ActivityFilter,)>,
 ) -> Answer<Activity> {
-    Ok(Json(engine.activity(&filter).await?))
+    Ok(Json(engine.admin.insight.activity(&filter).await?))
 }
 
 /// Find the recorded outcomes that a file, or else the draft, would change
@@ -64,7 +64,7 @@ async fn simulate(
     body: Text,
 ) -> Answer<Simulation> {
     let source = Some(body.0.as_str()).filter(|_| !body.content().is_empty());
-    Ok(Json(engine.simulate(&actor, &workflow, source, &window).await?))
+    Ok(Json(engine.admin.insight.simulate(&actor, &workflow, source, &window).await?))
 }
 
 /// List events oldest first, with what a simulation needs
@@ -74,7 +74,7 @@ async fn export_events(
     State(engine): Shared,
     Query((filter, paging)): Query<(EventFilter, Paging)>,
 ) -> Answer<Page<Recorded>> {
-    Ok(Json(engine.export(&filter, &paging).await?))
+    Ok(Json(engine.admin.insight.export(&filter, &paging).await?))
 }
 
 /// Pass exported events through this workflow's triggers of the same names
@@ -88,5 +88,8 @@ async fn send_events(
     Query(()): Query<()>,
     Payload(request): Payload<SendRequest>,
 ) -> Accepted<SendCounts> {
-    Ok((StatusCode::ACCEPTED, Json(engine.send_events(&actor, &workflow, &request).await?)))
+    Ok((
+        StatusCode::ACCEPTED,
+        Json(engine.admin.insight.send_events(&actor, &workflow, &request).await?),
+    ))
 }

@@ -64,7 +64,10 @@ async fn start_run(
     Payload(request): Payload<RunRequest>,
 ) -> Accepted<Decision> {
     let key = header(&headers, "Idempotency-Key")?;
-    Ok((StatusCode::ACCEPTED, Json(engine.start_run(&actor, &workflow, request, key).await?)))
+    Ok((
+        StatusCode::ACCEPTED,
+        Json(engine.admin.manual.start_run(&actor, &workflow, request, key).await?),
+    ))
 }
 
 /// List a workflow's queued runs, the next to start first
@@ -75,7 +78,7 @@ async fn list_queue(
     Path(workflow): Path<String>,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<RunView>> {
-    Ok(Json(engine.queue(&workflow, &paging).await?))
+    Ok(Json(engine.admin.history.queue(&workflow, &paging).await?))
 }
 
 /// List runs
@@ -85,14 +88,14 @@ async fn list_runs(
     State(engine): Shared,
     Query((filter, paging)): Query<(RunFilter, Paging)>,
 ) -> Answer<Page<RunView>> {
-    Ok(Json(engine.runs(&filter, &paging).await?))
+    Ok(Json(engine.admin.history.runs(&filter, &paging).await?))
 }
 
 /// Read a run
 #[utoipa::path(get, path = "/v1/runs/{id}", tag = "runs",
     responses((status = 200, body = RunView, description = "The run")))]
 async fn get_run(State(engine): Shared, Path(id): Path<String>) -> Answer<RunView> {
-    Ok(Json(engine.run(&id).await?))
+    Ok(Json(engine.admin.history.run(&id).await?))
 }
 
 /// Read a run's inputs
@@ -103,7 +106,7 @@ async fn get_run_inputs(
     Path(id): Path<String>,
     Query((reading,)): Query<(Reading,)>,
 ) -> Answer<Stored> {
-    Ok(Json(engine.run_inputs(&id, reading).await?))
+    Ok(Json(engine.admin.history.run_inputs(&id, reading).await?))
 }
 
 /// Read one step's output
@@ -114,7 +117,7 @@ async fn get_step_output(
     Path((id, step)): Path<(String, String)>,
     Query((reading,)): Query<(Reading,)>,
 ) -> Answer<Stored> {
-    Ok(Json(engine.step_output(&id, &step, reading).await?))
+    Ok(Json(engine.admin.history.step_output(&id, &step, reading).await?))
 }
 
 /// Cancel a run, or take it out of its queue
@@ -125,7 +128,7 @@ async fn cancel_run(
     Path(id): Path<String>,
     _: Options<()>,
 ) -> Answer<RunView> {
-    Ok(Json(engine.cancel_run(&id).await?))
+    Ok(Json(engine.admin.recovery.cancel_run(&id).await?))
 }
 
 /// Move a queued run to the front of its queue
@@ -136,7 +139,7 @@ async fn prioritize_run(
     Path(id): Path<String>,
     _: Options<()>,
 ) -> Answer<RunView> {
-    Ok(Json(engine.prioritize_run(&id).await?))
+    Ok(Json(engine.admin.recovery.prioritize_run(&id).await?))
 }
 
 /// Retry a failed, cancelled or dropped run from where it stopped
@@ -149,7 +152,7 @@ async fn retry_run(
     Path(id): Path<String>,
     Options((retry,)): Options<(RetryOptions,)>,
 ) -> Answer<RunView> {
-    Ok(Json(engine.retry_run(&actor, &id, retry).await?))
+    Ok(Json(engine.admin.recovery.retry_run(&actor, &id, retry).await?))
 }
 
 /// Retry the runs that fit the filters, oldest first
@@ -160,7 +163,7 @@ async fn retry_runs(
     Extension(actor): Extension<Actor>,
     Options((filter, retry, bulk)): Options<(RunFilter, RetryOptions, BulkOptions)>,
 ) -> Answer<BulkCounts> {
-    Ok(Json(engine.retry_runs(&actor, &filter, retry, &bulk).await?))
+    Ok(Json(engine.admin.recovery.retry_runs(&actor, &filter, retry, &bulk).await?))
 }
 
 /// Cancel the runs that fit the filters
@@ -170,5 +173,5 @@ async fn cancel_runs(
     State(engine): Shared,
     Options((filter, bulk)): Options<(RunFilter, BulkOptions)>,
 ) -> Answer<BulkCounts> {
-    Ok(Json(engine.cancel_runs(&filter, &bulk).await?))
+    Ok(Json(engine.admin.recovery.cancel_runs(&filter, &bulk).await?))
 }

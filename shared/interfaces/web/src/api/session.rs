@@ -87,7 +87,7 @@ async fn sign_in(
     }
     let SignIn { key } = body.confidential(r#"{"key": "KEY"}"#)?;
     let key = key.as_deref().or(bearer(&headers)?).unwrap_or_default();
-    let (actor, token) = engine.open_session(key.trim()).await?;
+    let (actor, token) = engine.admin.access.open_session(key.trim()).await?;
     Ok(([(SET_COOKIE, cookie(&headers, &token, SESSION_LIFE.as_secs())?)], me(actor)))
 }
 
@@ -101,7 +101,7 @@ async fn sign_out(
 ) -> Result<impl IntoResponse, Problem> {
     if let Some(token) = token(&headers) {
         require_own_origin(&engine, &headers)?;
-        engine.close_session(token).await?;
+        engine.admin.access.close_session(token).await?;
     }
     Ok((StatusCode::NO_CONTENT, [(SET_COOKIE, cookie(&headers, "", 0)?)]))
 }

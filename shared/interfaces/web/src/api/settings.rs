@@ -57,7 +57,7 @@ async fn list_vars(
     State(engine): Shared,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<VarView>> {
-    Ok(Json(engine.vars(&paging).await?))
+    Ok(Json(engine.admin.configuration.vars(&paging).await?))
 }
 
 /// Set a var
@@ -69,7 +69,7 @@ async fn set_var(
     _: Query<()>,
     Payload(NewVar { value }): Payload<NewVar>,
 ) -> Answer<VarView> {
-    engine.set_var(&name, value.clone()).await?;
+    engine.admin.configuration.set_var(&name, value.clone()).await?;
     Ok(Json(VarView { name, value }))
 }
 
@@ -77,7 +77,7 @@ async fn set_var(
 #[utoipa::path(delete, path = "/v1/vars/{name}", tag = "settings",
     responses((status = 204, description = "It is gone")))]
 async fn delete_var(State(engine): Shared, Path(name): Path<String>, _: Options<()>) -> Deleted {
-    engine.delete_var(&name).await?;
+    engine.admin.configuration.delete_var(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -88,7 +88,7 @@ async fn list_secrets(
     State(engine): Shared,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<SecretView>> {
-    Ok(Json(engine.secrets(&paging).await?))
+    Ok(Json(engine.admin.configuration.secrets(&paging).await?))
 }
 
 /// Set a secret, which is never read back
@@ -103,9 +103,12 @@ async fn set_secret(
 ) -> Answer<LimitView> {
     let shape = r#"{"value": "TEXT"}, with an optional "limited_to": ["NAME", …]"#;
     let NewSecret { value, limited_to } = body.confidential(shape)?;
-    let store = engine.set_secret(&name, &value);
-    let ((), limited_to) =
-        engine.store_limited(&actor, (Asset::Secret, &name), limited_to, store).await?;
+    let store = engine.admin.configuration.set_secret(&name, &value);
+    let ((), limited_to) = engine
+        .admin
+        .access
+        .store_limited(&actor, (Asset::Secret, &name), limited_to, store)
+        .await?;
     Ok(Json(LimitView { name, limited_to }))
 }
 
@@ -113,7 +116,7 @@ async fn set_secret(
 #[utoipa::path(delete, path = "/v1/secrets/{name}", tag = "settings",
     responses((status = 204, description = "It is gone")))]
 async fn delete_secret(State(engine): Shared, Path(name): Path<String>, _: Options<()>) -> Deleted {
-    engine.delete_secret(&name).await?;
+    engine.admin.configuration.delete_secret(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -121,7 +124,7 @@ async fn delete_secret(State(engine): Shared, Path(name): Path<String>, _: Optio
 #[utoipa::path(get, path = "/v1/plan", tag = "settings",
     responses((status = 200, body = PlanView, description = "The plan")))]
 async fn get_plan(State(engine): Shared) -> Answer<PlanView> {
-    Ok(Json(engine.plan().await?))
+    Ok(Json(engine.admin.configuration.plan().await?))
 }
 
 /// Replace the plan
@@ -132,14 +135,14 @@ async fn set_plan(
     _: Query<()>,
     Payload(plan): Payload<NewPlan>,
 ) -> Answer<PlanView> {
-    Ok(Json(engine.set_plan(plan.into()).await?))
+    Ok(Json(engine.admin.configuration.set_plan(plan.into()).await?))
 }
 
 /// Read this month's usage
 #[utoipa::path(get, path = "/v1/usage", tag = "settings",
     responses((status = 200, body = Usage, description = "The usage")))]
 async fn get_usage(State(engine): Shared) -> Answer<Usage> {
-    Ok(Json(engine.usage().await?))
+    Ok(Json(engine.admin.configuration.usage().await?))
 }
 
 /// List notifications
@@ -149,7 +152,7 @@ async fn list_notifications(
     State(engine): Shared,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<NotificationView>> {
-    Ok(Json(engine.notifications(&paging).await?))
+    Ok(Json(engine.admin.configuration.notifications(&paging).await?))
 }
 
 /// Send notifications to a signed webhook
@@ -163,7 +166,7 @@ async fn set_notification_webhook(
 ) -> Answer<StoredWebhook> {
     let webhook: NotificationWebhook = body.confidential(r#"{"url": "URL", "secret": "TEXT"}"#)?;
     let url = webhook.url.clone();
-    engine.set_notification_webhook(Some(webhook)).await?;
+    engine.admin.configuration.set_notification_webhook(Some(webhook)).await?;
     Ok(Json(StoredWebhook { url }))
 }
 
@@ -171,6 +174,6 @@ async fn set_notification_webhook(
 #[utoipa::path(delete, path = "/v1/notifications/webhook", tag = "settings",
     responses((status = 204, description = "None is set now")))]
 async fn delete_notification_webhook(State(engine): Shared, _: Options<()>) -> Deleted {
-    engine.set_notification_webhook(None).await?;
+    engine.admin.configuration.set_notification_webhook(None).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -15,5 +15,5 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/status", tag = "server",
     responses((status = 200, body = StatusView, description = "The server's status")))]
 async fn status(State(engine): Shared) -> Answer<StatusView> {
-    Ok(Json(engine.status().await?))
+    Ok(Json(engine.runtime.sweeper.status().await?))
 }

@@ -63,7 +63,7 @@ async fn list_members(
     State(engine): Shared,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<MemberView>> {
-    Ok(Json(engine.members(&paging).await?))
+    Ok(Json(engine.admin.members.list(&paging).await?))
 }
 
 /// Add a member
@@ -75,7 +75,7 @@ async fn add_member(
     _: Query<()>,
     Payload(new): Payload<NewMember>,
 ) -> Accepted<AddedMember> {
-    Ok((StatusCode::CREATED, Json(engine.add_member(&actor, new).await?)))
+    Ok((StatusCode::CREATED, Json(engine.admin.members.add_member(&actor, new).await?)))
 }
 
 /// Change a member's role
@@ -88,7 +88,7 @@ async fn set_role(
     _: Query<()>,
     Payload(NewRole { role }): Payload<NewRole>,
 ) -> Answer<MemberView> {
-    Ok(Json(engine.set_role(&actor, &name, role).await?))
+    Ok(Json(engine.admin.members.set_role(&actor, &name, role).await?))
 }
 
 /// Remove a member
@@ -100,7 +100,7 @@ async fn remove_member(
     Path(name): Path<String>,
     _: Options<()>,
 ) -> Deleted {
-    engine.remove_member(&actor, &name).await?;
+    engine.admin.members.remove_member(&actor, &name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -112,7 +112,7 @@ async fn list_keys(
     Extension(actor): Extension<Actor>,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<KeyView>> {
-    Ok(Json(engine.api_keys(&actor, &paging).await?))
+    Ok(Json(engine.admin.members.api_keys(&actor, &paging).await?))
 }
 
 /// Make a personal key or an organisation key
@@ -124,7 +124,7 @@ async fn add_key(
     _: Query<()>,
     Payload(new): Payload<NewKey>,
 ) -> Accepted<AddedKey> {
-    Ok((StatusCode::CREATED, Json(engine.add_key(&actor, new).await?)))
+    Ok((StatusCode::CREATED, Json(engine.admin.members.add_key(&actor, new).await?)))
 }
 
 /// Revoke a key
@@ -136,7 +136,7 @@ async fn revoke_key(
     Path(id): Path<String>,
     _: Options<()>,
 ) -> Deleted {
-    engine.revoke_key(&actor, &id).await?;
+    engine.admin.members.revoke_key(&actor, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -150,7 +150,7 @@ async fn limit_secret(
     _: Query<()>,
     Payload(NewLimit { limited_to }): Payload<NewLimit>,
 ) -> Answer<LimitView> {
-    Ok(Json(engine.set_limit(&actor, Asset::Secret, &name, limited_to).await?))
+    Ok(Json(engine.admin.access.set_limit(&actor, Asset::Secret, &name, limited_to).await?))
 }
 
 /// Say who may use a connection
@@ -163,7 +163,7 @@ async fn limit_connection(
     _: Query<()>,
     Payload(NewLimit { limited_to }): Payload<NewLimit>,
 ) -> Answer<LimitView> {
-    Ok(Json(engine.set_limit(&actor, Asset::Connection, &name, limited_to).await?))
+    Ok(Json(engine.admin.access.set_limit(&actor, Asset::Connection, &name, limited_to).await?))
 }
 
 /// Have a trigger run as someone else
@@ -176,5 +176,5 @@ async fn reassign(
     Path((workflow, trigger)): Path<(String, String)>,
     Options((Assignment { run_as },)): Options<(Assignment,)>,
 ) -> Answer<TriggerView> {
-    Ok(Json(engine.reassign(&actor, &workflow, &trigger, run_as.as_deref()).await?))
+    Ok(Json(engine.admin.triggers.reassign(&actor, &workflow, &trigger, run_as.as_deref()).await?))
 }

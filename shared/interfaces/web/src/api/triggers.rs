@@ -33,7 +33,7 @@ async fn list_triggers(
     State(engine): Shared,
     Query((filter, paging)): Query<(TriggerFilter, Paging)>,
 ) -> Answer<Page<TriggerView>> {
-    Ok(Json(engine.triggers(&filter, &paging).await?))
+    Ok(Json(engine.admin.triggers.list(&filter, &paging).await?))
 }
 
 /// Turn a trigger's Active switch on
@@ -44,7 +44,7 @@ async fn switch_on(
     Path((workflow, trigger)): Address,
     _: Options<()>,
 ) -> Answer<TriggerView> {
-    Ok(Json(engine.set_active(&workflow, &trigger, true).await?))
+    Ok(Json(engine.admin.triggers.set_active(&workflow, &trigger, true).await?))
 }
 
 /// Turn a trigger's Active switch off
@@ -55,7 +55,7 @@ async fn switch_off(
     Path((workflow, trigger)): Address,
     _: Options<()>,
 ) -> Answer<TriggerView> {
-    Ok(Json(engine.set_active(&workflow, &trigger, false).await?))
+    Ok(Json(engine.admin.triggers.set_active(&workflow, &trigger, false).await?))
 }
 
 /// Replace a webhook's token
@@ -67,7 +67,7 @@ async fn rotate_token(
     Path((workflow, trigger)): Address,
     _: Options<()>,
 ) -> Answer<NewToken> {
-    Ok(Json(engine.rotate_token(&actor, &workflow, &trigger).await?))
+    Ok(Json(engine.admin.triggers.rotate_token(&actor, &workflow, &trigger).await?))
 }
 
 /// Poll a trigger's source, or check its subscription, now
@@ -78,7 +78,7 @@ async fn check_now(
     Path((workflow, trigger)): Address,
     _: Options<()>,
 ) -> Answer<Checked> {
-    Ok(Json(engine.check_now(&workflow, &trigger).await?))
+    Ok(Json(engine.admin.triggers.check_now(&workflow, &trigger).await?))
 }
 
 /// Read a trigger's log
@@ -90,7 +90,7 @@ async fn trigger_log(
     Path((workflow, trigger)): Address,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<LogLine>> {
-    Ok(Json(engine.trigger_log(&workflow, &trigger, &paging).await?))
+    Ok(Json(engine.admin.triggers.trigger_log(&workflow, &trigger, &paging).await?))
 }
 
 /// Start a schedule's runs for a past range, none twice
@@ -102,5 +102,5 @@ async fn backfill(
     Path((workflow, trigger)): Address,
     Options((range,)): Options<(Backfill,)>,
 ) -> Answer<Backfilled> {
-    Ok(Json(engine.backfill(&workflow, &trigger, &range).await?))
+    Ok(Json(engine.admin.manual.backfill(&workflow, &trigger, &range).await?))
 }

@@ -57,14 +57,14 @@ async fn list_workflows(
     State(engine): Shared,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<WorkflowView>> {
-    Ok(Json(engine.workflows(&paging).await?))
+    Ok(Json(engine.admin.workflows.list(&paging).await?))
 }
 
 /// Read a workflow's state
 #[utoipa::path(get, path = "/v1/workflows/{workflow}", tag = "workflows",
     responses((status = 200, body = WorkflowView, description = "The workflow")))]
 async fn get_workflow(State(engine): Shared, Path(name): Path<String>) -> Answer<WorkflowView> {
-    Ok(Json(engine.workflow(&name).await?))
+    Ok(Json(engine.admin.workflows.get(&name).await?))
 }
 
 /// Delete a workflow
@@ -75,7 +75,7 @@ async fn delete_workflow(
     Path(name): Path<String>,
     _: Options<()>,
 ) -> Deleted {
-    engine.delete_workflow(&name).await?;
+    engine.admin.workflows.delete(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -83,7 +83,7 @@ async fn delete_workflow(
 #[utoipa::path(get, path = "/v1/workflows/{workflow}/draft", tag = "workflows",
     responses((status = 200, body = String, content_type = "application/yaml", description = "The file")))]
 async fn get_draft(State(engine): Shared, Path(name): Path<String>) -> Result<Response, Problem> {
-    Ok(file(engine.draft_source(&name).await?))
+    Ok(file(engine.admin.workflows.draft_source(&name).await?))
 }
 
 /// Save a file as the draft
@@ -97,7 +97,7 @@ async fn save_draft(
     _: Query<()>,
     Text(source): Text,
 ) -> Answer<Drafted> {
-    Ok(Json(engine.save_draft(&actor, &name, &source).await?))
+    Ok(Json(engine.admin.workflows.save_draft(&actor, &name, &source).await?))
 }
 
 /// Publish the file in the body, or else the draft
@@ -118,7 +118,7 @@ async fn publish(
 ) -> Answer<Published> {
     let source = (!body.content().is_empty()).then_some(body.0.as_str());
     let options = rehearsal.with_zone(&headers)?;
-    Ok(Json(engine.publish(&actor, &name, source, &options).await?))
+    Ok(Json(engine.admin.workflows.publish(&actor, &name, source, &options).await?))
 }
 
 /// List a workflow's versions
@@ -129,7 +129,7 @@ async fn list_versions(
     Path(name): Path<String>,
     Query((paging,)): Query<(Paging,)>,
 ) -> Answer<Page<VersionView>> {
-    Ok(Json(engine.versions(&name, &paging).await?))
+    Ok(Json(engine.admin.workflows.versions(&name, &paging).await?))
 }
 
 /// Read a version's file
@@ -139,7 +139,7 @@ async fn get_version(
     State(engine): Shared,
     Path((name, version)): Path<(String, u32)>,
 ) -> Result<Response, Problem> {
-    Ok(file(engine.version_source(&name, version).await?))
+    Ok(file(engine.admin.workflows.version_source(&name, version).await?))
 }
 
 /// Make an earlier version live again
@@ -157,7 +157,7 @@ async fn publish_version(
     Options((rehearsal,)): Options<(Rehearsal,)>,
 ) -> Answer<Published> {
     let options = rehearsal.with_zone(&headers)?;
-    Ok(Json(engine.make_live(&actor, &name, version, &options).await?))
+    Ok(Json(engine.admin.workflows.make_live(&actor, &name, version, &options).await?))
 }
 
 /// Turn off every listening trigger
@@ -168,7 +168,7 @@ async fn pause(
     Path(name): Path<String>,
     _: Options<()>,
 ) -> Answer<WorkflowView> {
-    Ok(Json(engine.set_paused(&name, true).await?))
+    Ok(Json(engine.admin.workflows.set_paused(&name, true).await?))
 }
 
 /// Listen again, from this moment
@@ -179,5 +179,5 @@ async fn resume(
     Path(name): Path<String>,
     _: Options<()>,
 ) -> Answer<WorkflowView> {
-    Ok(Json(engine.set_paused(&name, false).await?))
+    Ok(Json(engine.admin.workflows.set_paused(&name, false).await?))
 }

@@ -1,0 +1,151 @@
+//! Reads a list that is spread over index partitions as one, in order of arrival.
+
+use futures::future::try_join_all;
+use tripline_ports::{Hit, Index, Order, Range};
+use tripline_records::{LIST_SHARDS, ListKey, Result};
+
+use super::History;
+use super::replayed::follow_marker;
+
+/// A workflow with more triggers than this is found among all the others' entries instead.
+const MAX_TRIGGERS: usize = 64;
+
+/// The entries of one partition whose sort keys start with `prefix`, and go on with their order.
+pub(super) struct Lane {
+    index: Index,
+    partition: String,
+    prefix: String,
+}
+
+/// Exclusive bounds on the order of arrival, and the way to go between them.
+#[derive(Clone)]
+pub(super) struct Course {
+    pub above: Option<String>,
+    pub below: Option<String>,
+    pub order: Order,
+}
+
+/// Every entry of a list, from the start of a course up to some point.
+pub(super) struct Stretch {
+    pub hits: Vec<Hit>,
+    /// The order of its last entry. Absent if it runs to the end.
+    pub reached: Option<String>,
+    /// How many index entries were read for it.
+    pub cost: usize,
+}
+
+/// Sorts after every entry that starts with `prefix`.
+pub(super) fn past(prefix: &str) -> String {
+    format!("{prefix}~")
+}
+
+pub(super) fn order_of(hit: &Hit) -> &str {
+    ListKey::parse(&hit.sort).order
+}
+
+pub(super) fn lanes(index: Index, list_names: &[String], prefix: &str) -> Vec<Lane> {
+    let lane = |list_name, shard| Lane {
+        index,
+        partition: format!("{shelf}#{shard}"),
+        prefix: prefix.to_owned(),
+    };
+    list_names
+        .iter()
+        .flat_map(|list_name| (0..LIST_SHARDS).map(move |n| lane(list_name, n)))
+        .collect()
+}
+
+impl Course {
+    /// Goes on after the entry with this order.
+    pub(super) fn pass(&mut self, order: &str) {
+        match self.order {
+            Order::Ascending => self.above = self.above.take().max(Some(past(order))),
+            Order::Descending => self.end_before(order.to_owned()),
+        }
+    }
+
+    pub(super) fn end_before(&mut self, bound: String) {
+        self.below = self.below.take().into_iter().chain([bound]).min();
+    }
+
+    pub(super) fn holds(&self, sort: &str) -> bool {
+        self.above.as_deref().is_none_or(|above| above < sort)
+            && self.below.as_deref().is_none_or(|below| sort < below)
+    }
+
+    pub(super) fn is_before(&self, one: &str, other: &str) -> bool {
+        if self.order == Order::Ascending { one < other } else { one > other }
+    }
+
+    pub(super) fn sort(&self, hits: &mut [Hit]) {
+        hits.sort_by(|a, b| a.sort.cmp(&b.sort));
+        if self.order == Order::Descending {
+            hits.reverse();
+        }
+    }
+
+    fn range(&self, Lane { partition, prefix, .. }: &Lane, limit: usize) -> Range {
+        let above = prefix.clone() + self.above.as_deref().unwrap_or_default();
+        let below = prefix.clone() + self.below.as_deref().unwrap_or("~");
+        let range = Range::first(partition, limit).order(self.order);
+        range.above(Some(above).filter(|above| !above.is_empty())).below(Some(below))
+    }
+}
+
+impl History {
+    /// Reads up to `limit` entries of each lane.
+    pub(super) async fn stretch(
+        &self,
+        lanes: &[Lane],
+        course: &Course,
+        limit: usize,
+    ) -> Result<Stretch> {
+        let mut reading = Vec::new();
+        for lane in lanes {
+            reading.push(self.read_lane(lane, course.range(lane, limit)));
+        }
+        let read = try_join_all(reading).await?;
+        // Past the nearest end of a lane that was cut short, some entries may be missing.
+        let ends = read.iter().filter_map(|hits| hits.get(limit - 1)).map(order_of);
+        let reached = ends.reduce(|a, b| if course.is_before(a, b) { a } else { b });
+        let reached = reached.map(str::to_owned);
+        let mut hits: Vec<_> = read.into_iter().flatten().collect();
+        let cost = hits.len();
+        hits.retain(|hit| reached.as_ref().is_none_or(|end| !course.is_before(end, order_of(hit))));
+        course.sort(&mut hits);
+        hits.dedup_by(|a, b| a.key == b.key && order_of(a) == order_of(b));
+        Ok(Stretch { hits, reached, cost })
+    }
+
+    async fn read_lane(&self, lane: &Lane, range: Range) -> Result<Vec<Hit>> {
+        let mut hits = self.records.store.query_index(lane.index, &range).await?;
+        for hit in &mut hits {
+            hit.sort.replace_range(..lane.prefix.len(), "");
+            follow_marker(&mut hit.key);
+        }
+        Ok(hits)
+    }
+
+    /// The lanes of every trigger that has entries on a workflow's shelves, removed ones included.
+    /// Absent if there are too many.
+    pub(super) async fn trigger_lanes(&self, list_names: &[String]) -> Result<Option<Vec<Lane>>> {
+        let partitions = lanes(Index::Workflow, list_names, "");
+        let finding: Vec<_> = partitions.iter().map(|lane| self.split_by_trigger(lane)).collect();
+        let found: Option<Vec<_>> = try_join_all(finding).await?.into_iter().collect();
+        Ok(found.map(|lanes| lanes.into_iter().flatten().collect()))
+    }
+
+    async fn split_by_trigger(&self, whole: &Lane) -> Result<Option<Vec<Lane>>> {
+        let mut found = Vec::<Lane>::new();
+        while found.len() <= MAX_TRIGGERS {
+            let above = found.last().map(|lane| past(&lane.prefix));
+            let range = Range::first(&whole.partition, 1).above(above);
+            let Some(hit) = self.records.store.query_index(whole.index, &range).await?.pop() else {
+                return Ok(Some(found));
+            };
+            let prefix = ListKey::trigger_prefix(hit.sort.split('#').next().unwrap_or_default());
+            found.push(Lane { index: whole.index, partition: whole.partition.clone(), prefix });
+        }
+        Ok(None)
+    }
+}

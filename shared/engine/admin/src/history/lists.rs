@@ -1,0 +1,75 @@
+//! Pages of runs, events and other records.
+
+use serde::Serialize;
+use tripline_records::{KeyedEntry, ListKey, Result};
+use tripline_rules::Status;
+
+use super::History;
+use super::large::bytes_of;
+use super::scan::Found;
+use super::views::Extent;
+use crate::wire::{EventFilter, EventView, Page, Paging, RunFilter, RunView};
+
+/// A page ends early past this size, to fit in a Lambda's answer.
+const MAX_PAGE_BYTES: usize = 3 * 1024 * 1024;
+const IN_LISTS: Extent = Extent { events: 100, bytes: MAX_PAGE_BYTES };
+
+/// Shows entries until the page is full.
+pub(crate) async fn fill<'f, T: Serialize, F: Future<Output = Result<T>>>(
+    found: &'f Found,
+    view: impl Fn(&'f KeyedEntry) -> F,
+) -> Result<Page<T>> {
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    for (position, keyed) in found.items.iter().enumerate() {
+        let item = view(keyed).await?;
+        bytes += bytes_of(&item)?;
+        if bytes > MAX_PAGE_BYTES && position > 0 {
+            return Ok(Page { items, next: Some(found.cursors[position - 1].clone()) });
+        }
+        items.push(item);
+    }
+    Ok(Page { items, next: found.next.clone() })
+}
+
+impl History {
+    pub async fn runs(&self, filter: &RunFilter, paging: &Paging) -> Result<Page<RunView>> {
+        let search = self.run_search(filter).await?.after(paging.position()?.as_deref())?;
+        let found = self.search(search, paging.size()?).await?;
+        fill(&found, |keyed| self.run_view(keyed, IN_LISTS)).await
+    }
+
+    pub async fn events(&self, filter: &EventFilter, paging: &Paging) -> Result<Page<EventView>> {
+        let search = self.event_search(filter).await?.after(paging.position()?.as_deref())?;
+        let found = self.search(search, paging.size()?).await?;
+        fill(&found, |keyed| self.event_view(keyed)).await
+    }
+
+    /// A workflow's queued runs. Those of one overlap key are in the order in which they will start.
+    pub async fn queue(&self, workflow: &str, paging: &Paging) -> Result<Page<RunView>> {
+        let record = self.records.existing_workflow(workflow).await?;
+        let (size, after) = (paging.size()?, paging.position()?.unwrap_or_default());
+        let mut queued = Vec::new();
+        for hit in self.records.all_in_state(Status::Queued.as_str()).await? {
+            let listing = ListKey::parse(&hit.sort);
+            let position = format!("{}{}", listing.place, listing.order);
+            if listing.workflow == workflow && position > after {
+                queued.push((position, hit));
+            }
+        }
+        queued.sort_by(|a, b| a.0.cmp(&b.0));
+        let next = (queued.len() > size).then(|| queued[size - 1].0.clone());
+        let hits: Vec<_> = queued.into_iter().take(size).map(|(_, hit)| hit).collect();
+        let mut found = Found { next, ..Found::default() };
+        for (hit, keyed) in self.read_hits(&hits).await? {
+            let ListKey { place, order, .. } = ListKey::parse(&hit.sort);
+            if keyed.entry.origin.workflow_id == record.id
+                && keyed.entry.arrival_order() == order
+                && keyed.run().is_ok_and(|run| run.status == Status::Queued)
+            {
+                found.cursors.push(format!("{place}{order}"));
+                found.items.push(keyed);
+            }
+        }
+        fill(&found, |keyed| self.run_view(keyed, IN_LISTS)).await
+    }
+}

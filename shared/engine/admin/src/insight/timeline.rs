@@ -1,0 +1,289 @@
+//! Plays events against each other in simulated time: claims, buckets and overlap locks.
+//!
+//! `Bucket` and `Lock` decide here as they do in admission. This is only their store and clock.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tripline_rules::screening::{Keys, lock_id, overlap_of};
+use tripline_rules::{
+    Admission, Bucket, ClaimId, EntryId, ErrorSource, Lock, Outcome, Receipt, RunId, after, until,
+};
+use tripline_runtime::lifecycle::WAITED_TOO_LONG;
+use tripline_workflow::{Trigger, Workflow};
+
+use super::fate::{Group, Lot};
+use super::route::{End, Route, origin_of};
+use crate::wire::Recorded;
+
+/// Stands for the duration of a run that is still going, which keeps its slot to the end.
+pub(super) const ENDLESS: Duration = Duration::MAX;
+
+/// What every play of the same events has in common.
+pub(super) struct Script<'a> {
+    pub workflow: &'a Workflow,
+    /// In order of acceptance.
+    pub records: &'a [&'a Recorded],
+    pub recorded: &'a [Lot],
+    /// How long a run takes if the record does not say.
+    pub typical: Duration,
+    pub now: Timestamp,
+}
+
+#[derive(Default)]
+pub(super) struct Played {
+    pub lots: Vec<Lot>,
+    pub waited: usize,
+    pub cancelled: usize,
+    /// Runs that held a slot for the typical time.
+    pub guessed: usize,
+}
+
+/// A run is named by the place of its last event.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Alarm {
+    Finish { lock: String, run: usize },
+    Promote { lock: String },
+    GiveUp { lock: String, run: usize },
+    Close { bucket: String },
+}
+
+#[derive(Default)]
+struct Gate {
+    lock: Lock,
+    queue: VecDeque<usize>,
+}
+
+struct Timeline<'a> {
+    script: &'a Script<'a>,
+    played: Played,
+    now: Timestamp,
+    alarms: BTreeSet<(Timestamp, Alarm)>,
+    /// The event that has each id, and until when.
+    claims: BTreeMap<String, (usize, Timestamp)>,
+    buckets: BTreeMap<String, (Bucket, Vec<usize>)>,
+    /// The events of each run that was a bucket.
+    members: BTreeMap<usize, Vec<usize>>,
+    gates: BTreeMap<String, Gate>,
+    runs: BTreeMap<RunId, usize>,
+}
+
+/// Absent if the event's run never started, or a newer one cut it short.
+pub(super) fn duration_of(record: &Recorded) -> Option<Duration> {
+    let run = record.trace.run.filter(|run| run.stopped_by != Some(ErrorSource::Overlap))?;
+    let started_at = run.started_at?;
+    Some(run.finished_at.map_or(ENDLESS, |finished_at| until(finished_at, started_at)))
+}
+
+fn run_id(run: usize) -> RunId {
+    let name = run.to_string();
+    RunId(EntryId::new(&ClaimId::new(&name, &[]), &Receipt::new(&name, 0)))
+}
+
+/// `routes` has one for each record.
+pub(super) fn play(script: &Script, routes: &[Route]) -> Played {
+    let mut timeline = Timeline {
+        script,
+        played: Played { lots: script.recorded.to_vec(), ..Played::default() },
+        now: Timestamp::MIN,
+        alarms: BTreeSet::new(),
+        claims: BTreeMap::new(),
+        buckets: BTreeMap::new(),
+        members: BTreeMap::new(),
+        gates: BTreeMap::new(),
+        runs: BTreeMap::new(),
+    };
+    for (event, route) in routes.iter().enumerate() {
+        timeline.advance(script.records[event].accepted_at());
+        timeline.arrive(event, route);
+    }
+    timeline.advance(script.now.max(timeline.now));
+    for (_, events) in std::mem::take(&mut timeline.buckets).into_values() {
+        timeline.group(&events, false);
+    }
+    timeline.played
+}
+
+impl<'a> Timeline<'a> {
+    fn trigger(&self, event: usize) -> Option<&'a Trigger> {
+        self.script.workflow.listener(&self.script.records[event].trigger)
+    }
+
+    fn advance(&mut self, to: Timestamp) {
+        while self.alarms.first().is_some_and(|(at, _)| *at <= to) {
+            let Some((at, alarm)) = self.alarms.pop_first() else { break };
+            self.now = self.now.max(at);
+            self.ring(alarm);
+        }
+        self.now = to;
+    }
+
+    fn ring(&mut self, alarm: Alarm) {
+        match alarm {
+            Alarm::Finish { lock, run } => {
+                self.at_gate(lock, |_, gate| gate.lock.release(&run_id(run)));
+            }
+            Alarm::Promote { lock } => self.at_gate(lock, |_, _| {}),
+            Alarm::GiveUp { lock, run } => self.at_gate(lock, |timeline, gate| {
+                if let Some(place) = gate.queue.iter().position(|queued| *queued == run) {
+                    gate.queue.remove(place);
+                    gate.lock.leave();
+                    timeline.conclude(run, Outcome::Dropped, WAITED_TOO_LONG);
+                }
+            }),
+            Alarm::Close { bucket } => {
+                if self.buckets.get(&bucket).is_some_and(|(open, _)| open.closes_at <= self.now) {
+                    self.close(&bucket);
+                }
+            }
+        }
+    }
+
+    fn arrive(&mut self, event: usize, route: &Route) {
+        let claim = route.claim.as_ref().and_then(|claim| self.claims.get(claim));
+        if let Some((holder, _)) = claim.filter(|(_, until)| self.now < *until) {
+            let reason = format!("{} has its id.", self.script.records[*holder].id);
+            self.played.lots[event] = Lot { outcome: "duplicate", reason, group: None };
+            return;
+        }
+        match &route.end {
+            End::AsRecorded => {}
+            End::At(lot) => self.played.lots[event] = lot.clone(),
+            End::Enters { keys, bytes } => match &keys.bucket {
+                Some(bucket) => self.collect(event, bucket, keys, *bytes),
+                None => self.open_run(event, keys.overlap.as_deref()),
+            },
+        }
+        let used = ["started", "queued", "failed", "collected", "resumed", "dropped"];
+        if let Some((claim, trigger)) = route.claim.clone().zip(self.trigger(event))
+            && used.contains(&self.played.lots[event].outcome)
+        {
+            self.claims.insert(claim, (event, after(self.now, trigger.remember)));
+        }
+    }
+
+    fn collect(&mut self, event: usize, id: &str, keys: &Keys, bytes: usize) {
+        let Some(settings) = self.trigger(event).and_then(|it| it.bucket.as_ref()) else { return };
+        if self.buckets.get(id).is_some_and(|(bucket, _)| !bucket.takes(bytes, self.now)) {
+            self.close(id);
+        }
+        let (record, now) = (self.script.records[event], self.now);
+        let open = || (Bucket::open(run_id(event), origin_of(record), now), Vec::new());
+        let (bucket, events) = self.buckets.entry(id.to_owned()).or_insert_with(open);
+        events.push(event);
+        bucket.overlap_key.clone_from(&keys.overlap);
+        self.played.lots[event] = Lot::new(Outcome::Collected, "It is collected in a bucket.");
+        if bucket.add(settings, bytes, now) {
+            self.close(id);
+        } else {
+            self.alarms.insert((bucket.closes_at, Alarm::Close { bucket: id.to_owned() }));
+        }
+    }
+
+    fn close(&mut self, id: &str) {
+        let Some((bucket, events)) = self.buckets.remove(id) else { return };
+        let run = events[events.len() - 1];
+        self.group(&events, false);
+        self.members.insert(run, events);
+        self.open_run(run, bucket.overlap_key.as_deref());
+    }
+
+    fn group(&mut self, events: &[usize], is_dropped: bool) {
+        let group = Group::of(events, is_dropped);
+        events.iter().for_each(|event| self.played.lots[*event].group = Some(group));
+    }
+
+    /// A bucket's events stay `collected`, whatever becomes of its run.
+    fn conclude(&mut self, run: usize, outcome: Outcome, reason: &str) {
+        if !self.members.contains_key(&run) {
+            self.played.lots[run] = Lot::new(outcome, reason);
+        } else if matches!(outcome, Outcome::Skipped | Outcome::Dropped) {
+            let events = self.members.remove(&run).unwrap_or_default();
+            self.group(&events, true);
+            let reason = format!("The run of its bucket is dropped. {reason}");
+            events.iter().for_each(|event| self.played.lots[*event].reason.clone_from(&reason));
+        }
+    }
+
+    fn open_run(&mut self, run: usize, key: Option<&str>) {
+        let Some(trigger) = self.trigger(run) else { return };
+        let Some((overlap, key)) = overlap_of(self.script.workflow, trigger).zip(key) else {
+            return self.conclude(run, Outcome::Started, "It starts a run.");
+        };
+        let id = lock_id(&origin_of(self.script.records[run]), trigger, key);
+        self.at_gate(id.clone(), |timeline, gate| {
+            gate.lock.configure(overlap);
+            match gate.lock.decide(overlap, timeline.now) {
+                Admission::Start => return timeline.start(run, &id, gate),
+                Admission::Skip { reason } => {
+                    return timeline.conclude(run, Outcome::Skipped, &timeline.in_events(&reason));
+                }
+                Admission::Overflow { reason } => {
+                    return timeline.conclude(run, Outcome::Dropped, &reason);
+                }
+                Admission::Replace => {
+                    if let Some(replaced) = gate.queue.pop_front() {
+                        gate.lock.leave();
+                        let newcomer = &timeline.script.records[run].id;
+                        let reason = format!("The run of {newcomer} takes its place in the queue.");
+                        timeline.conclude(replaced, Outcome::Dropped, &reason);
+                    }
+                }
+                // Its work is taken to stop at once.
+                Admission::Cancel(victim) => {
+                    gate.lock.release(&victim);
+                    timeline.played.cancelled += 1;
+                }
+                Admission::Queue => {}
+            }
+            let reason = format!("Its run is still waiting for {}.", gate.lock.obstacle());
+            timeline.conclude(run, Outcome::Queued, &reason);
+            timeline.played.waited += usize::from(!gate.lock.can_start(timeline.now));
+            gate.lock.join();
+            gate.queue.push_back(run);
+            let give_up =
+                |wait| (after(timeline.now, wait), Alarm::GiveUp { lock: id.clone(), run });
+            let alarm = overlap.max_wait.map(give_up);
+            timeline.alarms.extend(alarm);
+        });
+    }
+
+    /// Makes a change to a lock, then starts what it lets in.
+    fn at_gate(&mut self, id: String, change: impl FnOnce(&mut Self, &mut Gate)) {
+        let mut gate = self.gates.remove(&id).unwrap_or_default();
+        change(self, &mut gate);
+        while gate.lock.can_start(self.now) {
+            let Some(next) = gate.queue.pop_front() else { break };
+            gate.lock.leave();
+            self.start(next, &id, &mut gate);
+        }
+        gate.lock.reschedule(self.now);
+        let due = gate.lock.due.filter(|due| *due > self.now);
+        self.alarms.extend(due.map(|due| (due, Alarm::Promote { lock: id.clone() })));
+        self.gates.insert(id, gate);
+    }
+
+    fn start(&mut self, run: usize, lock: &str, gate: &mut Gate) {
+        self.conclude(run, Outcome::Started, "It starts a run.");
+        let id = run_id(run);
+        if !gate.lock.start(&id, self.now) {
+            return;
+        }
+        self.runs.insert(id, run);
+        let recorded = duration_of(self.script.records[run]);
+        self.played.guessed += usize::from(recorded.is_none());
+        let duration = recorded.unwrap_or(self.script.typical);
+        let lock = lock.to_owned();
+        self.alarms.insert((after(self.now, duration), Alarm::Finish { lock, run }));
+    }
+
+    /// A simulated run has no id, so a reason that starts with one names its event instead.
+    fn in_events(&self, reason: &str) -> String {
+        let named = reason.split_once(' ').and_then(|(first, rest)| {
+            let run = self.runs.get(&RunId::parse(first)?)?;
+            Some(format!("The run of {} {rest}", self.script.records[*run].id))
+        });
+        named.unwrap_or_else(|| reason.to_owned())
+    }
+}

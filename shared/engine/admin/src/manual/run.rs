@@ -1,0 +1,108 @@
+//! Starts a run by hand or through the API, on the draft or the live version.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tripline_records::{Error, INLINE_BYTES, Result};
+use tripline_rules::screening::body_as_read;
+use tripline_rules::{Actor, Json, Live, Origin, RunId, Version};
+use tripline_runtime::arrival::{arrival, listener_origin};
+use tripline_runtime::intake::Decision;
+use tripline_runtime::schedule::fire_payload;
+use tripline_workflow::{Source, Trigger, Workflow};
+
+use super::Manual;
+use crate::wire::RunRequest;
+
+/// Long enough for an executor's cold start.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+fn pick_trigger<'w>(
+    workflow: &'w Workflow,
+    name: Option<&str>,
+) -> Result<(&'w String, &'w Trigger)> {
+    let picked = match name {
+        Some(name) => workflow.triggers.get_key_value(name),
+        None => workflow.triggers.first().filter(|_| workflow.triggers.len() == 1),
+    };
+    let Some((name, trigger)) = picked else {
+        let names: Vec<_> = workflow.triggers.keys().map(String::as_str).collect();
+        let problem = name.map_or("it has several triggers".to_owned(), |name| {
+            format!("it has no trigger `{name}`")
+        });
+        let (workflow, names) = (&workflow.name, names.join(", "));
+        return Err(Error::invalid(format!(
+            "cannot run `{workflow}`: {problem}; set `trigger` to one of: {names}"
+        )));
+    };
+    if !trigger.enabled {
+        return Err(Error::conflict(format!("trigger `{name}` has `enabled: false`")));
+    }
+    Ok((name, trigger))
+}
+
+/// Lets a webhook trigger's expressions read `request` when there was none.
+fn stand_in_request(trigger: &Trigger, sample: &str) -> Option<Value> {
+    let Source::Webhook(_) = trigger.source else { return None };
+    let mut request = json!({"method": "POST", "headers": {}, "query": {}});
+    if let Some(body) = body_as_read(trigger, sample) {
+        request["body"] = body;
+    }
+    Some(request)
+}
+
+impl Manual {
+    pub async fn start_run(
+        &self,
+        actor: &Actor,
+        workflow: &str,
+        request: RunRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<Decision> {
+        let record = self.records.existing_workflow(workflow).await?;
+        let (live, version) = match &record.live {
+            _ if request.draft => (Live { version: 0, file: record.draft.clone() }, Version::Draft),
+            Some(live) => (live.clone(), Version::Number(live.version)),
+            None => {
+                let cure = "publish it, or run its draft";
+                return Err(Error::conflict(format!("`{workflow}` has no live version; {cure}")));
+            }
+        };
+        let file = self.records.file(&live.file).await?;
+        self.access.check_use(actor, &file.workflow).await?;
+        if request.draft {
+            self.needs.check(&file).await?;
+        }
+        let (name, trigger) = pick_trigger(&file.workflow, request.trigger.as_deref())?;
+        file.workflow.resolve_inputs(trigger, &request.inputs).map_err(Error::Invalid)?;
+        let supplied = Value::Object(request.inputs).to_string();
+        if supplied.len() > INLINE_BYTES {
+            return Err(Error::TooLarge("`inputs` is over the limit of 32 KB".to_owned()));
+        }
+
+        let now = self.records.now();
+        let origin = Origin {
+            version,
+            started_by: actor.started_by(),
+            supplied: Some(Json::Inline(supplied.into())),
+            ..listener_origin(&record, &live, name, trigger, now)
+        };
+        let sample = match (request.event, &trigger.source) {
+            (Some(event), _) => event.to_string(),
+            (None, Source::Schedule(_)) => fire_payload(now, now),
+            (None, _) => "{}".to_owned(),
+        };
+        let stand_in = stand_in_request(trigger, &sample).map(|request| request.to_string().into());
+        let arrival = arrival(&self.records, &file, origin, stand_in).await?;
+        let size = sample.len();
+        let item =
+            arrival.splitter(&self.records.nonce(), idempotency_key).item(0, sample.into(), size);
+        self.intake.dispatch(&arrival, vec![item.clone()]).await?;
+
+        let mut decision = self.intake.await_decision(&arrival, &item, PATIENCE).await;
+        if decision.status == "accepted" {
+            decision.run = Some(RunId(item.id.0).to_string());
+        }
+        Ok(decision)
+    }
+}

@@ -1,0 +1,182 @@
+//! Retries, cancels or replays all that fits a filter, oldest first.
+//!
+//! One call works for a bounded time. Its cursor says where the next goes on, what had arrived
+//! when the first began, and how long the rate makes it wait.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tripline_records::{Error, KeyedEntry, Result};
+use tripline_rules::{Actor, after, parse_stamp, stamp, until};
+use tripline_workflow::Rate;
+
+use super::Recovery;
+use super::replay::Delivery;
+use super::runs::Mode;
+use crate::history::Search;
+use crate::wire::{BulkCounts, BulkOptions, EventFilter, Paging, RetryOptions, RunFilter};
+
+/// Well within the 30 seconds of API Gateway.
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+const BATCH: usize = 100;
+
+#[derive(Clone, Copy)]
+enum Operation<'a> {
+    Retry(&'a Actor, RetryOptions),
+    Cancel,
+    Replay { actor: &'a Actor, force: bool },
+}
+
+pub(crate) struct Cursor {
+    /// What is listed later than this, such as a run that a retry has moved, is left alone.
+    began_at: Timestamp,
+    not_before: Timestamp,
+    reached: Option<String>,
+}
+
+impl Cursor {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split('.');
+        let (began_at, not_before) = (parse_stamp(parts.next()?)?, parse_stamp(parts.next()?)?);
+        Some(Self {
+            began_at,
+            not_before,
+            reached: parts.next().filter(|p| !p.is_empty()).map(str::to_owned),
+        })
+    }
+
+    pub(crate) fn text(&self) -> String {
+        format!(
+            "{}.{}.{}",
+            stamp(self.began_at),
+            stamp(self.not_before),
+            self.reached.as_deref().unwrap_or_default()
+        )
+    }
+}
+
+impl Recovery {
+    pub async fn retry_runs(
+        &self,
+        actor: &Actor,
+        filter: &RunFilter,
+        retry: RetryOptions,
+        options: &BulkOptions,
+    ) -> Result<BulkCounts> {
+        self.in_bulk(
+            self.history.run_search(filter).await?,
+            Operation::Retry(actor, retry),
+            options,
+        )
+        .await
+    }
+
+    pub async fn cancel_runs(
+        &self,
+        filter: &RunFilter,
+        options: &BulkOptions,
+    ) -> Result<BulkCounts> {
+        self.in_bulk(self.history.run_search(filter).await?, Operation::Cancel, options).await
+    }
+
+    pub async fn replay_events(
+        &self,
+        actor: &Actor,
+        filter: &EventFilter,
+        force: bool,
+        options: &BulkOptions,
+    ) -> Result<BulkCounts> {
+        self.in_bulk(
+            self.history.event_search(filter).await?,
+            Operation::Replay { actor, force },
+            options,
+        )
+        .await
+    }
+
+    async fn in_bulk(
+        &self,
+        search: Search<'_>,
+        operation: Operation<'_>,
+        options: &BulkOptions,
+    ) -> Result<BulkCounts> {
+        let mut held = None;
+        let counts = self.go_through(search, operation, options, &mut held).await;
+        self.queue_held(held).await?;
+        counts
+    }
+
+    async fn go_through(
+        &self,
+        search: Search<'_>,
+        operation: Operation<'_>,
+        options: &BulkOptions,
+        held: &mut Option<Delivery>,
+    ) -> Result<BulkCounts> {
+        let rate = options.rate.as_deref().map(str::parse::<Rate>).transpose();
+        let rate = rate.map_err(|error| Error::invalid(format!("`rate`: {error}")))?;
+        let mode = if options.dry_run { Mode::DryRun } else { Mode::Bulk };
+        let spacing = rate
+            .filter(|_| mode == Mode::Bulk)
+            .map_or(Duration::ZERO, |rate| rate.per / rate.count);
+        let now = self.records.now();
+        let stop_at = after(now, TIME_LIMIT);
+        let mut cursor = match &options.cursor {
+            Some(text) => Cursor::parse(text).ok_or_else(Paging::bad_cursor)?,
+            None => Cursor { began_at: now, not_before: now, reached: None },
+        };
+
+        let mut counts = BulkCounts::default();
+        loop {
+            let rest =
+                search.clone().oldest_first(cursor.began_at).after(cursor.reached.as_deref())?;
+            let page = self.history.search(rest, BATCH).await?;
+            for (keyed, order) in page.items.iter().zip(&page.cursors) {
+                let pause = until(cursor.not_before.min(stop_at), self.records.now());
+                if !pause.is_zero() {
+                    self.records.clock.sleep(pause).await;
+                }
+                if self.records.now().max(cursor.not_before) >= stop_at {
+                    return Ok(BulkCounts { next: Some(cursor.text()), ..counts });
+                }
+                counts.matched += 1;
+                let started_at = self.records.now();
+                match self.operate(operation, keyed, mode, held).await {
+                    Ok(()) => {
+                        counts.accepted += 1;
+                        cursor.not_before = after(started_at, spacing);
+                    }
+                    Err(Error::Conflict(_) | Error::NotFound(_) | Error::Forbidden(_)) => {
+                        counts.skipped += 1
+                    }
+                    Err(error) => return Err(error),
+                }
+                cursor.reached = Some(order.clone());
+            }
+            let Some(reached) = page.next else { return Ok(counts) };
+            cursor.reached = Some(reached);
+            if self.records.now() >= stop_at {
+                return Ok(BulkCounts { next: Some(cursor.text()), ..counts });
+            }
+        }
+    }
+
+    async fn operate(
+        &self,
+        operation: Operation<'_>,
+        keyed: &KeyedEntry,
+        mode: Mode,
+        held: &mut Option<Delivery>,
+    ) -> Result<()> {
+        match operation {
+            Operation::Retry(actor, options) => {
+                self.retry(actor, &keyed.run()?.id.to_string(), options, mode).await
+            }
+            Operation::Cancel => self.cancel(&keyed.run()?.id.to_string(), mode).await,
+            Operation::Replay { actor, force } => self
+                .replay(actor, &keyed.event()?.id.to_string(), force, mode, Some(held))
+                .await
+                .map(drop),
+        }
+    }
+}

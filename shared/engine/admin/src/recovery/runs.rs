@@ -1,0 +1,204 @@
+//! Cancels, retries and reorders runs.
+
+use tripline_records::{Error, File, KeyedEntry, Result, Txn, keys};
+use tripline_rules::screening::{lock_id, overlap_of};
+use tripline_rules::{Actor, Entry, ErrorSource, Json, Lock, Origin, Version};
+use tripline_runtime::arrival::arrival;
+use tripline_runtime::lifecycle::Refusal;
+use tripline_runtime::workflows::why_stopped;
+
+use super::Recovery;
+use crate::history::listed_run;
+use crate::wire::{RetryOptions, RunView};
+
+/// What an operation is for: to be done and waited for, done, or only tried for size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Single,
+    Bulk,
+    DryRun,
+}
+
+async fn commit_unless(txn: Txn<'_>, mode: Mode) -> Result<()> {
+    if mode == Mode::DryRun { Ok(()) } else { txn.commit().await }
+}
+
+impl Recovery {
+    pub async fn cancel_run(&self, id: &str) -> Result<RunView> {
+        self.cancel(id, Mode::Single).await?;
+        self.history.run(id).await
+    }
+
+    pub(super) async fn cancel(&self, id: &str, mode: Mode) -> Result<()> {
+        self.records
+            .retrying(|| async {
+                let mut txn = self.records.txn();
+                let mut keyed = listed_run(&mut txn, id).await?;
+                let run = keyed.run()?;
+                if run.status.is_final() {
+                    return Err(Error::conflict(format!(
+                        "the run has already finished: {}",
+                        run.status.as_str()
+                    )));
+                }
+                // Work that is under way has to stop before its slot can pass on.
+                let is_at_rest = run.lease.is_none() && run.pending_step().is_none();
+                keyed.entry.cancel_run(ErrorSource::Operator, "It was cancelled.", txn.now);
+                if is_at_rest {
+                    self.lifecycle.settle(&mut txn, &mut keyed, false).await?;
+                }
+                self.records.put_entry(&mut txn, &mut keyed).await?;
+                commit_unless(txn, mode).await
+            })
+            .await
+    }
+
+    pub async fn prioritize_run(&self, id: &str) -> Result<RunView> {
+        self.records
+            .retrying(|| async {
+                let mut txn = self.records.txn();
+                let mut keyed = listed_run(&mut txn, id).await?;
+                self.lifecycle.move_to_front(&mut txn, &mut keyed).await?;
+                self.records.put_entry(&mut txn, &mut keyed).await?;
+                txn.commit().await
+            })
+            .await?;
+        self.history.run(id).await
+    }
+
+    pub async fn retry_run(
+        &self,
+        actor: &Actor,
+        id: &str,
+        options: RetryOptions,
+    ) -> Result<RunView> {
+        self.retry(actor, id, options, Mode::Single).await?;
+        self.history.run(id).await
+    }
+
+    pub(super) async fn retry(
+        &self,
+        actor: &Actor,
+        id: &str,
+        options: RetryOptions,
+        mode: Mode,
+    ) -> Result<()> {
+        self.records.retrying(|| async {
+            let mut txn = self.records.txn();
+            let mut keyed = listed_run(&mut txn, id).await?;
+            let run = keyed.run()?;
+            if !run.status.can_be_retried() {
+                let status = run.status.as_str();
+                return Err(Error::conflict(format!(
+                    "only a failed, cancelled or dropped run can be retried, and this one is {status}"
+                )));
+            }
+            if !run.is_settled() {
+                return Err(Error::conflict("the run's last call is still under way; try again shortly"));
+            }
+            if options.live || run.stopped_at_its_trigger() {
+                self.check_use_of_live(actor, &keyed.entry.origin).await?;
+            }
+            if run.stopped_at_its_trigger() {
+                return self.retry_from_trigger(&keyed, options.force, mode).await;
+            }
+            if options.live {
+                self.move_to_live(&mut keyed).await?;
+            }
+            let file = self.records.file(&keyed.entry.origin.file).await?;
+            let lock = self.lifecycle.lock_for(&keyed, None, &file, true).await?;
+            if let Some(lock) = lock.as_ref().filter(|_| !options.force) {
+                self.refuse_superseded_in(&lock.id, &keyed.entry).await?;
+            }
+            keyed.run_mut()?.reopen();
+            if let Some(Refusal::Overlap(why) | Refusal::Plan(why)) = self.lifecycle.open(&mut txn, &mut keyed, &file, lock, true).await? {
+                return Err(Error::conflict(format!("the run cannot be retried now. {why}")));
+            }
+            self.records.put_entry(&mut txn, &mut keyed).await?;
+            commit_unless(txn, mode).await
+        })
+        .await
+    }
+
+    pub(super) async fn check_use_of_live(&self, actor: &Actor, origin: &Origin) -> Result<()> {
+        let Some(live) = self.on_live_version(origin).await? else { return Ok(()) };
+        self.access.check_use(actor, &self.records.file(&live.file).await?.workflow).await
+    }
+
+    /// `origin` as it would be if the live version had accepted it, if that has its trigger.
+    pub(super) async fn on_live_version(&self, origin: &Origin) -> Result<Option<Origin>> {
+        let record = self
+            .records
+            .find_workflow(&origin.workflow)
+            .await?
+            .filter(|record| record.id == origin.workflow_id);
+        let live = record.as_ref().and_then(|record| record.listener(&origin.trigger));
+        if let Some(bar) = live.and_then(|(listener, _)| listener.stopped.as_deref())
+            && !origin.by_hand()
+        {
+            return Err(Error::conflict(format!("its trigger is stopped: {}", why_stopped(bar))));
+        }
+        Ok(live.filter(|(listener, _)| !listener.disabled).map(|(_, live)| Origin {
+            version: Version::Number(live.version),
+            file: live.file.clone(),
+            ..origin.clone()
+        }))
+    }
+
+    /// Steps that it has finished are recognised by name, and not run again.
+    async fn move_to_live(&self, keyed: &mut KeyedEntry) -> Result<()> {
+        let origin = self
+            .on_live_version(&keyed.entry.origin)
+            .await?
+            .ok_or_else(|| not_live(&keyed.entry))?;
+        let file = self.records.file(&origin.file).await?;
+        if !file.workflow.triggers.contains_key(&origin.trigger) {
+            return Err(not_live(&keyed.entry));
+        }
+        let earlier = self.records.file(&keyed.entry.origin.file).await?;
+        let arrival = arrival(&self.records, &file, origin.clone(), None).await?;
+        let inputs = arrival.inputs.map_err(Error::Conflict)?;
+        let overlap_key = match overlap_of(&file.workflow, arrival.trigger) {
+            Some(overlap) => {
+                Some(self.lifecycle.overlap_key_under(overlap, &file, (keyed, None), &file).await?)
+            }
+            None => None,
+        };
+
+        let run = keyed.run_mut()?;
+        run.overlap_key = overlap_key;
+        run.inputs = (!inputs.is_empty()).then(|| Json::of(&inputs.into()));
+        run.change_steps(&earlier.workflow.steps, &file.workflow.steps);
+        keyed.entry.origin = origin;
+        Ok(())
+    }
+
+    pub(super) async fn refuse_superseded(
+        &self,
+        file: &File,
+        origin: &Origin,
+        overlap_key: Option<&str>,
+        entry: &Entry,
+    ) -> Result<()> {
+        let Some(key) = overlap_key else { return Ok(()) };
+        self.refuse_superseded_in(&lock_id(origin, file.trigger(&origin.trigger)?, key), entry)
+            .await
+    }
+
+    async fn refuse_superseded_in(&self, lock_id: &str, entry: &Entry) -> Result<()> {
+        let lock = self.records.peek::<Lock>(&keys::lock(lock_id)).await?.unwrap_or_default();
+        if lock.supersedes(&entry.arrival_order()) {
+            return Err(Error::conflict(
+                "newer work with the same overlap key has superseded it; use `force` to go ahead anyway",
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn not_live(entry: &Entry) -> Error {
+    let Origin { workflow, trigger, .. } = &entry.origin;
+    Error::conflict(format!(
+        "the live version of `{workflow}` has no enabled trigger `{trigger}`, or the workflow has been deleted since"
+    ))
+}

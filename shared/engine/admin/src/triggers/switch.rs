@@ -1,0 +1,183 @@
+//! Lists triggers, switches them, and rotates their tokens.
+
+use std::collections::BTreeMap;
+
+use tripline_ports::{Order, Range};
+use tripline_records::{Error, ListKey, Result, keys};
+use tripline_rules::{Actor, Level, Listener, Status, WorkflowRecord, digest, stamp};
+use tripline_runtime::intake::why_not_listening;
+use tripline_runtime::log::LogLine;
+use tripline_runtime::timers::Checked;
+use tripline_runtime::workflows::no_such_trigger;
+
+use super::Triggers;
+use super::view::Surroundings;
+use crate::paging::page;
+use crate::wire::{NewToken, Page, Paging, TriggerFilter, TriggerView};
+
+fn listener_mut<'r>(record: &'r mut WorkflowRecord, name: &str) -> Result<&'r mut Listener> {
+    let listener =
+        record.listeners.get_mut(name).filter(|listener| listener.state(false).is_some());
+    listener.ok_or_else(|| no_such_trigger(&record.name, name))
+}
+
+impl Triggers {
+    /// In order of workflow and name.
+    pub async fn list(&self, filter: &TriggerFilter, paging: &Paging) -> Result<Page<TriggerView>> {
+        let size = paging.size()?;
+        let cursor = paging.position()?.unwrap_or_default();
+        let after = cursor.split_once('.').unwrap_or_default();
+        let records: Vec<WorkflowRecord> = match &filter.workflow {
+            Some(name) => self.history.check_scope(Some(name), None).await?.into_iter().collect(),
+            None => self
+                .records
+                .peek_all(keys::WORKFLOW, usize::MAX)
+                .await?
+                .into_iter()
+                .map(|(_, record)| record)
+                .collect(),
+        };
+        let around = self.surroundings().await?;
+        let mut items = Vec::new();
+        for record in &records {
+            let mut names = Vec::new();
+            for (name, listener) in &record.listeners {
+                if (record.name.as_str(), name.as_str()) > after
+                    && items.len() + names.len() <= size
+                    && let Some((state, _)) = self.trigger_state(record, listener).await?
+                    && filter.state.is_none_or(|wanted| wanted == state)
+                {
+                    names.push(name.as_str());
+                }
+            }
+            items.extend(self.views(record, &names, &around).await?);
+        }
+        let has_more = items.len() > size;
+        items.truncate(size);
+        let next = items
+            .last()
+            .filter(|_| has_more)
+            .map(|last| format!("{}.{}", last.workflow, last.name));
+        Ok(Page { items, next })
+    }
+
+    async fn surroundings(&self) -> Result<Surroundings> {
+        self.stats.flush().await?;
+        let mut waiting = BTreeMap::new();
+        for hit in self.records.all_in_state(Status::Queued.as_str()).await? {
+            let ListKey { order, workflow, trigger, .. } = ListKey::parse(&hit.sort);
+            // An older run belongs to an earlier workflow of that name.
+            let record = self.records.cached_workflow(workflow).await?;
+            if record.is_some_and(|record| stamp(record.created_at).as_str() <= order) {
+                *waiting.entry((workflow.to_owned(), trigger.to_owned())).or_default() += 1;
+            }
+        }
+        Ok(Surroundings { waiting, agents: self.records.all_agents().await? })
+    }
+
+    pub async fn set_active(
+        &self,
+        workflow: &str,
+        trigger: &str,
+        active: bool,
+    ) -> Result<TriggerView> {
+        let switch = |record: &mut WorkflowRecord| {
+            Ok(std::mem::replace(&mut listener_mut(record, trigger)?.off, !active))
+        };
+        let (record, was_off) = self.changes.commit(workflow, switch).await?;
+        if was_off == active {
+            self.log
+                .write(
+                    &record,
+                    trigger,
+                    Level::Info,
+                    if active { "Switched on" } else { "Switched off" },
+                )
+                .await;
+        }
+        self.view(&record, trigger).await
+    }
+
+    async fn view(&self, record: &WorkflowRecord, trigger: &str) -> Result<TriggerView> {
+        let view = self.views(record, &[trigger], &self.surroundings().await?).await?.pop();
+        view.ok_or_else(|| no_such_trigger(&record.name, trigger))
+    }
+
+    /// Polls a trigger's source, or checks its subscription, now.
+    pub async fn check_now(&self, workflow: &str, trigger: &str) -> Result<Checked> {
+        let record = self.records.existing_workflow(workflow).await?;
+        let (listener, _) =
+            record.listener(trigger).ok_or_else(|| no_such_trigger(workflow, trigger))?;
+        if let Some(why) = listener.state(record.paused).and_then(why_not_listening) {
+            return Err(Error::conflict(format!("nothing is checked while {why}")));
+        }
+        match (listener.poll_ms, &listener.subscription) {
+            (Some(_), _) => self.timers.poll_now(&record, trigger).await,
+            (None, Some(subscription)) => self.monitor.check_now(subscription).await,
+            (None, None) => Err(Error::invalid(format!(
+                "`{trigger}` has no source to poll and no subscription"
+            ))),
+        }
+    }
+
+    /// Gives a webhook a new token, of which only the hash is kept.
+    pub(crate) fn issue_token(&self, listener: &mut Listener) -> String {
+        let token = format!("tlh_{}", self.records.nonce());
+        listener.token = Some(digest(&[&token]));
+        token
+    }
+
+    /// Once this has returned, the old token is dead.
+    pub async fn rotate_token(
+        &self,
+        actor: &Actor,
+        workflow: &str,
+        trigger: &str,
+    ) -> Result<NewToken> {
+        let record = self.records.existing_workflow(workflow).await?;
+        let (_, live) =
+            record.listener(trigger).ok_or_else(|| no_such_trigger(workflow, trigger))?;
+        let file = self.records.file(&live.file).await?;
+        // Whoever has the token can start runs.
+        self.access.check_use(actor, &file.workflow).await?;
+        if !Listener::uses_token(file.trigger(trigger)?) {
+            return Err(Error::conflict(format!(
+                "tripline makes no token for `{trigger}`; if it names a `secret`, set that instead"
+            )));
+        }
+        let rotate =
+            |record: &mut WorkflowRecord| Ok(self.issue_token(listener_mut(record, trigger)?));
+        let (record, token) = self.changes.commit(workflow, rotate).await?;
+        self.log.write(&record, trigger, Level::Info, "The token was replaced").await;
+        Ok(NewToken { token })
+    }
+
+    pub async fn trigger_log(
+        &self,
+        workflow: &str,
+        trigger: &str,
+        paging: &Paging,
+    ) -> Result<Page<LogLine>> {
+        let record = self.records.existing_workflow(workflow).await?;
+        record.listener(trigger).ok_or_else(|| no_such_trigger(workflow, trigger))?;
+        let range =
+            Range::first(keys::trigger_log(&record.id, trigger), 0).order(Order::Descending);
+        page(&self.records, range, paging).await
+    }
+
+    /// Has a trigger run as `user`, by default the caller. A stopped one listens again.
+    pub async fn reassign(
+        &self,
+        by: &Actor,
+        workflow: &str,
+        trigger: &str,
+        user: Option<&str>,
+    ) -> Result<TriggerView> {
+        self.records.existing_workflow(workflow).await?;
+        let user = user.unwrap_or(&by.name);
+        let record = self.changes.change_users(workflow, Some((trigger, user))).await?;
+        let record = record.ok_or_else(|| no_such_trigger(workflow, trigger))?;
+        self.timers.take_effect(&record).await;
+        self.view(&record, trigger).await
+    }
+}

@@ -1,0 +1,72 @@
+//! Makes the objects of administration, and joins them up.
+
+use std::sync::Arc;
+
+use tripline_runtime::{Runtime, wire};
+
+use crate::audit::Audit;
+use crate::configuration::Configuration;
+use crate::connections::ConnectionAdmin;
+use crate::history::History;
+use crate::insight::Insight;
+use crate::manual::Manual;
+use crate::recovery::Recovery;
+use crate::roster::Roster;
+use crate::team::{Access, Members};
+use crate::triggers::Triggers;
+use crate::workflows::{Needs, Workflows};
+
+/// What the API calls.
+pub struct Admin {
+    pub audit: Audit,
+    pub access: Access,
+    pub members: Members,
+    pub configuration: Configuration,
+    pub connection_admin: ConnectionAdmin,
+    pub roster: Roster,
+    pub history: History,
+    pub workflows: Workflows,
+    pub triggers: Triggers,
+    pub manual: Manual,
+    pub recovery: Recovery,
+    pub insight: Insight,
+}
+
+impl Admin {
+    /// Each object is given those that it calls, so none can call one that is made after it.
+    pub fn new(runtime: &Runtime) -> Self {
+        let Runtime { records, connectors, log, timers, stats, connections, .. } = runtime;
+        let Runtime { lifecycle, intake, subscriptions, monitor, changes, tombstones, .. } =
+            runtime;
+        let audit = wire!(Audit: records);
+        let access = wire!(Access: records, connections, changes; team = Arc::default());
+        let members = wire!(Members: records, changes, access);
+        let configuration = wire!(Configuration: records, stats, subscriptions, access);
+        let connection_admin = wire!(ConnectionAdmin: records, connectors, timers, connections,
+            subscriptions, access);
+        let roster = wire!(Roster: records);
+        let history = wire!(History: records, tombstones);
+        let needs = wire!(Needs: records, connectors, connections);
+        let triggers = wire!(Triggers: records, log, timers, stats, connections, subscriptions,
+            monitor, changes, access, history);
+        let workflows = wire!(Workflows: records, log, timers, subscriptions, changes, tombstones,
+            audit, access, needs, triggers);
+        let manual = wire!(Manual: records, log, intake, access, needs);
+        let recovery = wire!(Recovery: records, stats, lifecycle, intake, access, history);
+        let insight = wire!(Insight: records, stats, intake, access, history, triggers);
+        Self {
+            audit,
+            access,
+            members,
+            configuration,
+            connection_admin,
+            roster,
+            history,
+            workflows,
+            triggers,
+            manual,
+            recovery,
+            insight,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Refuses a file that needs something that this stack lacks.
+
+use std::collections::BTreeSet;
+
+use tripline_records::{Error, File, Result};
+use tripline_runtime::run::needs_agent;
+use tripline_workflow::{Action, Call, Interest, Scope, Source, Trigger, Workflow};
+
+use super::Needs;
+
+const NEEDS_AWS: &str = "needs the deployed stack, or a tripline built with its `aws` feature";
+
+impl Needs {
+    /// Names every var, secret, connection, step and target that is missing or not allowed.
+    pub(crate) async fn check(&self, file: &File) -> Result<()> {
+        let settings = self.records.fresh_settings().await?;
+        let workflow = &file.workflow;
+        let unset = |kind: &str, name: &String| {
+            format!("the {kind} `{name}` is not set; set it with `tripline {kind} set {name}`")
+        };
+        let vars = workflow.vars().iter().filter(|name| !settings.has_var(name));
+        let secrets = workflow.secrets().iter().filter(|name| !settings.has_secret(name));
+        let mut problems: Vec<_> = vars
+            .map(|name| unset("var", name))
+            .chain(secrets.map(|name| unset("secret", name)))
+            .collect();
+        for (name, fitting) in workflow.connections() {
+            match self.connections.find(name).await?.map(|connection| connection.app) {
+                None => problems.push(unset("connection", name)),
+                Some(app) if !fitting.contains(&app.as_str()) => problems.push(format!(
+                    "the connection `{name}` is to `{app}`, and this workflow needs one to `{}`",
+                    fitting.join("` or `")
+                )),
+                Some(_) => {}
+            }
+        }
+        if problems.is_empty() {
+            let mut scope = Scope::new();
+            scope.set("vars", settings.vars_of(workflow)?);
+            problems = self.unreachable_parts(workflow, &scope);
+        }
+        if problems.is_empty() { Ok(()) } else { Err(Error::Invalid(problems.join("; "))) }
+    }
+
+    fn unreachable_parts(&self, workflow: &Workflow, vars: &Scope) -> Vec<String> {
+        let triggers = workflow.listeners().filter_map(|(name, trigger)| {
+            self.check_trigger(trigger).err().map(|why| format!("trigger `{name}`: {why}"))
+        });
+        let steps = workflow.steps.iter().filter_map(|step| {
+            let Action::Call(call) = &step.action else { return None };
+            self.check_call(workflow, call, vars)
+                .err()
+                .map(|why| format!("step `{}`: {why}", step.name))
+        });
+        triggers.chain(steps).collect()
+    }
+
+    fn check_trigger(&self, trigger: &Trigger) -> Result<(), String> {
+        if let Source::Poll(poll) = &trigger.source {
+            let kind = poll.source.kind();
+            let source = self.connectors.source(kind);
+            source.ok_or_else(|| format!("this build of tripline cannot poll `{kind}`"))?;
+        }
+        match trigger.interest().map(Interest::app) {
+            Some(app) if self.connectors.subscriber(app).is_none() => {
+                Err(format!("`{app}` needs the deployed stack"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A warning for each agent or group that the workflow names and that does not exist.
+    pub(super) async fn unknown_agents(&self, workflow: &Workflow) -> Result<Vec<String>> {
+        let listening = workflow.listeners().filter_map(|(_, trigger)| trigger.source.agent());
+        let mut pools: BTreeSet<_> = listening.chain(workflow.agent.as_deref()).collect();
+        if !pools.is_empty() {
+            let agents = self.records.all_agents().await?;
+            pools.retain(|pool| !agents.iter().any(|agent| agent.serves(pool)));
+        }
+        let warning = |pool| {
+            format!(
+                "there is no agent or group `{pool}` yet; add one with `tripline agents add {pool}`"
+            )
+        };
+        Ok(pools.into_iter().map(warning).collect())
+    }
+
+    fn check_call(&self, workflow: &Workflow, call: &Call, vars: &Scope) -> Result<(), String> {
+        let kind = call.kind();
+        let target = call.target().map(|target| target.render_text(vars)).transpose();
+        let target = target.map_err(|error| error.to_string())?;
+        if needs_agent(kind, target.as_deref()) {
+            let lacking = "a folder is on an agent's machine, so the workflow needs `agent:`";
+            return workflow.agent.as_ref().map(drop).ok_or_else(|| lacking.to_owned());
+        }
+        let action = self.connectors.action(kind).ok_or_else(|| format!("`{kind}` {NEEDS_AWS}"))?;
+        action.check_target(target.as_deref())
+    }
+}

@@ -1,0 +1,60 @@
+//! Claims on the ids of events.
+//!
+//! Invariant: an id's claim lives in one record, and every event that takes or heeds it commits on
+//! the condition that the record has not changed. That condition is the dedupe.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tripline_rules::{Claim, Entry, EventId, Item, after};
+
+use crate::{KeyedEntry, Records, Result, Txn, keys};
+
+pub struct Holder {
+    pub event: EventId,
+    /// Absent once `remember` has outlasted the event's record.
+    pub keyed: Option<KeyedEntry>,
+}
+
+impl Txn<'_> {
+    /// Gives an event its id, now that it has been used. A claim that lasts longer stays.
+    pub async fn claim(&mut self, keyed: &mut KeyedEntry, remember: Duration) -> Result<()> {
+        let event = keyed.event()?;
+        let Some(key) = event.claim.as_ref().map(keys::claim) else { return Ok(()) };
+        let until = after(keyed.entry.origin.created_at, remember);
+        let claim = Claim { event: event.id.clone(), until };
+        let extend = |entry: &mut Entry| {
+            entry.claim = entry.claim.take().filter(|held| until < held.until).or(Some(claim));
+        };
+        if key == keyed.key {
+            extend(&mut keyed.entry);
+            return Ok(());
+        }
+        let mut first =
+            self.get(&key).await?.unwrap_or_else(|| Entry::new(keyed.entry.origin.clone()));
+        extend(&mut first);
+        self.put(&key, &first)
+    }
+}
+
+impl Records {
+    /// The other event that has the item's id, if there is one.
+    pub async fn claim_holder(
+        &self,
+        txn: &mut Txn<'_>,
+        item: &Item,
+        accepted_at: Timestamp,
+    ) -> Result<Option<Holder>> {
+        // What is turned away before the `id` stage is recorded each time that it comes.
+        let Some(id) = item.claim.as_ref().filter(|_| item.obstacle.is_none()) else {
+            return Ok(None);
+        };
+        let claim = txn.get::<Entry>(&keys::claim(id)).await?.and_then(|first| first.claim);
+        let Some(claim) = claim.filter(|claim| accepted_at < claim.until && claim.event != item.id)
+        else {
+            return Ok(None);
+        };
+        let keyed = txn.entry(&claim.event.0).await?;
+        Ok(Some(Holder { event: claim.event, keyed }))
+    }
+}

@@ -1,0 +1,104 @@
+//! Says how the records that `tripline_rules` defines are stored: when each is due, when it
+//! expires, and in which indexes it is.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tripline_ports::{Index, Key};
+use tripline_rules::{
+    AgentRecord, Backfills, Backlog, Bucket, Collected, Lock, Notice, PollState, RETENTION, RunId,
+    Seen, SentFile, Team, WorkflowRecord, after, stamp,
+};
+
+use crate::Document;
+
+pub const WATCHING: &str = "watching";
+
+pub const NOTICE_LIST: &str = "notifications";
+
+impl Document for WorkflowRecord {
+    fn due(&self) -> Option<Timestamp> {
+        self.due()
+    }
+
+    fn places(&self) -> Vec<(Index, Key)> {
+        watching_place(self).into_iter().collect()
+    }
+}
+
+pub fn watching_place(record: &WorkflowRecord) -> Option<(Index, Key)> {
+    let watches = |l: &tripline_rules::Listener| l.agent.is_some() && l.listens(record.paused);
+    let live = record.live.as_ref().filter(|_| record.listeners.values().any(watches))?;
+    let sort = format!("{}#{}#{}#{}", record.name, record.id, record.epoch, live.version);
+    Some((Index::State, Key::new(WATCHING, sort)))
+}
+
+impl Document for Bucket {
+    fn due(&self) -> Option<Timestamp> {
+        Some(self.closes_at)
+    }
+}
+
+impl Document for Collected {}
+
+/// Stands for a run in a queue or another list.
+#[derive(Serialize, Deserialize)]
+pub struct RunPointer {
+    pub run: RunId,
+}
+
+impl Document for RunPointer {}
+
+impl Document for Lock {
+    fn due(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    fn expires(&self) -> Option<Timestamp> {
+        self.expires
+    }
+}
+
+impl Document for AgentRecord {
+    fn due(&self) -> Option<Timestamp> {
+        self.offer_at
+    }
+}
+
+impl Document for Backlog {}
+
+impl Document for SentFile {
+    fn expires(&self) -> Option<Timestamp> {
+        Some(after(self.accepted_at, RETENTION))
+    }
+}
+
+impl Document for PollState {}
+
+impl Document for Seen {
+    fn expires(&self) -> Option<Timestamp> {
+        Some(self.keep_until)
+    }
+}
+
+impl Document for Notice {
+    fn due(&self) -> Option<Timestamp> {
+        self.send_at
+    }
+
+    fn expires(&self) -> Option<Timestamp> {
+        Some(after(self.at, RETENTION))
+    }
+
+    fn places(&self) -> Vec<(Index, Key)> {
+        let place = (Index::Time, Key::new(NOTICE_LIST, stamp(self.at) + &self.id));
+        self.is_listed().then_some(place).into_iter().collect()
+    }
+}
+
+impl Document for Team {
+    fn due(&self) -> Option<Timestamp> {
+        self.review_at
+    }
+}
+
+impl Document for Backfills {}

@@ -1,0 +1,104 @@
+//! The ports that hold records, and what a process keeps of them in memory. None of that is
+//! needed after a crash.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tripline_ports::{Blobs, Clock, Entropy, Queue, Secrets, Store};
+use tripline_rules::{Lease, after, digest, until};
+
+use crate::Result;
+use crate::cache::Caches;
+use crate::txn::KeyLocks;
+
+const FIRST_LOOK: Duration = Duration::from_millis(1);
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_millis(200);
+
+pub struct Settings {
+    /// What webhook addresses start with, with no final slash.
+    pub public_url: String,
+    /// Needed only where the API is served.
+    pub owner_key: Option<String>,
+    /// No other process uses the store. Caches are then dropped instead of waited out, and an
+    /// earlier process's leases are known to be dead.
+    pub sole_process: bool,
+}
+
+pub struct Records {
+    pub store: Arc<dyn Store>,
+    pub queue: Arc<dyn Queue>,
+    pub blobs: Arc<dyn Blobs>,
+    pub(crate) secrets: Arc<dyn Secrets>,
+    pub clock: Arc<dyn Clock>,
+    pub entropy: Arc<dyn Entropy>,
+    pub settings: Settings,
+    /// Names this process in leases.
+    pub process: String,
+    pub(crate) caches: Caches,
+    pub(crate) key_locks: KeyLocks,
+}
+
+impl Records {
+    pub fn new(
+        store: Arc<dyn Store>,
+        queue: Arc<dyn Queue>,
+        blobs: Arc<dyn Blobs>,
+        secrets: Arc<dyn Secrets>,
+        clock: Arc<dyn Clock>,
+        entropy: Arc<dyn Entropy>,
+        settings: Settings,
+    ) -> Self {
+        let process = random_text(entropy.as_ref())[..10].to_owned();
+        let (caches, key_locks) = Default::default();
+        Self { store, queue, blobs, secrets, clock, entropy, settings, process, caches, key_locks }
+    }
+
+    pub fn public_url(&self) -> &str {
+        &self.settings.public_url
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub fn draw(&self) -> u64 {
+        self.entropy.draw()
+    }
+
+    pub fn nonce(&self) -> String {
+        random_text(self.entropy.as_ref())
+    }
+
+    pub fn is_dead(&self, lease: &Lease) -> bool {
+        lease.until <= self.now() || (self.settings.sole_process && lease.holder != self.process)
+    }
+
+    pub fn hook_url(&self, workflow: &str, trigger: &str) -> String {
+        format!("{}/hooks/{workflow}/{trigger}", self.settings.public_url)
+    }
+
+    /// Looks, more and more slowly, until `look` finds something or `patience` runs out.
+    pub async fn watch<T, F>(&self, patience: Duration, look: impl Fn() -> F) -> Option<T>
+    where
+        F: Future<Output = Result<Option<T>>>,
+    {
+        let give_up_at = after(self.now(), patience);
+        let mut pause = FIRST_LOOK;
+        loop {
+            self.clock.sleep(pause).await;
+            if let Ok(Some(seen)) = look().await {
+                return Some(seen);
+            }
+            pause = (pause * 2).min(LONGEST_BETWEEN_LOOKS).min(until(give_up_at, self.now()));
+            if pause.is_zero() {
+                return None;
+            }
+        }
+    }
+}
+
+/// 160 unpredictable bits, as 32 signals and digits.
+pub fn random_text(entropy: &dyn Entropy) -> String {
+    digest(&[&format!("{:x}-{:x}-{:x}", entropy.draw(), entropy.draw(), entropy.draw())])
+}

@@ -1,0 +1,329 @@
+//! Read, decide, commit.
+//!
+//! Invariant: a transaction commits only if every record that it read is still as it was read.
+//! Due times are written with the change, so the wake-ups sent after it are only the fast path.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Mutex, MutexGuard};
+use tripline_ports::{Change, Condition, Found, Index, Key, Range, Record, Revision};
+
+use crate::{Error, Records, Result, due_place};
+
+const MAX_CONFLICTS: u32 = 50;
+
+/// A kind of record.
+pub trait Document: Serialize + DeserializeOwned {
+    fn decode(body: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(body)
+    }
+
+    /// When it next needs attention.
+    fn due(&self) -> Option<Timestamp> {
+        None
+    }
+
+    /// False when the due time is only a safety net, which a sweep is soon enough for.
+    fn wants_wake_up(&self) -> bool {
+        true
+    }
+
+    fn expires(&self) -> Option<Timestamp> {
+        None
+    }
+
+    fn places(&self) -> Vec<(Index, Key)> {
+        Vec::new()
+    }
+}
+
+/// A record that is ready to be put.
+#[derive(Clone)]
+pub struct Prepared {
+    record: Record,
+    wake_at: Option<Timestamp>,
+}
+
+impl Prepared {
+    pub fn new<T: Document>(key: &Key, document: &T) -> Result<Self> {
+        let due = document.due();
+        let mut places = document.places();
+        places.extend(due.map(|due| (Index::Due, due_place(key, due))));
+        let record = Record {
+            key: key.clone(),
+            revision: Revision(0),
+            expires: document.expires(),
+            places,
+            body: serde_json::to_string(document)?,
+        };
+        Ok(Self { record, wake_at: due.filter(|_| document.wants_wake_up()) })
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.record.key
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.record.body.len()
+    }
+}
+
+/// Lets one task of this process at a time change a busy record. Conditions alone would be
+/// correct, but would waste a write on every lost race.
+pub(crate) struct KeyLocks(Vec<Mutex<()>>);
+
+impl Default for KeyLocks {
+    fn default() -> Self {
+        Self((0..1024).map(|_| Mutex::new(())).collect())
+    }
+}
+
+struct Seen {
+    condition: Condition,
+    found: Option<Found>,
+    due: Option<Timestamp>,
+}
+
+enum Write {
+    Put(Prepared),
+    Delete,
+    Add { cap: u64 },
+}
+
+type Effect = Box<dyn FnOnce(&Records) + Send + Sync>;
+
+pub struct Txn<'e> {
+    records: &'e Records,
+    pub now: Timestamp,
+    /// What every record that it puts will be at.
+    pub revision: Revision,
+    seen: BTreeMap<Key, Seen>,
+    writes: BTreeMap<Key, Write>,
+    effects: Vec<Effect>,
+    key_lock: Option<MutexGuard<'e, ()>>,
+}
+
+impl<'e> Txn<'e> {
+    /// Reads a record, as this transaction has left it, and depends on it.
+    pub async fn get<T: Document>(&mut self, key: &Key) -> Result<Option<T>> {
+        match self.writes.get(key) {
+            Some(Write::Put(prepared)) => return Ok(Some(T::decode(&prepared.record.body)?)),
+            Some(_) => return Ok(None),
+            None => {}
+        }
+        if let Some(seen) = self.seen.get(key) {
+            return self.records.open(seen.found.as_ref());
+        }
+        let found = self.records.store.get(key).await?;
+        let condition = found.as_ref().map_or(Condition::Absent, |f| Condition::At(f.revision));
+        let document: Option<T> = self.records.open(found.as_ref())?;
+        self.seen.insert(
+            key.clone(),
+            Seen { condition, found, due: document.as_ref().and_then(T::due) },
+        );
+        Ok(document)
+    }
+
+    /// Depends on a record being at a revision that is known from before. It is then only put.
+    pub fn assume(&mut self, key: &Key, revision: Revision) {
+        self.seen.insert(
+            key.clone(),
+            Seen { condition: Condition::At(revision), found: None, due: None },
+        );
+    }
+
+    /// Stops depending on a record that was read.
+    pub fn forget(&mut self, key: &Key) {
+        self.seen.remove(key);
+    }
+
+    /// A record as this transaction found it. Absent if it has not read it.
+    pub fn as_read<T: Document>(&self, key: &Key) -> Option<T> {
+        self.records.open(self.seen.get(key)?.found.as_ref()).ok()?
+    }
+
+    pub fn has_read(&self, key: &Key) -> bool {
+        self.seen.contains_key(key)
+    }
+
+    pub fn deletes(&self, key: &Key) -> bool {
+        matches!(self.writes.get(key), Some(Write::Delete))
+    }
+
+    /// Writes a record. If it was not read, it must not exist.
+    pub fn put<T: Document>(&mut self, key: &Key, document: &T) -> Result<()> {
+        self.put_prepared(Prepared::new(key, document)?);
+        Ok(())
+    }
+
+    /// Writes a record whatever it holds now. Something else must make that safe.
+    pub fn overwrite<T: Document>(&mut self, key: &Key, document: &T) -> Result<()> {
+        self.seen.insert(key.clone(), Seen { condition: Condition::Any, found: None, due: None });
+        self.put(key, document)
+    }
+
+    pub fn put_prepared(&mut self, prepared: Prepared) {
+        self.writes.insert(prepared.key().clone(), Write::Put(prepared));
+    }
+
+    pub fn delete(&mut self, key: Key) {
+        self.writes.insert(key, Write::Delete);
+    }
+
+    /// Adds one to a counter, which must not pass `cap`.
+    pub fn count(&mut self, key: Key, cap: u64) {
+        self.writes.insert(key, Write::Add { cap });
+    }
+
+    /// Notes something in memory or in the log, if and when the commit succeeds.
+    pub fn on_commit(&mut self, effect: impl FnOnce(&Records) + Send + Sync + 'static) {
+        self.effects.push(Box::new(effect));
+    }
+
+    /// Waits for this process's turn at a record. One turn at most is held, so none can deadlock.
+    pub async fn lock_key(&mut self, key: &Key) {
+        if self.key_lock.is_none() {
+            let key_locks = &self.records.key_locks.0;
+            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(key);
+            self.key_lock = Some(key_locks[hash as usize % key_locks.len()].lock().await);
+            self.now = self.records.now();
+        }
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        let Self { records, now, revision, mut seen, writes, effects, key_lock } = self;
+        let mut wake_ups = Vec::new();
+        let mut changes = Vec::with_capacity(writes.len());
+        for (key, write) in writes {
+            let seen = seen.remove(&key).map(|seen| (seen.condition, seen.due));
+            let condition = |unread| seen.map_or(unread, |(condition, _)| condition);
+            changes.push(match write {
+                Write::Put(Prepared { record, wake_at }) => {
+                    // An unchanged due time already has its wake-up, unless that is being handled.
+                    let is_new =
+                        |at: &Timestamp| *at <= now || seen.and_then(|(_, due)| due) != Some(*at);
+                    wake_ups.extend(wake_at.filter(is_new).map(|at| (key, at)));
+                    Change::Put(Record { revision, ..record }, condition(Condition::Absent))
+                }
+                Write::Delete => Change::Delete(key, condition(Condition::Any)),
+                Write::Add { cap } => Change::Add { key, amount: 1, cap: Some(cap) },
+            });
+        }
+        if !changes.is_empty() {
+            changes.extend(seen.into_iter().map(|(key, seen)| Change::Check(key, seen.condition)));
+            records.store.write(changes).await?;
+        }
+        drop(key_lock);
+        effects.into_iter().for_each(|effect| effect(records));
+        if let Err(error) = records.send_wake_ups(wake_ups).await {
+            tracing::warn!(%error, "a wake-up was not sent; the next sweep will make up for it");
+        }
+        Ok(())
+    }
+}
+
+impl Records {
+    pub fn txn(&self) -> Txn<'_> {
+        Txn {
+            records: self,
+            now: self.now(),
+            revision: Revision(self.draw()),
+            seen: BTreeMap::new(),
+            writes: BTreeMap::new(),
+            effects: Vec::new(),
+            key_lock: None,
+        }
+    }
+
+    /// Runs `attempt` again for as long as it loses races.
+    pub async fn retrying<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut conflicts = 0;
+        loop {
+            match attempt().await {
+                Err(Error::Contended) => self.after_conflict(&mut conflicts).await?,
+                result => return result,
+            }
+        }
+    }
+
+    /// Counts a lost race and, from the third, backs off at random. Gives up after many.
+    pub async fn after_conflict(&self, conflicts: &mut u32) -> Result<()> {
+        *conflicts += 1;
+        if *conflicts > MAX_CONFLICTS {
+            return Err(Error::Contended);
+        }
+        if *conflicts > 2 {
+            let millis = 1 + self.draw() % u64::from(*conflicts * 4);
+            self.clock.sleep(Duration::from_millis(millis)).await;
+        }
+        Ok(())
+    }
+
+    /// Reads a record without depending on it.
+    pub async fn peek<T: Document>(&self, key: &Key) -> Result<Option<T>> {
+        self.open(self.store.get(key).await?.as_ref())
+    }
+
+    pub async fn peek_many<T: Document>(&self, keys: &[Key]) -> Result<Vec<Option<T>>> {
+        let found = self.store.get_many(keys).await?;
+        found.iter().map(|found| self.open(found.as_ref())).collect()
+    }
+
+    /// Reads part of a partition, and gives the sort key to go on from if there may be more.
+    pub async fn peek_range<T: Document>(
+        &self,
+        range: &Range,
+    ) -> Result<(Vec<(Key, T)>, Option<String>)> {
+        let found = self.store.query(range).await?;
+        let next = found.last().filter(|_| found.len() == range.limit).map(|f| f.key.sort.clone());
+        let mut documents = Vec::with_capacity(found.len());
+        for found in found {
+            documents.extend(self.open(Some(&found))?.map(|document| (found.key, document)));
+        }
+        Ok((documents, next))
+    }
+
+    /// Reads a partition from its start: all of it, or about `at_most` records.
+    pub async fn peek_all<T: Document>(
+        &self,
+        partition: &str,
+        at_most: usize,
+    ) -> Result<Vec<(Key, T)>> {
+        let mut range = Range::first(partition, at_most.min(500));
+        let mut all = Vec::new();
+        loop {
+            let (page, next) = self.peek_range(&range).await?;
+            all.extend(page);
+            if next.is_none() || all.len() >= at_most {
+                return Ok(all);
+            }
+            range.above = next;
+        }
+    }
+
+    /// A store deletes expired records late, so they are hidden here.
+    pub fn open<T: Document>(&self, found: Option<&Found>) -> Result<Option<T>> {
+        let live = found.filter(|found| found.expires.is_none_or(|at| self.now() < at));
+        Ok(live.map(|found| T::decode(&found.body)).transpose()?)
+    }
+
+    pub async fn delete_partition(&self, partition: &str) -> Result<()> {
+        loop {
+            let records = self.store.query(&Range::first(partition, 50)).await?;
+            if records.is_empty() {
+                return Ok(());
+            }
+            let mut txn = self.txn();
+            records.into_iter().for_each(|record| txn.delete(record.key));
+            txn.commit().await?;
+        }
+    }
+}

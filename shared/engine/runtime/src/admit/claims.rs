@@ -1,0 +1,73 @@
+//! Finds an item's place among the entries, and tells a duplicate from a new event.
+//!
+//! Invariant: an id's claim lives in one record, and every event that takes or heeds it commits on
+//! the condition that the record has not changed. That condition is the dedupe.
+
+use tripline_records::{KeyedEntry, Result, Txn, keys};
+use tripline_rules::{Entry, Event, Item, Json, Origin, Outcome, Standing};
+
+use super::Admitter;
+use super::decide::Admitted;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Approach {
+    /// Nothing is read: the commit fails if any event has this claim id.
+    AsNew,
+    Looking,
+    /// Another try at an event whose outcome is `error`.
+    Retry,
+}
+
+impl Admitter {
+    /// The entry in which the item's outcome is to be recorded, or why there is nothing to record.
+    pub(super) async fn locate_entry(
+        &self,
+        txn: &mut Txn<'_>,
+        origin: &Origin,
+        item: &Item,
+        request: Option<Json>,
+        approach: Approach,
+    ) -> Result<Result<KeyedEntry, Admitted>> {
+        let (presume_new, is_retrying) = (approach == Approach::AsNew, approach == Approach::Retry);
+        let mut keyed =
+            KeyedEntry { key: keys::claim(&item.id.0.claim()), entry: Entry::new(origin.clone()) };
+        if !presume_new {
+            let first = txn.entry_at(&keyed.key).await?;
+            let is_taken = first.is_some();
+            let earlier = match first.filter(|first| first.entry.id() == Some(&item.id.0)) {
+                Some(first) => Some(first),
+                None => txn.entry_at(&keys::later_entry(&item.id.0)).await?,
+            };
+            match earlier {
+                Some(earlier) => match earlier.event()?.standing(item, is_retrying, txn.now) {
+                    Standing::Decided => return Ok(Err(Admitted::Known(earlier))),
+                    Standing::Open if earlier.entry.can_be_decided_again() => keyed = earlier,
+                    Standing::Open | Standing::Overtaken => return Ok(Err(Admitted::Overtaken)),
+                },
+                None if is_taken => keyed.key = keys::later_entry(&item.id.0),
+                None => {}
+            }
+        }
+        let earlier = keyed.entry.event.take();
+        let has_record = earlier.is_some();
+        keyed.entry.origin = origin.clone();
+        keyed.entry.event = Some(Event::new(item, request, origin.created_at, earlier));
+        if presume_new {
+            return Ok(Ok(keyed));
+        }
+        let Some(holder) = self.records.claim_holder(txn, item, origin.created_at).await? else {
+            return Ok(Ok(keyed));
+        };
+        if has_record {
+            let reason = format!("Its id has since been claimed by {}.", holder.event);
+            keyed.entry.conclude_event(Outcome::Skipped, &reason);
+            self.record_event(txn, &mut keyed).await?;
+        } else if let Some(mut first) = holder.keyed
+            && first.event_mut()?.count_duplicate(&item.receipt)
+        {
+            self.records.put_entry(txn, &mut first).await?;
+            self.stats.note_duplicate(txn, &first.entry);
+        }
+        Ok(Err(Admitted::Nothing))
+    }
+}

@@ -1,0 +1,222 @@
+//! Admits one item: one commit records its outcome, its claim and whatever it starts or joins.
+
+use serde_json::Value;
+use tripline_ports::Revision;
+use tripline_records::{Error, INLINE_BYTES, KeyedEntry, Prepared, Result, Txn};
+use tripline_rules::screening::{Passed, request_for_steps};
+use tripline_rules::{
+    ErrorSource, Item, Json, Lease, Obstacle, Outcome, Run, RunError, RunId, Status,
+};
+use tripline_workflow::Source;
+
+use super::Admitter;
+use super::claims::Approach;
+use crate::arrival::Arrival;
+use crate::lifecycle::Refusal;
+
+#[derive(Default)]
+pub(crate) struct Manner {
+    /// Given to the run if it starts, so that the caller can work on it at once.
+    pub lease: Option<Lease>,
+    /// The caller posts a checkpoint's items as one signal, once all are recorded.
+    pub together: bool,
+    /// The event has a record already.
+    pub is_retry: bool,
+    pub along: Option<Along>,
+}
+
+/// A change to the item's source that commits with the item, or not at all.
+pub(crate) struct Along {
+    pub from: Revision,
+    pub to: Prepared,
+}
+
+impl Along {
+    pub(crate) fn add_to(&self, txn: &mut Txn<'_>) {
+        txn.assume(self.to.key(), self.from);
+        txn.put_prepared(self.to.clone());
+    }
+}
+
+#[allow(clippy::large_enum_variant, reason = "one at a time, and mostly a large variant")]
+pub(crate) enum Admitted {
+    Recorded(KeyedEntry, Revision),
+    /// It was decided before under this receipt: the message is a redelivery.
+    Known(KeyedEntry),
+    /// There was nothing new to record, as for a duplicate.
+    Nothing,
+    /// Another replay got there first, or its source has changed.
+    Overtaken,
+}
+
+type Verdict = Result<Passed, Obstacle>;
+
+impl Admitter {
+    pub(crate) async fn admit(
+        &self,
+        arrival: &Arrival<'_>,
+        item: &Item,
+        manner: Manner,
+    ) -> Result<Admitted> {
+        // Most items are new, so nothing is read first unless a wrong guess would leave a trace.
+        let mut presume_new = !manner.is_retry
+            && !manner.together
+            && item.replaces.is_none()
+            && arrival.trigger.enrich.is_empty()
+            && item.payload.len().max(arrival.request.as_deref().map_or(0, str::len))
+                <= INLINE_BYTES;
+        let (mut verdict, mut conflicts) = (None, 0);
+        loop {
+            match self.try_admit(arrival, item, &manner, presume_new, &mut verdict).await {
+                Err(Error::Contended) => self.records.after_conflict(&mut conflicts).await?,
+                result => return result,
+            }
+            presume_new = false;
+            if let Some(along) = &manner.along {
+                let source = self.records.store.get(along.to.key()).await?;
+                if source.is_none_or(|source| source.revision != along.from) {
+                    return Ok(Admitted::Overtaken);
+                }
+            }
+        }
+    }
+
+    /// `verdict` is kept from one try to the next, as reaching it may mean calling out.
+    async fn try_admit(
+        &self,
+        arrival: &Arrival<'_>,
+        item: &Item,
+        manner: &Manner,
+        presume_new: bool,
+        verdict: &mut Option<Verdict>,
+    ) -> Result<Admitted> {
+        let mut txn = self.records.txn();
+        if let Some(along) = &manner.along {
+            along.add_to(&mut txn);
+        }
+        let request = arrival.request.clone().map(Json::Inline);
+        let approach = match (manner.is_retry, presume_new) {
+            (true, _) => Approach::Retry,
+            (false, true) => Approach::AsNew,
+            (false, false) => Approach::Looking,
+        };
+        let mut keyed =
+            match self.locate_entry(&mut txn, &arrival.origin, item, request, approach).await? {
+                Ok(keyed) => keyed,
+                Err(settled) => return txn.commit().await.map(|()| settled),
+            };
+        let verdict = match verdict {
+            Some(verdict) => verdict,
+            None => verdict.insert(self.screen(arrival, item).await?),
+        };
+        txn.now = self.records.now();
+        let is_used = match verdict {
+            Ok(passed) => self.pass_on(&mut txn, arrival, &mut keyed, passed, manner).await?,
+            Err(obstacle) => {
+                // A polled item's id stays free, as the item is looked at again when it changes.
+                let is_polled =
+                    matches!(arrival.trigger.source, Source::Poll(_)) && !arrival.origin.by_hand();
+                self.record_obstacle(&mut txn, &mut keyed, obstacle).await? && !is_polled
+            }
+        };
+        // A lock can lead to an entry under this very key, which the commit would then overwrite.
+        if presume_new && txn.has_read(&keyed.key) {
+            return Err(Error::Contended);
+        }
+        if is_used {
+            txn.claim(&mut keyed, arrival.trigger.remember).await?;
+        }
+        self.record_event(&mut txn, &mut keyed).await?;
+        let revision = txn.revision;
+        txn.commit().await?;
+        Ok(Admitted::Recorded(keyed, revision))
+    }
+
+    /// Returns whether the event got a run, as a trigger error does.
+    async fn record_obstacle(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        obstacle: &Obstacle,
+    ) -> Result<bool> {
+        let Obstacle { outcome, reason } = obstacle;
+        if *outcome == Outcome::Error {
+            keyed.event_mut()?.record_failure(reason, txn.now);
+            return Ok(false);
+        }
+        keyed.entry.conclude_event(*outcome, reason);
+        if *outcome != Outcome::Failed {
+            return Ok(false);
+        }
+        let mut run = Run::new(RunId(keyed.event()?.id.0.clone()), None);
+        run.finish(Status::Failed, Some(RunError::new(ErrorSource::Trigger, reason)), txn.now);
+        keyed.entry.run = Some(run);
+        self.lifecycle.wrap_up(txn, keyed).await?;
+        Ok(true)
+    }
+
+    /// Hands an item that passed its trigger to a checkpoint, a bucket or a run of its own.
+    /// Returns whether that used it. A checkpoint's event is used later, if a run takes it.
+    async fn pass_on(
+        &self,
+        txn: &mut Txn<'_>,
+        arrival: &Arrival<'_>,
+        keyed: &mut KeyedEntry,
+        passed: &Passed,
+        manner: &Manner,
+    ) -> Result<bool> {
+        let as_it_came = keyed.entry.clone();
+        let event = keyed.event_mut()?;
+        event.payload = Json::Inline(passed.payload.clone());
+        let request = arrival.request.as_ref().map(|text| request_for_steps(arrival.trigger, text));
+        event.request = request.map(Json::Inline);
+
+        if let Some(mailbox) = &passed.keys.mailbox {
+            event.conclude(Outcome::NoListener, "No run has taken it at this checkpoint.");
+            if !manner.together || event.tries > 0 {
+                self.mailboxes
+                    .post(txn, mailbox, arrival.origin.created_at, std::slice::from_ref(event))
+                    .await?;
+            }
+            return Ok(false);
+        }
+        if let Some(bucket) = &passed.keys.bucket {
+            self.buckets.collect(txn, arrival, keyed, bucket, passed).await?;
+            return Ok(true);
+        }
+
+        let inputs = arrival.inputs.clone().ok().filter(|inputs| !inputs.is_empty());
+        let mut run =
+            Run::new(RunId(event.id.0.clone()), inputs.map(|i| Json::of(&Value::Object(i))));
+        run.overlap_key.clone_from(&passed.keys.overlap);
+        let is_retry = keyed.entry.run.replace(run).is_some();
+        let lock = self.lifecycle.lock_for(keyed, None, arrival.file, is_retry).await?;
+        let Some(refusal) = self.lifecycle.open(txn, keyed, arrival.file, lock, is_retry).await?
+        else {
+            let run = keyed.run_mut()?;
+            if let Some(lease) = manner.lease.as_ref().filter(|_| run.status == Status::Running) {
+                run.take_lease(self.lifecycle.renewed(lease, arrival.file));
+            }
+            return Ok(true);
+        };
+        // It is kept whole, so that a replay can take it through every stage again.
+        keyed.entry = as_it_came;
+        match refusal {
+            Refusal::Overlap(reason) => keyed.entry.conclude_event(Outcome::Skipped, &reason),
+            Refusal::Plan(reason) => keyed.entry.conclude_event(Outcome::LimitReached, &reason),
+        }
+        Ok(false)
+    }
+
+    /// Writes an event's entry, with the notification that its outcome calls for.
+    pub(super) async fn record_event(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+    ) -> Result<()> {
+        keyed.entry.explain_unused_retry();
+        self.notifier.of_event(txn, &keyed.entry).await?;
+        self.stats.note_event(txn, &keyed.entry);
+        self.records.put_entry(txn, keyed).await
+    }
+}

@@ -1,0 +1,52 @@
+//! Decides what each queued item becomes, and records it.
+
+mod batches;
+mod buckets;
+mod claims;
+mod decide;
+mod progress;
+mod screen;
+
+use std::sync::Arc;
+
+use tripline_records::Records;
+
+use crate::call::Caller;
+use crate::intake::Intake;
+use crate::lifecycle::Lifecycle;
+use crate::mailbox::Mailboxes;
+use crate::notify::Notifier;
+use crate::run::Runner;
+use crate::stats::Statistics;
+
+pub(crate) use decide::{Admitted, Along, Manner};
+
+/// Decides one item.
+#[derive(Clone)]
+pub struct Admitter {
+    pub(crate) records: Arc<Records>,
+    pub(crate) notifier: Notifier,
+    pub(crate) stats: Statistics,
+    pub(crate) caller: Caller,
+    pub(crate) mailboxes: Mailboxes,
+    pub(crate) lifecycle: Lifecycle,
+    pub(crate) buckets: Buckets,
+}
+
+/// Collects items, and closes buckets.
+#[derive(Clone)]
+pub struct Buckets {
+    pub(crate) records: Arc<Records>,
+    pub(crate) lifecycle: Lifecycle,
+}
+
+/// Takes the items of one queue message through admission.
+#[derive(Clone)]
+pub struct Batches {
+    pub(crate) records: Arc<Records>,
+    pub(crate) mailboxes: Mailboxes,
+    pub(crate) lifecycle: Lifecycle,
+    pub(crate) intake: Intake,
+    pub(crate) runner: Runner,
+    pub(crate) admitter: Admitter,
+}

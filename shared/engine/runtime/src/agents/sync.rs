@@ -1,0 +1,123 @@
+//! Answers an agent's call: notes that it is there, and tells it what to listen for and to do.
+
+use bytes::Bytes;
+use tripline_protocol::{Orders, PART_BYTES, Presence, Task, Trouble, Verdict};
+use tripline_records::{Error, Result, keys};
+use tripline_rules::{AgentProblem, AgentRecord, clip};
+
+use super::AgentGateway;
+use super::keys::wrong_key;
+
+/// Keeps the agent's record small. Its own log has them all.
+const MAX_PROBLEMS: usize = 200;
+
+fn problem(trouble: &Trouble) -> AgentProblem {
+    AgentProblem {
+        workflow: clip(&trouble.workflow, 64),
+        trigger: clip(&trouble.trigger, 64),
+        problem: clip(&trouble.problem, 400),
+    }
+}
+
+/// The task that the agent should be working on.
+fn order(agent: &AgentRecord) -> Option<Task> {
+    let (run, task) = (agent.run.as_ref()?, agent.task.as_ref()?);
+    let is_wanted = task.verdict.is_none() && !task.is_withdrawn && task.taken_by == agent.session;
+    is_wanted.then(|| Task {
+        id: task.id.clone(),
+        run: run.to_string(),
+        idempotency_key: task.idempotency_key.clone(),
+        parts: task.input_bytes.div_ceil(PART_BYTES),
+        timeout_ms: task.timeout_ms,
+    })
+}
+
+impl AgentGateway {
+    pub async fn sync(&self, key: &str, presence: Presence) -> Result<Orders> {
+        let known = self.authenticate_agent(key).await?;
+        let mut agent = known.clone();
+        // Most calls change nothing, and cost no second read.
+        if self.hear(&mut agent, &presence)?.is_some() || agent != known {
+            agent = self.records.retrying(|| self.record_presence(&known, &presence)).await?;
+        }
+        if agent.run.is_none() {
+            self.lifecycle.offer_agent(&agent.name).await?;
+        }
+        let (revision, watches) = self.watches(&agent, presence.revision.as_deref()).await?;
+        Ok(Orders {
+            task: order(&agent),
+            name: agent.name,
+            revision,
+            watches,
+            now: Some(self.records.now()),
+        })
+    }
+
+    /// Takes in what the agent says. Returns a verdict if it has lost its task.
+    fn hear(&self, agent: &mut AgentRecord, presence: &Presence) -> Result<Option<Verdict>> {
+        let session = Some(clip(&presence.session, 100));
+        if presence.revision.is_some() && agent.session.is_some() && agent.session != session {
+            let name = &agent.name;
+            return Err(Error::conflict(format!(
+                "another process has started as the agent `{name}`"
+            )));
+        }
+        agent.has_left = presence.is_leaving || (agent.has_left && agent.session == session);
+        agent.session.clone_from(&session);
+        agent.system = Some(clip(&presence.system, 40));
+        agent.problems = presence.problems.iter().take(MAX_PROBLEMS).map(problem).collect();
+        agent.note_presence(self.records.now());
+        let (name, has_left) = (agent.name.clone(), agent.has_left);
+        let Some(task) = agent.open_task().filter(|_| !has_left) else { return Ok(None) };
+        let holds_it = presence.task.as_ref() == Some(&task.id);
+        if task.taken_by.is_none() && !task.is_withdrawn {
+            task.taken_by = session;
+        } else if task.taken_by.is_some() && task.taken_by != session && !holds_it {
+            return Ok(Some(Verdict::Failed(format!(
+                "the agent `{name}` was restarted during the task, which may or may not have finished"
+            ))));
+        }
+        Ok(None)
+    }
+
+    async fn record_presence(
+        &self,
+        known: &AgentRecord,
+        presence: &Presence,
+    ) -> Result<AgentRecord> {
+        let (mut txn, key) = (self.records.txn(), keys::agent(&known.name));
+        let stored = txn.get::<AgentRecord>(&key).await?;
+        let mut agent = stored.filter(|agent| agent.key == known.key).ok_or_else(wrong_key)?;
+        if let Some(verdict) = self.hear(&mut agent, presence)? {
+            self.tasks.end(&mut txn, &mut agent, &verdict).await?;
+        }
+        txn.put(&key, &agent)?;
+        txn.commit().await.map(|()| agent)
+    }
+
+    pub async fn task_input(&self, key: &str, id: &str, part: usize) -> Result<Bytes> {
+        let mut agent = self.authenticate_agent(key).await?;
+        let gone = || Error::NotFound("this agent has no such task, or it is over".to_owned());
+        let task = agent.open_task().filter(|task| task.id == id && !task.is_withdrawn);
+        let input = self.records.load(&task.ok_or_else(gone)?.input).await?;
+        input.as_bytes().chunks(PART_BYTES).nth(part).map(Bytes::copy_from_slice).ok_or_else(gone)
+    }
+
+    /// Does nothing if the task is over.
+    pub async fn report_task(&self, key: &str, id: &str, verdict: Verdict) -> Result<()> {
+        let name = self.authenticate_agent(key).await?.name;
+        self.records
+            .retrying(|| async {
+                let mut txn = self.records.txn();
+                let Some(mut agent) = txn.get::<AgentRecord>(&keys::agent(&name)).await? else {
+                    return Ok(());
+                };
+                if agent.open_task().is_some_and(|task| task.id == id) {
+                    self.tasks.end(&mut txn, &mut agent, &verdict).await?;
+                    txn.put(&keys::agent(&name), &agent)?;
+                }
+                txn.commit().await
+            })
+            .await
+    }
+}

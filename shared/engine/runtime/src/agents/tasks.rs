@@ -1,0 +1,200 @@
+//! Hands a step to the agent that its run holds, and follows it to its end.
+//!
+//! Invariant: an attempt's task has one id however often it is posted, so it is started once.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tripline_ports::{Call, Failure, Severity};
+use tripline_protocol::{Verdict, Work};
+use tripline_records::{INLINE_OUTPUT_BYTES, Result, Txn, keys, transit_folder};
+use tripline_rules::{
+    AgentClaim, AgentRecord, Json, MAX_OUTPUT_BYTES, Run, Status, TaskRecord, after, digest,
+};
+
+use super::Tasks;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+/// After an outage of the server every agent looks absent, and needs this long to call again.
+const SECOND_LOOK: Duration = Duration::from_secs(15);
+const STOP_PATIENCE: Duration = Duration::from_secs(15);
+
+pub(crate) enum TaskProgress {
+    Done(Value),
+    Failed(Failure),
+    Pending(Value),
+    /// The agent went away before it took the task. The run should wait for one of this pool.
+    Untaken(String),
+}
+
+/// What a step keeps of its task between two looks.
+#[derive(Serialize, Deserialize)]
+struct Following {
+    task: String,
+    absent_since: Option<Timestamp>,
+}
+
+impl Following {
+    fn pending(&self) -> Result<TaskProgress> {
+        Ok(TaskProgress::Pending(serde_json::to_value(self)?))
+    }
+}
+
+fn lost(message: String) -> TaskProgress {
+    TaskProgress::Failed(Failure::new(Severity::Execution, message))
+}
+
+/// The agent that the run holds, unless it has been removed.
+async fn agent_of(txn: &mut Txn<'_>, run: &Run) -> Result<Option<AgentRecord>> {
+    let agent = txn.get::<AgentRecord>(&keys::agent(run.agent.as_deref().unwrap_or("-"))).await?;
+    Ok(agent.filter(|agent| agent.run.as_ref() == Some(&run.id)))
+}
+
+/// Whether the task that the run is about to wait for has ended since the run looked.
+pub(crate) async fn has_verdict_for(txn: &mut Txn<'_>, run: &Run) -> Result<bool> {
+    let state = run.pending_step().and_then(|(_, state)| state.inline());
+    let Some(Ok(Following { task: id, .. })) = state.map(|state| serde_json::from_str(state))
+    else {
+        return Ok(false);
+    };
+    let task = agent_of(txn, run).await?.and_then(|agent| agent.task);
+    Ok(task.is_some_and(|task| task.id == id && task.verdict.is_some()))
+}
+
+impl Tasks {
+    pub(crate) async fn post(
+        &self,
+        run: &Run,
+        call: &Call,
+        work: &Work,
+        timeout: Option<Duration>,
+    ) -> Result<TaskProgress> {
+        let Some(AgentClaim::Holding { pool, hold }) = &run.agent_claim else {
+            let message = "the run holds no agent; give the workflow an `agent:`";
+            return Ok(TaskProgress::Failed(Failure::new(Severity::Permanent, message)));
+        };
+        let attempt = call.failed_executions.to_string();
+        let id = digest(&[&call.idempotency_key, hold, &attempt])[..24].to_owned();
+        let text = serde_json::to_string(work)?;
+        let (input_bytes, mut input) = (text.len(), Json::Inline(text.into()));
+        self.records.offload(&mut input, INLINE_OUTPUT_BYTES, &transit_folder("tasks")).await?;
+        self.records
+            .retrying(|| async {
+                let mut txn = self.records.txn();
+                let Some(mut agent) = agent_of(&mut txn, run).await? else {
+                    return Ok(TaskProgress::Untaken(pool.clone()));
+                };
+                if agent.task.as_ref().is_none_or(|task| task.id != id) {
+                    agent.task = Some(TaskRecord {
+                        id: id.clone(),
+                        idempotency_key: call.idempotency_key.clone(),
+                        input: input.clone(),
+                        input_bytes,
+                        timeout_ms: timeout.unwrap_or(DEFAULT_TIMEOUT).as_millis() as u64,
+                        follows_another: agent.task.is_some(),
+                        taken_by: None,
+                        is_withdrawn: false,
+                        verdict: None,
+                    });
+                    txn.put(&keys::agent(&agent.name), &agent)?;
+                }
+                txn.commit().await?;
+                Following { task: id.clone(), absent_since: None }.pending()
+            })
+            .await
+    }
+
+    pub(crate) async fn follow(&self, run: &Run, state: &Value) -> Result<TaskProgress> {
+        self.records.retrying(|| async {
+            let (mut txn, following) = (self.records.txn(), Following::deserialize(state)?);
+            let name = run.agent.as_deref().unwrap_or_default();
+            let agent = agent_of(&mut txn, run).await?;
+            let task = agent.as_ref().and_then(|agent| agent.task.clone());
+            let (Some(mut agent), Some(task)) = (agent, task.filter(|t| t.id == following.task))
+            else {
+                return Ok(lost(format!("the agent `{name}` was removed during the task")));
+            };
+            if let Some(verdict) = &task.verdict {
+                let failed = |severity, why| TaskProgress::Failed(Failure::new(severity, why));
+                return Ok(match serde_json::from_str(&self.records.load(verdict).await?)? {
+                    Verdict::Done(output) => TaskProgress::Done(output),
+                    Verdict::Failed(why) => failed(Severity::Execution, why),
+                    Verdict::Refused(why) => failed(Severity::Permanent, why),
+                });
+            }
+            let absent_since =
+                (!agent.is_present(txn.now)).then(|| following.absent_since.unwrap_or(txn.now));
+            if absent_since.is_none_or(|since| txn.now < after(since, SECOND_LOOK)) {
+                return Following { absent_since, ..following }.pending();
+            }
+            // Withdrawn first, so that the agent cannot take it as it comes back.
+            agent.task = Some(TaskRecord { is_withdrawn: true, ..task.clone() });
+            txn.put(&keys::agent(name), &agent)?;
+            txn.commit().await?;
+            Ok(match (&task.taken_by, &run.agent_claim) {
+                // What an earlier task left behind is on this agent alone.
+                (None, _) if task.follows_another => TaskProgress::Untaken(name.to_owned()),
+                (None, Some(AgentClaim::Holding { pool, .. })) => {
+                    TaskProgress::Untaken(pool.clone())
+                }
+                _ => lost(format!(
+                    "the agent `{name}` stopped answering during the task, which may or may not \
+                     have finished"
+                )),
+            })
+        })
+        .await
+    }
+
+    /// Withdraws the run's task, and gives its agent a moment to say that it has stopped.
+    pub(crate) async fn stop(&self, run: &Run) -> Result<()> {
+        let is_under_way = self.records.retrying(|| async {
+            let mut txn = self.records.txn();
+            let Some(mut agent) = agent_of(&mut txn, run).await? else { return Ok(false) };
+            let is_present = agent.is_present(txn.now);
+            let Some(task) = agent.open_task() else { return Ok(false) };
+            task.is_withdrawn = true;
+            let is_under_way = is_present && task.taken_by.is_some();
+            txn.put(&keys::agent(&agent.name), &agent)?;
+            txn.commit().await.map(|()| is_under_way)
+        });
+        if is_under_way.await? {
+            self.records
+                .watch(STOP_PATIENCE, || async {
+                    let agent = agent_of(&mut self.records.txn(), run).await?;
+                    Ok(agent.is_none_or(|mut agent| agent.open_task().is_none()).then_some(()))
+                })
+                .await;
+        }
+        Ok(())
+    }
+
+    /// Gives the open task its verdict, and wakes the run. The caller puts the agent.
+    pub(super) async fn end(
+        &self,
+        txn: &mut Txn<'_>,
+        agent: &mut AgentRecord,
+        verdict: &Verdict,
+    ) -> Result<()> {
+        let mut text = serde_json::to_string(verdict)?;
+        if text.len() > MAX_OUTPUT_BYTES + 100 {
+            let refusal = Verdict::Refused("its output is over the limit of 1 MB".to_owned());
+            text = serde_json::to_string(&refusal)?;
+        }
+        let mut verdict = Json::Inline(text.into());
+        self.records.offload(&mut verdict, INLINE_OUTPUT_BYTES, &transit_folder("tasks")).await?;
+        agent.task.iter_mut().for_each(|task| task.verdict = Some(verdict.clone()));
+        // A run that is being worked on finds the verdict as it is parked.
+        if let Some(run) = &agent.run
+            && let Some(mut keyed) = txn.entry(&run.0).await?
+            && keyed.run()?.status == Status::Waiting
+            && keyed.run()?.pending_step().is_some()
+        {
+            keyed.run_mut()?.wake_at = Some(txn.now);
+            self.records.put_entry(txn, &mut keyed).await?;
+        }
+        Ok(())
+    }
+}

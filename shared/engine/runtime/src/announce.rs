@@ -1,0 +1,129 @@
+//! Sends notifications to the webhook and the bus, at least once each.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tripline_ports::{Bus, Connectors, Failure, Key, Severity};
+use tripline_records::{Handled, Records, Result};
+use tripline_rules::{Notice, after, backoff};
+use utoipa::ToSchema;
+
+use crate::call::blank_call;
+
+const MAX_FAILURES: u32 = 10;
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+impl From<&Notice> for NotificationView {
+    fn from(notice: &Notice) -> Self {
+        Self {
+            id: notice.id.clone(),
+            at: notice.at,
+            kind: notice.kind.as_str().to_owned(),
+            message: notice.message.clone(),
+            workflow: notice.workflow.clone(),
+            trigger: notice.trigger.clone(),
+            run: notice.run.as_ref().map(ToString::to_string),
+            event: notice.event.as_ref().map(ToString::to_string),
+        }
+    }
+}
+
+fn payload(notice: &Notice) -> Result<String> {
+    let mut payload = serde_json::to_value(NotificationView::from(notice))?;
+    payload["status"] = json!(notice.status);
+    payload["hops"] = json!(notice.hops + 1);
+    Ok(payload.to_string())
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct NotificationView {
+    pub id: String,
+    pub at: Timestamp,
+    /// `run_failed`, `event_dead`, `too_large`, `limit_reached`, `silent`, `events_returned`,
+    /// `source_failing`, `connection_broken`, `suspended` or `stopped`.
+    pub kind: String,
+    pub message: String,
+    pub workflow: Option<String>,
+    pub trigger: Option<String>,
+    pub run: Option<String>,
+    pub event: Option<String>,
+}
+
+/// Sends notifications.
+#[derive(Clone)]
+pub struct Announcer {
+    pub(crate) records: Arc<Records>,
+    pub(crate) connectors: Arc<Connectors>,
+    pub(crate) bus: Option<Arc<dyn Bus>>,
+}
+
+impl Announcer {
+    pub(crate) async fn send(&self, key: &Key) -> Result<Handled> {
+        // Moving the due time first is the lease: a second wake-up finds nothing to do.
+        let Some(mut notice) = self.records.retrying(|| self.reserve_notice(key)).await? else {
+            return Ok(Handled::Done);
+        };
+        let body = payload(&notice)?;
+        if let Some(bus) = self.bus.as_ref().filter(|_| notice.bus_pending) {
+            let sent = bus.announce(notice.kind.as_str(), body.clone()).await;
+            notice.bus_pending = sent
+                .inspect_err(|error| tracing::warn!(%error, "a notification missed the bus"))
+                .is_err();
+        }
+        if notice.webhook_pending {
+            let failure = self.post_to_webhook(&notice, body).await?;
+            notice.webhook_pending =
+                failure.as_ref().is_some_and(|f| f.severity == Severity::Passing);
+            failure
+                .inspect(|failure| tracing::warn!(%failure, "a notification missed its webhook"));
+        }
+        let is_pending = notice.bus_pending || notice.webhook_pending;
+        notice.failures += u32::from(is_pending);
+        let wait = backoff(Duration::from_secs(1), notice.failures, self.records.draw());
+        notice.send_at =
+            (is_pending && notice.failures < MAX_FAILURES).then(|| after(self.records.now(), wait));
+        self.records
+            .retrying(|| async {
+                let mut txn = self.records.txn();
+                txn.get::<Notice>(key).await?;
+                txn.put(key, &notice)?;
+                txn.commit().await
+            })
+            .await?;
+        Ok(Handled::Done)
+    }
+
+    async fn reserve_notice(&self, key: &Key) -> Result<Option<Notice>> {
+        let mut txn = self.records.txn();
+        let notice = txn.get::<Notice>(key).await?;
+        let Some(mut notice) =
+            notice.filter(|notice| notice.send_at.is_some_and(|at| at <= txn.now))
+        else {
+            return Ok(None);
+        };
+        notice.send_at = Some(after(txn.now, TIMEOUT * 4));
+        txn.put(key, &notice)?;
+        txn.commit().await.map(|()| Some(notice))
+    }
+
+    async fn post_to_webhook(&self, notice: &Notice, body: String) -> Result<Option<Failure>> {
+        let (Some(webhook), Some(http)) =
+            (self.records.notification_webhook().await?, self.connectors.action("http"))
+        else {
+            return Ok(None);
+        };
+        let mut call = blank_call(notice.id.clone(), notice.hops, self.records.now(), TIMEOUT);
+        call.input = json!({
+            "method": "POST",
+            "url": webhook.url,
+            "headers": [["content-type", "application/json"]],
+            "body": body,
+            "sign": Value::from(webhook.secret),
+            "confidential": true,
+        });
+        Ok(http.call(call).await.err())
+    }
+}

@@ -1,0 +1,93 @@
+//! What the items of one delivery have in common.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+use tripline_records::{File, Records, Result};
+use tripline_rules::screening::{Keys, Splitter, trigger_scope};
+use tripline_rules::{Item, Live, Origin, StartedBy, Version, WorkflowRecord};
+use tripline_workflow::{Scope, Source, Trigger};
+
+pub struct Arrival<'f> {
+    pub file: &'f File,
+    pub trigger: &'f Trigger,
+    pub origin: Origin,
+    pub request: Option<Arc<str>>,
+    /// The run's inputs, or why the trigger cannot give it any.
+    pub inputs: Result<Map<String, Value>, String>,
+    scope: Scope,
+}
+
+impl Arrival<'_> {
+    /// `delivery` is unique to this acceptance, and `delivery_id` is the sender's id for it.
+    pub fn splitter<'a>(&'a self, delivery: &'a str, delivery_id: Option<&'a str>) -> Splitter<'a> {
+        let (origin, trigger, scope) = (&self.origin, self.trigger, self.scope.clone());
+        Splitter { origin, trigger, scope, delivery, delivery_id }
+    }
+
+    pub(crate) fn scope(&self, item: &Item) -> Scope {
+        self.scope_of(item.payload.clone())
+    }
+
+    pub(crate) fn scope_of(&self, payload: Arc<str>) -> Scope {
+        let mut scope = self.scope.clone();
+        scope.set_json("event", payload);
+        scope
+    }
+
+    /// Empty for an item that will get no further than its trigger.
+    pub fn keys(&self, item: &Item) -> Keys {
+        let keys = || Keys::of(&self.file.workflow, &self.origin, self.trigger, &self.scope(item));
+        item.obstacle.is_none().then(keys).and_then(Result::ok).unwrap_or_default()
+    }
+}
+
+/// The origin of what a listening trigger accepts at `now`.
+pub fn listener_origin(
+    record: &WorkflowRecord,
+    live: &Live,
+    name: &str,
+    trigger: &Trigger,
+    now: Timestamp,
+) -> Origin {
+    let title = match trigger.source {
+        Source::Schedule(_) => "Schedule",
+        _ => trigger.title.as_deref().unwrap_or(name),
+    };
+    Origin {
+        workflow: record.name.clone(),
+        trigger: name.to_owned(),
+        version: Version::Number(live.version),
+        started_by: StartedBy { kind: trigger.source.kind().to_owned(), name: title.to_owned() },
+        created_at: now,
+        workflow_id: record.id.clone(),
+        file: live.file.clone(),
+        supplied: None,
+        hops: 0,
+    }
+}
+
+pub async fn arrival<'f>(
+    records: &Records,
+    file: &'f File,
+    origin: Origin,
+    request: Option<Arc<str>>,
+) -> Result<Arrival<'f>> {
+    let trigger = file.trigger(&origin.trigger)?;
+    let supplied = match records.load_value(origin.supplied.as_ref()).await? {
+        Value::Object(supplied) => supplied,
+        _ => Map::new(),
+    };
+    let inputs = if file.workflow.checkpoints.contains_key(&origin.trigger) {
+        Ok(Map::new())
+    } else {
+        file.workflow.resolve_inputs(trigger, &supplied)
+    };
+    let mut scope = trigger_scope(&origin.trigger, trigger, records.vars_of(file).await?);
+    scope.set("inputs", Value::Object(inputs.clone().unwrap_or_default()));
+    if let Some(request) = &request {
+        scope.set_json("request", request.clone());
+    }
+    Ok(Arrival { file, trigger, origin, request, inputs, scope })
+}

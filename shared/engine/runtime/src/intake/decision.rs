@@ -1,0 +1,86 @@
+//! Waits to see what the executor makes of an item, for callers that want to be told.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tripline_records::Result;
+use tripline_rules::{Entry, EventId, Item, Outcome, RunId};
+use utoipa::ToSchema;
+
+use super::Intake;
+use crate::arrival::Arrival;
+
+impl Decision {
+    fn of(event: &EventId, status: &str, entry: Option<&Entry>) -> Self {
+        // A collected event knows its run's id before that run exists.
+        let has_run =
+            |entry: &&Entry| entry.event.as_ref().is_some_and(|e| e.outcome != Outcome::Collected);
+        let run = entry.filter(has_run).and_then(Entry::run_of_event).map(ToString::to_string);
+        Self { status: status.to_owned(), run, events: vec![event.to_string()], reason: None }
+    }
+}
+
+/// What became of a delivery, a manual run or a replay.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Decision {
+    /// An event's outcome, `duplicate`, or `accepted` when it is queued but not yet decided.
+    pub status: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Intake {
+    /// The item is queued already, so a failure to look is no failure: it is still `accepted`.
+    pub async fn await_decision(
+        &self,
+        arrival: &Arrival<'_>,
+        item: &Item,
+        patience: Duration,
+    ) -> Decision {
+        let (at, mailbox) = (arrival.origin.created_at, arrival.keys(item).mailbox);
+        let decided =
+            self.records.watch(patience, || self.decision(item, at, mailbox.as_deref())).await;
+        decided.unwrap_or_else(|| Decision::of(&item.id, "accepted", None))
+    }
+
+    pub(crate) async fn await_finish(&self, run: &RunId, patience: Duration) -> Option<Entry> {
+        self.records
+            .watch(patience, || async {
+                let entry = self.records.txn().entry(&run.0).await?.map(|keyed| keyed.entry);
+                Ok(entry
+                    .filter(|entry| entry.run.as_ref().is_some_and(|run| run.status.is_final())))
+            })
+            .await
+    }
+
+    async fn decision(
+        &self,
+        item: &Item,
+        accepted_at: Timestamp,
+        mailbox: Option<&str>,
+    ) -> Result<Option<Decision>> {
+        // A waiting run marks the event `resumed` before it stops waiting, so look for one first.
+        let is_awaited = match mailbox {
+            Some(mailbox) => self.mailboxes.has_waiters(mailbox).await?,
+            None => false,
+        };
+        if let Some(keyed) = self.records.txn().entry(&item.id.0).await? {
+            let event = keyed.event()?;
+            let is_settled = item.replaces.as_ref() != Some(&event.receipt)
+                && !(is_awaited && event.outcome == Outcome::NoListener);
+            let decision = Decision::of(&event.id, event.outcome.as_str(), Some(&keyed.entry));
+            return Ok(
+                is_settled.then(|| Decision { reason: Some(event.reason.clone()), ..decision })
+            );
+        }
+        let holder = self.records.claim_holder(&mut self.records.txn(), item, accepted_at).await?;
+        Ok(holder.map(|first| {
+            Decision::of(&first.event, "duplicate", first.keyed.map(|f| f.entry).as_ref())
+        }))
+    }
+}

@@ -1,0 +1,85 @@
+//! Puts a delivery's items on the queues, in a number of messages that does not grow with them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tripline_ports::{MAX_MESSAGE_BYTES, Outgoing, Route};
+use tripline_records::{EventBatch, Message, Result, transit_folder};
+use tripline_rules::{Item, Json};
+
+use super::Intake;
+use crate::arrival::Arrival;
+
+/// One call to SQS takes this many messages. More unordered items travel as one batch.
+const SENT_SINGLY: usize = 10;
+/// Leaves room for an adapter's escapes, which can double a body.
+const MAX_BATCH_BYTES: usize = MAX_MESSAGE_BYTES / 2;
+
+/// The FIFO group of the items that compete for one record.
+///
+/// Keys share 64 groups a workflow, as admission is quick. With `enrich` it calls out, and a slow
+/// answer must hold up no other key, so each has its own.
+fn group(arrival: &Arrival, contested: &str) -> String {
+    let enriches = arrival.file.workflow.listeners().any(|(_, trigger)| !trigger.enrich.is_empty());
+    if enriches {
+        return contested.to_owned();
+    }
+    let share =
+        contested.bytes().fold(0usize, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    format!("{}-{}", arrival.origin.workflow_id, share % 64)
+}
+
+impl Intake {
+    /// Returns once every item is durably queued.
+    pub async fn dispatch(&self, arrival: &Arrival<'_>, items: Vec<Item>) -> Result<()> {
+        let mut unordered = Vec::new();
+        let mut groups = BTreeMap::<String, Vec<Item>>::new();
+        for item in items {
+            match arrival.keys(&item).contested(&arrival.origin, arrival.trigger) {
+                Some(record) => groups.entry(group(arrival, &record)).or_default().push(item),
+                None => unordered.push(item),
+            }
+        }
+        let mut loads: Vec<_> =
+            groups.into_iter().map(|(group, items)| (Some(group), items)).collect();
+        if unordered.len() > SENT_SINGLY {
+            loads.push((None, unordered));
+        } else {
+            loads.extend(unordered.into_iter().map(|item| (None, vec![item])));
+        }
+        let batch = |(group, items): (Option<String>, _)| {
+            let (origin, request) = (arrival.origin.clone(), arrival.request.clone());
+            let batch = EventBatch { origin, request, ordered: group.is_some(), items };
+            (group, batch)
+        };
+        self.send_batches(loads.into_iter().map(batch).collect()).await
+    }
+
+    pub(crate) async fn send_batches(
+        &self,
+        batches: Vec<(Option<String>, EventBatch)>,
+    ) -> Result<()> {
+        let packing: Vec<_> =
+            batches.into_iter().map(|(group, batch)| self.pack(group, batch)).collect();
+        let messages = try_join_all(packing).await?;
+        if !messages.is_empty() {
+            self.records.queue.send(messages).await?;
+        }
+        Ok(())
+    }
+
+    async fn pack(&self, group: Option<String>, batch: EventBatch) -> Result<Outgoing> {
+        let route = match group {
+            Some(group) => Route::Ordered { group, dedupe: EventBatch::name_of(&batch.items) },
+            None => Route::Work { delay: Duration::ZERO },
+        };
+        let message = Message::EventBatch(Box::new(batch)).by(route)?;
+        if message.body.len() <= MAX_BATCH_BYTES {
+            return Ok(message);
+        }
+        let mut stored = Json::Inline(message.body.into());
+        self.records.offload(&mut stored, 0, &transit_folder("parcels")).await?;
+        Message::StoredBatch(stored).by(message.route)
+    }
+}

@@ -1,0 +1,21 @@
+//! What every way in shares: turning what arrived into items, and queueing them. It decides nothing.
+
+mod decision;
+mod dispatch;
+mod request;
+
+use std::sync::Arc;
+
+use tripline_records::Records;
+
+use crate::mailbox::Mailboxes;
+
+pub use decision::Decision;
+pub use request::{HookAnswer, HookRequest, unknown_hook, why_not_listening};
+pub(crate) use request::{MAX_HOPS, paused_obstacle};
+
+#[derive(Clone)]
+pub struct Intake {
+    pub(crate) records: Arc<Records>,
+    pub(crate) mailboxes: Mailboxes,
+}

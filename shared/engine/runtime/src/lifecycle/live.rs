@@ -1,0 +1,205 @@
+//! Holds the runs of every version to the live version's `overlap`.
+//!
+//! Invariant: only the live version changes the limit or rate of a lock that is in use. A retry, a
+//! bucket or a queued message of another version never does.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tripline_ports::{Index, Key, Range};
+use tripline_records::{Deadline, File, KeyedEntry, LIST_SHARDS, ListKey, Result, keys};
+use tripline_rules::{
+    Collected, Entry, Lock, LockOwner, Origin, OverlapRule, Slot, Status, Version, WorkflowRecord,
+    digest, until,
+};
+use tripline_workflow::Overlap;
+
+use super::Lifecycle;
+use super::locks::{put_lock, read_lock};
+use crate::arrival::arrival;
+
+/// An event that was accepted this recently is as current as the cache of workflows would be.
+const JUST_ACCEPTED: Duration = Duration::from_secs(1);
+const REVIEWED_AT_ONCE: usize = 100;
+
+/// The lock that a run has to go through.
+pub struct LockEntry {
+    pub id: String,
+    pub overlap: Overlap,
+    pub owner: Option<LockOwner>,
+    /// False when the settings are an older version's, because the live one has none.
+    pub is_current: bool,
+}
+
+impl Lifecycle {
+    /// Absent once the workflow is deleted.
+    async fn live_file(&self, name: &str, id: &str, at_least: u32) -> Result<Option<Arc<File>>> {
+        let mut record = self.records.cached_workflow(name).await?;
+        if record.as_ref().is_some_and(|record| record.id == id && record.latest < at_least) {
+            // The asking version is newer than the cache.
+            self.records.forget_workflow(name);
+            record = self.records.cached_workflow(name).await?;
+        }
+        match record.as_ref().filter(|record| record.id == id).and_then(|it| it.live.as_ref()) {
+            Some(live) => self.records.file(&live.file).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Absent for a draft's run too.
+    pub(crate) async fn live_file_for(&self, origin: &Origin) -> Result<Option<Arc<File>>> {
+        let Version::Number(version) = origin.version else { return Ok(None) };
+        self.live_file(&origin.workflow, &origin.workflow_id, version).await
+    }
+
+    /// `file` is the run's own version. `last` is its bucket's last item, if that is not stored yet.
+    pub async fn lock_for(
+        &self,
+        keyed: &KeyedEntry,
+        last: Option<&Collected>,
+        file: &File,
+        is_retry: bool,
+    ) -> Result<Option<LockEntry>> {
+        let (origin, run) = (&keyed.entry.origin, keyed.run()?);
+        let own = OverlapRule::of(&file.workflow, &origin.trigger).zip(run.overlap_key.as_deref());
+        // This spares a plain event the read of its workflow's record.
+        let is_fresh = !is_retry
+            && run.bucket.is_none()
+            && until(self.records.now(), origin.created_at) < JUST_ACCEPTED;
+        if own.is_none() && is_fresh && !self.records.settings.sole_process {
+            return Ok(None);
+        }
+        let entry = |rule: OverlapRule, key: &str, is_current| LockEntry {
+            id: rule.lock_id(origin, key),
+            overlap: rule.overlap.clone(),
+            owner: rule.owner(origin),
+            is_current,
+        };
+        let live = self.live_file_for(origin).await?;
+        let Some((live, rule)) = live.as_deref().and_then(|live| {
+            OverlapRule::of(&live.workflow, &origin.trigger).map(|rule| (live, rule))
+        }) else {
+            let is_current = origin.version == Version::Draft && !is_retry;
+            return Ok(own.map(|(rule, key)| entry(rule, key, is_current)));
+        };
+        if let Some((_, key)) = own.filter(|(own, _)| own.has_key_of(&rule)) {
+            return Ok(Some(entry(rule, key, true)));
+        }
+        // Boxed, so that the rare path does not swell every admission's task.
+        let key = Box::pin(self.overlap_key_under(rule.overlap, live, (keyed, last), file)).await?;
+        Ok(Some(entry(rule, &key, true)))
+    }
+
+    /// The key that the live version's `overlap` gives a run. `select` may have dropped what it
+    /// reads. The run then keeps the key that it had, or shares one with others like it.
+    pub async fn overlap_key_under(
+        &self,
+        overlap: &Overlap,
+        live: &File,
+        (keyed, last): (&KeyedEntry, Option<&Collected>),
+        file: &File,
+    ) -> Result<String> {
+        let Some(key) = &overlap.key else { return Ok(digest(&[""])) };
+        let (origin, run) = (&keyed.entry.origin, keyed.run()?);
+        let last = match (&keyed.entry.event, last) {
+            (Some(event), _) => Some((event.payload.clone(), event.request.clone())),
+            (None, Some(item)) => Some((item.payload.clone(), item.request.clone())),
+            (None, None) => {
+                self.records.last_collected(&run.id).await?.map(|item| (item.payload, item.request))
+            }
+        };
+        let mut evaluated = None;
+        if let Some((payload, request)) = last {
+            let request = self.records.load_optional(request.as_ref()).await?;
+            let file =
+                if live.workflow.triggers.contains_key(&origin.trigger) { live } else { file };
+            let mut scope = arrival(&self.records, file, origin.clone(), request)
+                .await?
+                .scope_of(self.records.load(&payload).await?);
+            scope.set("vars", self.records.vars_of(live).await?);
+            evaluated = key.eval_key(&scope).ok().map(|key| digest(&[&key]));
+        }
+        Ok(evaluated.or_else(|| run.overlap_key.clone()).unwrap_or_default())
+    }
+
+    /// Gives a lock the live version's limit and rate, if that has any for it. Returns whether they
+    /// are new to it.
+    pub(super) async fn follow_live(&self, lock: &mut Lock) -> Result<bool> {
+        let Some(owner) = lock.owner.clone() else { return Ok(false) };
+        let live = self.live_file(&owner.workflow, &owner.workflow_id, 0).await?;
+        let overlap = live.as_ref().and_then(|live| owner.overlap_in(&live.workflow));
+        Ok(overlap.is_some_and(|overlap| lock.configure(overlap)))
+    }
+
+    /// After a publish that changed a limit or rate, starts the queued runs that it lets in.
+    /// Returns false if time ran out.
+    pub(crate) async fn review_locks(&self, name: &str, deadline: Deadline) -> Result<bool> {
+        let began_at = self.records.now();
+        let review = self.records.find_workflow(name).await?.and_then(|record| record.review_locks);
+        let Some(review) = review.filter(|review| review.due <= began_at) else { return Ok(true) };
+        self.records.forget_workflow(name);
+        for shard in 0..LIST_SHARDS {
+            let partition = format!("{}#{shard}", Status::Queued.as_str());
+            let mut range = Range::first(partition, REVIEWED_AT_ONCE);
+            loop {
+                if !deadline.allows(Duration::ZERO, self.records.now()) {
+                    return Ok(false);
+                }
+                let hits = self.records.store.query_index(Index::State, &range).await?;
+                let next = hits.last().filter(|_| hits.len() == range.limit);
+                range.above = next.map(|hit| hit.sort.clone());
+                let own = hits.into_iter().filter(|hit| ListKey::parse(&hit.sort).workflow == name);
+                self.review_locks_of(&own.map(|hit| hit.key).collect::<Vec<_>>()).await?;
+                if range.above.is_none() {
+                    break;
+                }
+            }
+        }
+        self.records
+            .retrying(|| async {
+                let (mut txn, key) = (self.records.txn(), keys::workflow(name));
+                let is_same = |record: &WorkflowRecord| record.review_locks == Some(review);
+                if let Some(record) = txn.get(&key).await?.filter(is_same) {
+                    txn.put(
+                        &key,
+                        &WorkflowRecord { review_locks: review.remainder(began_at), ..record },
+                    )?;
+                }
+                txn.commit().await.map(|()| true)
+            })
+            .await
+    }
+
+    async fn review_locks_of(&self, queued: &[Key]) -> Result<()> {
+        if queued.is_empty() {
+            return Ok(());
+        }
+        let mut locks = BTreeMap::new();
+        for entry in self.records.peek_many::<Entry>(queued).await?.into_iter().flatten() {
+            if let Some(Slot { lock, place: Some(_) }) = entry.run.and_then(|run| run.slot) {
+                locks.insert(lock, entry.origin);
+            }
+        }
+        let mut reviewing = Vec::new();
+        for (id, origin) in &locks {
+            reviewing.push(self.records.retrying(|| self.review_lock(id, origin)));
+        }
+        try_join_all(reviewing).await.map(drop)
+    }
+
+    /// `origin` is that of a run in its queue. The write makes the lock due, if a run may start.
+    async fn review_lock(&self, id: &str, origin: &Origin) -> Result<()> {
+        let file = self.records.file(&origin.file).await?;
+        let mut txn = self.records.txn();
+        let mut lock = read_lock(&mut txn, id).await?;
+        // A lock that names no owner has only been entered under its runs' own versions.
+        let own = || OverlapRule::of(&file.workflow, &origin.trigger)?.owner(origin);
+        lock.owner = lock.owner.take().or_else(own);
+        if lock.queued > 0 && self.follow_live(&mut lock).await? {
+            put_lock(&mut txn, id, lock)?;
+        }
+        txn.commit().await
+    }
+}

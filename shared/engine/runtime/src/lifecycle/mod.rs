@@ -1,0 +1,37 @@
+//! A run's life: it is opened, started and settled here and nowhere else.
+//!
+//! Opening takes it through its overlap lock and the monthly limit. It starts when the lock and, if
+//! it needs one, an agent are free. Settling frees both, in the commit that records its end.
+
+mod live;
+mod locks;
+mod open;
+mod pool;
+mod quota;
+mod settle;
+mod start;
+
+use std::sync::Arc;
+
+use tripline_records::Records;
+
+use crate::notify::Notifier;
+use crate::stats::Statistics;
+
+pub use locks::WAITED_TOO_LONG;
+pub use open::Refusal;
+pub(crate) use pool::WAITED_TOO_LONG_FOR_AN_AGENT;
+
+#[derive(Clone)]
+pub struct Lifecycle {
+    pub(crate) records: Arc<Records>,
+    pub(crate) notifier: Notifier,
+    pub(crate) stats: Statistics,
+    pub(crate) pool: AgentPool,
+}
+
+/// Hands out agents, and keeps the queues of runs that wait for one.
+#[derive(Clone)]
+pub struct AgentPool {
+    pub(crate) records: Arc<Records>,
+}

@@ -1,0 +1,87 @@
+//! Starts a run that its overlap lock lets in: at once, or when an agent is free for it.
+
+use std::time::Duration;
+
+use tripline_ports::Key;
+use tripline_records::{Error, File, KeyedEntry, Result, Txn, keys};
+use tripline_rules::{AgentClaim, AgentRecord, ErrorSource, Lease, Status, after};
+
+use super::Lifecycle;
+use super::pool::WAITED_TOO_LONG_FOR_AN_AGENT;
+
+/// What a lease allows for, besides one call: reading, committing, and clocks that differ.
+const LEASE_MARGIN: Duration = Duration::from_secs(30);
+
+impl Lifecycle {
+    /// Starts a run that its overlap lock lets in, unless it has to wait for an agent.
+    pub(super) async fn start(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+        let file = self.records.file(&keyed.entry.origin.file).await?;
+        let Some(pool) = &file.workflow.agent else {
+            keyed.entry.start_run(txn.now);
+            return Ok(());
+        };
+        if self.pool.head_of(pool).await?.is_none() {
+            for candidate in self.records.all_agents().await? {
+                let (key, now) = (keys::agent(&candidate.name), txn.now);
+                let fits = |agent: &AgentRecord| {
+                    agent.serves(pool) && agent.is_free(now) && agent.offer_at.is_none()
+                };
+                // This very transaction may have freed it or taken it.
+                if (fits(&candidate) || txn.has_read(&key))
+                    && let Some(agent) = txn.get(&key).await?.filter(fits)
+                {
+                    return self.pool.hold(txn, keyed, pool, agent);
+                }
+            }
+        }
+        self.pool.join_queue(txn, keyed, &file, pool).await
+    }
+
+    /// Gives the agent, if it is free, to the run that has waited longest for it.
+    pub(crate) async fn offer_agent(&self, name: &str) -> Result<()> {
+        while !self.records.retrying(|| self.offer_to_first(name)).await? {}
+        Ok(())
+    }
+
+    /// Returns false if the first run turned out to want no agent, and has left the queue.
+    async fn offer_to_first(&self, name: &str) -> Result<bool> {
+        let (mut txn, key) = (self.records.txn(), keys::agent(name));
+        let Some(agent) = txn.get::<AgentRecord>(&key).await? else { return Ok(true) };
+        let first = if agent.is_free(txn.now) { self.pool.next_for(&agent).await? } else { None };
+        let Some((place, pointer)) = first else {
+            if agent.offer_at.is_some() {
+                txn.put(&key, &AgentRecord { offer_at: None, ..agent })?;
+            }
+            return txn.commit().await.map(|()| true);
+        };
+        txn.lock_key(&Key::new(&place.partition, "-")).await;
+        // Anything unexpected here means that the queue has changed since it was read.
+        let mut keyed = txn.entry(&pointer.run.0).await?.ok_or(Error::Contended)?;
+        let run = keyed.run()?;
+        let Some(AgentClaim::Queued { pool, .. }) = run.agent_claim.clone() else {
+            return Err(Error::Contended);
+        };
+        let is_queued = run.status == Status::Queued;
+        let is_in_time = run.wake_at.is_some_and(|give_up_at| txn.now < give_up_at);
+        if is_queued && !is_in_time {
+            keyed.entry.drop_run(ErrorSource::Agent, WAITED_TOO_LONG_FOR_AN_AGENT, txn.now);
+            self.settle(&mut txn, &mut keyed, false).await?;
+        } else {
+            self.pool.release(&mut txn, &mut keyed).await?;
+        }
+        if is_queued && is_in_time {
+            self.pool.hold(&mut txn, &mut keyed, &pool, agent)?;
+        }
+        self.records.put_entry(&mut txn, &mut keyed).await?;
+        txn.commit().await.map(|()| is_queued && is_in_time)
+    }
+
+    pub(crate) fn lease(&self, file: &File, timed_by_message: bool) -> Lease {
+        let until = after(self.records.now(), file.longest_call + LEASE_MARGIN);
+        Lease { until, holder: self.records.process.clone(), timed_by_message }
+    }
+
+    pub(crate) fn renewed(&self, lease: &Lease, file: &File) -> Lease {
+        self.lease(file, lease.timed_by_message)
+    }
+}

@@ -1,0 +1,222 @@
+//! Asks a source for its pages, one after another.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tripline_mask::Mask;
+use tripline_ports::{Ask, Contents, Listing, Source};
+use tripline_rules::Json;
+use tripline_workflow::{Answer, Lead, Next, Scope};
+
+use super::check::{Checker, Halt};
+use super::items::Listed;
+use super::trail::{Onward, Outline, Trail, Witness};
+
+/// How to ask for a page after the first.
+#[derive(Default, Serialize, Deserialize)]
+struct PageCursor {
+    /// For the source.
+    resume: Option<Value>,
+    /// For `poll.cursor`.
+    cursor: Option<Value>,
+}
+
+impl PageCursor {
+    /// `link` is the source's own way on, and `address` is that of the page.
+    fn of(lead: Lead, link: Option<Value>, address: Value) -> Option<(Self, Witness)> {
+        let (resume, cursor, witness) = match lead.next? {
+            Next::Link => (link?, None, Witness::Address),
+            // An absolute URL needs no base, and must compare equal from any page.
+            Next::Url(url) if url.as_str().is_some_and(is_absolute) => {
+                (json!({"url": url}), None, Witness::Address)
+            }
+            Next::Url(url) => (json!({"url": url, "from": address}), None, Witness::Address),
+            Next::Cursor(cursor) => (json!({}), Some(cursor), Witness::Cursor),
+            Next::Guess(cursor) => (json!({"is_guess": true}), Some(cursor), Witness::Nobody),
+        };
+        let witness = if lead.has_more { Witness::Certain } else { witness };
+        Some((Self { resume: Some(resume), cursor }, witness))
+    }
+}
+
+fn is_absolute(url: &str) -> bool {
+    url.starts_with("https://") || url.starts_with("http://")
+}
+
+/// A request, but for its connection, and what must not be recorded of its answer.
+struct Asking {
+    ask: Ask,
+    scope: Scope,
+    mask: Mask,
+}
+
+fn parsed(json: Option<&Json>) -> Option<Value> {
+    serde_json::from_str(json?.inline()?).ok()
+}
+
+impl Checker<'_> {
+    pub(super) async fn read_pages(&mut self) -> Result<(), Halt> {
+        let (mut trail, mut last_session) = (Trail::default(), Value::Null);
+        while !self.check.is_read {
+            self.make_time(self.timeout()).await?;
+            let Asking { ask, scope, mut mask } = self.asking(last_session.take()).await?;
+            let source = self.source()?;
+            let read = |connection, timeout| {
+                let ask = Ask { connection, timeout, ..ask.clone() };
+                async move { source.read(&ask).await }
+            };
+            let connection = self.poll.source.connection();
+            let listing =
+                self.poller.connections.through(connection, &mut mask, ask.timeout, read).await?;
+            let Listing { contents, next, memo } = listing.map_err(Halt::Failed)?;
+
+            let is_api = matches!(contents, Contents::Response { .. });
+            let own_cursor =
+                |resume| (PageCursor { resume: Some(resume), cursor: None }, Witness::Certain);
+            let (items, unfiltered, onward) = match contents {
+                Contents::Items(listed) => {
+                    (self.items_of(listed, &mask), None, next.map(own_cursor))
+                }
+                Contents::Partial { items, problem } => {
+                    self.check.warn(&mask.text(problem));
+                    (self.items_of(items, &mask), None, next.map(own_cursor))
+                }
+                Contents::Unchanged => {
+                    self.check.is_unchanged = true;
+                    (Vec::new(), None, next.map(own_cursor))
+                }
+                Contents::Response { status, headers, body, address, session } => {
+                    let answer = Answer {
+                        status,
+                        headers: &headers,
+                        body: &body,
+                        has_link: next.is_some(),
+                        number: u64::from(self.check.pages) + 1,
+                        earlier_count: self.check.page_count,
+                        earlier_fields: &self.check.page_fields,
+                    };
+                    let path = self.arrival.trigger.items.as_ref();
+                    let page = self.poll.source.read_answer(path, scope, &answer);
+                    let mut page = page.map_err(|message| Halt::refused(mask.text(message)))?;
+                    if let Some(why) = page.lead.unread.take() {
+                        self.check.cut_short(&mask.text(why));
+                    }
+                    if let Some(warning) = page.lead.warning.take() {
+                        self.check.warn(&mask.text(warning));
+                    }
+                    self.check.page_count = page.lead.page_count;
+                    self.check.page_fields =
+                        page.fields.into_iter().map(|name| mask.text(name)).collect();
+                    last_session = session;
+                    let polled = |json| Listed::masked(json, &mask);
+                    let items = page.items.into_iter().map(polled).collect();
+                    (items, page.unfiltered, PageCursor::of(page.lead, next, address))
+                }
+            };
+            let mut turn = None;
+            if let Some((onward, witness)) = onward {
+                let outline = match &unfiltered {
+                    Some(listed) => Outline::of(listed.iter()),
+                    None => Outline::of(items.iter().map(|item| &item.polled.json)),
+                };
+                let text = serde_json::to_string(&onward)?;
+                let followed =
+                    trail.follow(self.check.pages + 1, outline, (&text, witness), is_api);
+                match followed.map_err(Halt::refused)? {
+                    Onward::Follow => turn = Some(text),
+                    Onward::End => {}
+                    Onward::GiveUp(why) => self.check.cut_short(&why),
+                }
+            }
+            self.sift(items).await?;
+            self.check.pages += 1;
+            self.check.is_read = turn.is_none();
+            self.check.turn = turn.map(|turn| Json::Inline(mask.hide(turn).into()));
+            self.check.memo = memo.map(|memo| Json::of(&memo)).or(self.check.memo.take());
+            if self.has_a_part_to_save() {
+                self.save().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the source which of its items are queued.
+    pub(super) async fn acknowledge(&mut self) -> Result<(), Halt> {
+        if self.marks.is_empty() {
+            return Ok(());
+        }
+        self.make_time(self.timeout()).await?;
+        let Asking { ask, mut mask, .. } = self.asking(Value::Null).await?;
+        let (source, marks) = (self.source()?, &self.marks);
+        let tell = |connection, timeout| {
+            let ask = Ask { connection, timeout, ..ask.clone() };
+            async move { source.acknowledge(&ask, marks).await }
+        };
+        let connection = self.poll.source.connection();
+        self.poller
+            .connections
+            .through(connection, &mut mask, ask.timeout, tell)
+            .await?
+            .map_err(Halt::Failed)
+    }
+
+    fn source(&self) -> Result<&dyn Source, Halt> {
+        let kind = self.poll.source.kind();
+        let source = self.poller.connectors.source(kind);
+        source.ok_or_else(|| Halt::refused(format!("this build of tripline cannot poll `{kind}`")))
+    }
+
+    async fn asking(&self, session: Value) -> Result<Asking, Halt> {
+        let check = &self.check;
+        let secrets: BTreeMap<_, _> = self
+            .poller
+            .caller
+            .secrets_named(self.poll.source.secrets())
+            .await?
+            .map_err(Halt::Failed)?;
+        let mut mask = Mask::new(secrets.values());
+        let stored = check.turn.as_ref().and_then(Json::inline);
+        if let Some(name) = self.poll.source.connection().filter(|_| stored.is_some())
+            && let Some((_, connection)) = self.poller.connections.open(name).await?
+        {
+            mask.add_credentials(&connection);
+        }
+        let turn = stored.map(|turn| serde_json::from_str(&mask.reveal(turn))).transpose();
+        let PageCursor { mut resume, cursor } = turn
+            .map_err(|_| Halt::refused("a secret changed between two pages"))?
+            .unwrap_or_default();
+        if let Some(Value::Object(resume)) = &mut resume
+            && self.poll.source.kind() == "http"
+        {
+            resume.insert("session".into(), session);
+            resume.insert("secrets".into(), secrets.values().cloned().collect());
+        }
+
+        let since = check.since.unwrap_or(Timestamp::UNIX_EPOCH);
+        let poll = json!({
+            "since": format!("{since:.0}"),
+            "since_unix": since.as_second(),
+            "now": format!("{:.0}", check.started_at),
+            "latest": parsed(check.earlier_latest.as_ref()),
+            "cursor": cursor,
+        });
+        let mut scope = self.arrival.scope_of("null".into());
+        scope.set("poll", poll);
+        let input = self.poll.source.render(&scope, &secrets);
+        let ask = Ask {
+            input: input.map_err(|error| Halt::refused(mask.text(error.to_string())))?,
+            connection: None,
+            since: check.since,
+            remember: self.arrival.trigger.remember,
+            now: self.poller.records.now(),
+            is_baseline: check.is_baseline,
+            resume,
+            memo: parsed(check.earlier_memo.as_ref()),
+            in_full: check.in_full,
+            timeout: self.timeout(),
+        };
+        Ok(Asking { ask, scope, mask })
+    }
+}

@@ -1,0 +1,165 @@
+//! Reads and writes the records of what a source has listed.
+//!
+//! Invariant: an item is marked as seen only once it is queued or noted.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use tripline_ports::Key;
+use tripline_records::{Document, Result, keys};
+use tripline_rules::screening::Intake;
+use tripline_rules::{Familiarity, Identity, Mark, Recall, Seen};
+
+use super::check::Checker;
+use super::items::Listed;
+
+/// Leaves room in a transaction for the check on the timer.
+const MARKED_AT_ONCE: usize = 99;
+
+/// Records by name that must commit together.
+type Group = Vec<(String, Seen)>;
+
+#[derive(Default)]
+pub(super) struct Recalled {
+    pub items: Vec<Familiarity>,
+    /// An earlier release's records that items have taken over, to write once those are marked.
+    pub inherited: BTreeMap<String, Seen>,
+    pub with_several_values: Vec<String>,
+}
+
+impl Checker<'_> {
+    fn recall(&self) -> Recall {
+        Recall {
+            started_at: self.check.started_at,
+            forgets_before: self.check.forgets_before,
+            remember: self.arrival.trigger.remember,
+            check: self.state.completed,
+        }
+    }
+
+    /// A known item takes one read. Only the others' past values and former names are read too.
+    pub(super) async fn look_up(
+        &self,
+        intake: &Intake<'_>,
+        listed: &[Listed],
+        items: &[Identity],
+    ) -> Result<Recalled> {
+        let own_name = |item: &Identity| item.owner.as_ref().unwrap_or(&item.name).clone();
+        let (recall, records) = (self.recall(), self.read_seen(items.iter().map(own_name)).await?);
+        let (mut known, mut more) = (Vec::new(), Vec::new());
+        for (item, listed) in items.iter().zip(listed) {
+            let familiarity = recall.known(item, records.get(&own_name(item)));
+            let former = familiarity.is_none().then(|| self.formerly(listed)).flatten();
+            let former =
+                former.map(|(json, hints)| intake.identify_polled(json.into(), hints).literal_name);
+            let former = former.filter(|former| *former != item.name);
+            if familiarity.is_none() {
+                more.extend(item.owner.as_ref().map(|_| item.name.clone()));
+                more.extend(former.clone());
+            }
+            known.push((familiarity, former));
+        }
+        let more = self.read_seen(more.into_iter()).await?;
+
+        let mut recalled = Recalled::default();
+        for (item, (familiarity, former)) in items.iter().zip(known) {
+            let record = records.get(&own_name(item));
+            if familiarity.is_some() && record.is_some_and(Seen::has_several_values) {
+                recalled.with_several_values.push(own_name(item));
+            }
+            let past = item.owner.as_ref().and_then(|_| more.get(&item.name));
+            let former = former.and_then(|name| more.get_key_value(&name));
+            let unknown = || recall.unknown(item, record, past, former.map(|(_, seen)| seen));
+            recalled.items.push(familiarity.unwrap_or_else(unknown));
+            let inherited =
+                |(name, seen): (&String, _)| Some((name.clone(), recall.inherited(seen)?));
+            recalled.inherited.extend(former.and_then(inherited));
+        }
+        Ok(recalled)
+    }
+
+    async fn read_seen(
+        &self,
+        names: impl Iterator<Item = String>,
+    ) -> Result<BTreeMap<String, Seen>> {
+        let names: Vec<_> = names.collect();
+        let keys: Vec<_> = names.iter().map(|name| self.seen_key(name)).collect();
+        let records = self.peek_unless_none::<Seen>(&keys).await?;
+        Ok(names.into_iter().zip(records).filter_map(|(name, seen)| Some((name, seen?))).collect())
+    }
+
+    pub(super) async fn peek_unless_none<T: Document>(
+        &self,
+        keys: &[Key],
+    ) -> Result<Vec<Option<T>>> {
+        if keys.is_empty() { Ok(Vec::new()) } else { self.poller.records.peek_many(keys).await }
+    }
+
+    pub(super) async fn mark_seen(&self, marks: Vec<Mark>) -> Result<()> {
+        let (mut plain, mut by_owner) = (Vec::new(), BTreeMap::<String, Vec<Mark>>::new());
+        for mark in marks {
+            match mark.owner.clone() {
+                Some(owner) => by_owner.entry(owner).or_default().push(mark),
+                None => plain.push(vec![(mark.name, self.recall().record(mark.memory.screening))]),
+            }
+        }
+        // What is queued may be marked at any time. A stale check could note what is not.
+        self.write_seen(plain, self.check.may_note()).await?;
+        self.mark_ids(by_owner).await
+    }
+
+    /// Drops the values that the listing no longer has, from ids that gained none.
+    pub(super) async fn drop_gone_values(&mut self) -> Result<()> {
+        let owners = std::mem::take(&mut self.roll.shrinking);
+        self.mark_ids(owners.into_iter().map(|owner| (owner, Vec::new())).collect()).await
+    }
+
+    /// Drops the values that these replace, before they are queued. If the check then stops short of
+    /// marking them, an old value that comes back is still new.
+    pub(super) async fn drop_replaced_values(&self, marks: &[Mark]) -> Result<()> {
+        let owners = marks.iter().filter_map(Mark::replaces_in);
+        self.mark_ids(owners.map(|owner| (owner.clone(), Vec::new())).collect()).await
+    }
+
+    async fn mark_ids(&self, by_owner: BTreeMap<String, Vec<Mark>>) -> Result<()> {
+        let mut earlier = self.read_seen(by_owner.keys().cloned()).await?;
+        // A later page may still list a value. A check that notes would then note it again.
+        let is_whole = self.check.is_read || self.check.is_baseline;
+        let is_listed = |name: &str| !is_whole || self.roll.has_value(name);
+        let records = |(owner, marks): (String, _)| {
+            self.recall().records_of_id((&owner, earlier.remove(&owner)), marks, is_listed)
+        };
+        // A stale check could put back an older value.
+        let groups = by_owner.into_iter().flat_map(records).collect();
+        self.write_seen(groups, true).await
+    }
+
+    /// If `is_fenced`, they are written in order, and only while the timer is still ours.
+    pub(super) async fn write_seen(&self, groups: Vec<Group>, is_fenced: bool) -> Result<()> {
+        let (mut groups, mut writing) = (groups.into_iter().peekable(), Vec::new());
+        while groups.peek().is_some() {
+            let mut txn = if is_fenced { self.txn() } else { self.poller.records.txn() };
+            let mut room = MARKED_AT_ONCE;
+            while let Some(group) = groups.next_if(|group| group.len() <= room) {
+                room -= group.len();
+                for (name, seen) in &group {
+                    txn.overwrite(&self.seen_key(name), seen)?;
+                }
+            }
+            if is_fenced {
+                txn.commit().await?;
+            } else {
+                writing.push(txn.commit());
+            }
+        }
+        try_join_all(writing).await.map(drop)
+    }
+
+    pub(super) fn basis(&self) -> &str {
+        self.listener.basis.as_deref().unwrap_or_default()
+    }
+
+    fn seen_key(&self, name: &str) -> Key {
+        keys::seen(&self.record.id, &self.arrival.origin.trigger, self.basis(), name)
+    }
+}

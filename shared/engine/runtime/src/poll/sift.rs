@@ -1,0 +1,209 @@
+//! Decides, for each listed item, whether it is staged, noted or left alone.
+
+use serde_json::Value;
+use tripline_ports::Key;
+use tripline_records::{Result, keys};
+use tripline_rules::screening::Intake;
+use tripline_rules::{
+    Entry, Familiarity, Fate, Identity, Json, Mark, Memory, Obstacle, Outcome, Rank, Review,
+    Screening, Sighting, clip, content,
+};
+
+use super::check::{Checker, Halt};
+use super::emit::Staged;
+use super::items::Listed;
+
+const LOOKED_UP_AT_ONCE: usize = 1000;
+const MAX_LATEST_BYTES: usize = 2048;
+const KEPT_BECAUSE: &str = "It came while the trigger was either paused or unable to check its \
+    source, and nothing says which.";
+
+/// What is to be done about one item.
+enum Action {
+    Nothing,
+    Remember(Mark),
+    Note(Mark),
+    Stage(Box<Sighting>),
+}
+
+fn mark(item: &Identity, screening: Screening, round: u32) -> Mark {
+    let memory = Memory { screening, round, time: item.time };
+    Mark { name: item.name.clone(), owner: item.owner.clone(), memory }
+}
+
+fn filtered(item: &Identity) -> Screening {
+    Screening::Filtered(content::hash(item.payload()))
+}
+
+impl Checker<'_> {
+    /// Stages a page's new items, and notes those that are not to fire.
+    pub(super) async fn sift(&mut self, items: Vec<Listed>) -> Result<(), Halt> {
+        let mut items = items.into_iter().peekable();
+        while items.peek().is_some() {
+            self.keep_lease().await?;
+            self.sift_batch(items.by_ref().take(LOOKED_UP_AT_ONCE).collect()).await?;
+        }
+        Ok(())
+    }
+
+    async fn sift_batch(&mut self, items: Vec<Listed>) -> Result<(), Halt> {
+        let trigger = &self.arrival.origin.trigger;
+        let delivery = format!("{} {trigger} {}", self.record.id, self.state.completed);
+        let intake = self.arrival.splitter(&delivery, None);
+        let identify =
+            |it: &Listed| intake.identify_polled(it.polled.json.as_str().into(), it.hints());
+        let identities: Vec<Identity> = items.iter().map(identify).collect();
+        let recalled = self.look_up(&intake, &items, &identities).await?;
+        let actions = self.decide(&intake, &identities, recalled.items).await?;
+        self.raise_latest(&identities)?;
+        self.roll.shrinking.extend(recalled.with_several_values);
+
+        let mut to_mark = Vec::new();
+        for ((item, identity), action) in items.into_iter().zip(&identities).zip(actions) {
+            self.call_roll(identity);
+            match action {
+                Action::Stage(sighting) if item.polled.is_preexisting => {
+                    to_mark.push(sighting.mark);
+                }
+                Action::Stage(mut sighting) => {
+                    sighting.item.obstacle = item.fault.or(sighting.item.obstacle.take());
+                    if let Some(files) = item.polled.attachments {
+                        self.poller
+                            .attachments
+                            .keep(&self.record.id, identity.payload(), files)
+                            .await?;
+                    }
+                    self.stage(Staged { sighting: *sighting, mark: item.polled.mark })?;
+                    continue;
+                }
+                Action::Note(mark) => {
+                    // No event will show this error.
+                    if let Err(error) = &identity.keys {
+                        self.check.warn(&format!("an item is known only by its content. {error}"));
+                    }
+                    self.check.noted += usize::from(!self.check.is_baseline);
+                    to_mark.push(mark);
+                }
+                Action::Remember(mark) => to_mark.push(mark),
+                Action::Nothing => {}
+            }
+            if self.check.is_baseline {
+                self.check.noted += 1;
+            } else {
+                self.marks.extend(item.polled.mark);
+            }
+        }
+        self.mark_seen(to_mark).await?;
+        Ok(self
+            .write_seen(recalled.inherited.into_iter().map(|it| vec![it]).collect(), true)
+            .await?)
+    }
+
+    async fn decide(
+        &self,
+        intake: &Intake<'_>,
+        items: &[Identity],
+        familiarities: Vec<Familiarity>,
+    ) -> Result<Vec<Action>> {
+        let (mut actions, mut doubts, mut claims) = (Vec::new(), Vec::new(), Vec::<Key>::new());
+        for (index, (item, familiarity)) in items.iter().zip(familiarities).enumerate() {
+            actions.push(match familiarity {
+                Familiarity::Stale => Action::Nothing,
+                Familiarity::New { round, is_change } => {
+                    self.take(intake, item, round, is_change, "")
+                }
+                Familiarity::Known { memory: Memory { screening, round, .. }, is_due } => {
+                    let content = || content::hash(item.payload());
+                    let review = Review::of(&screening, is_due, content, || intake.screening(item));
+                    let is_in_doubt = matches!(review, Review::Doubt | Review::LookAgain);
+                    let claim = is_in_doubt.then(|| intake.polled_claim(self.basis(), item, round));
+                    let action = match review {
+                        Review::Leave => Action::Nothing,
+                        _ => Action::Remember(mark(item, Screening::Passed, round)),
+                    };
+                    if let Some(Ok((_, claim))) = claim {
+                        claims.push(keys::claim(&claim));
+                        doubts.push((index, review, round, screening));
+                    }
+                    action
+                }
+            });
+        }
+        let entries = self.peek_unless_none::<Entry>(&claims).await?;
+        for ((index, review, round, screening), entry) in doubts.into_iter().zip(entries) {
+            let (item, is_used) = (&items[index], entry.is_some_and(|entry| entry.claim.is_some()));
+            if !is_used {
+                actions[index] = match (review, &screening) {
+                    (Review::LookAgain, _) => {
+                        self.take(intake, item, round, true, &content::hash(item.payload()))
+                    }
+                    (_, Screening::Failed(_)) => Action::Remember(mark(item, screening, round)),
+                    _ => Action::Remember(mark(item, filtered(item), round)),
+                };
+            }
+        }
+        Ok(actions)
+    }
+
+    /// For an item that is new, or is looked at again as this `version`.
+    fn take(
+        &self,
+        intake: &Intake<'_>,
+        item: &Identity,
+        round: u32,
+        is_change: bool,
+        version: &str,
+    ) -> Action {
+        let fate = self.check.fate(|| item.times(is_change), self.poller.records.now());
+        // Where `enrich` decides, only an event's claim will tell, and a noted item gets no event.
+        let screening = match intake.screening(item) {
+            _ if item.keys.is_err() => Screening::Passed,
+            None if fate == Fate::Note => Screening::Passed,
+            None => filtered(item),
+            Some(screening) if fate == Fate::Fire => screening,
+            Some(screening) => screening.unreported(),
+        };
+        let mark = mark(item, screening, round);
+        // A listed mail is marked read, so it must leave an event.
+        if fate == Fate::Note && self.poll.source.kind() != "mail" {
+            return Action::Note(mark);
+        }
+        let mut queued = intake.polled(self.basis(), item, &mark.memory, version);
+        if fate != Fate::Fire {
+            let reason = if fate == Fate::Keep { KEPT_BECAUSE } else { "It came during a pause." };
+            let reason = reason.to_owned();
+            queued.obstacle = Some(Obstacle { outcome: Outcome::Paused, reason });
+        }
+        Action::Stage(Box::new(Sighting { item: queued, mark, age: item.age.clone() }))
+    }
+
+    /// Counts an item as listed, and warns if an id that tripline chose hides another item.
+    fn call_roll(&mut self, item: &Identity) {
+        self.roll.add(item);
+        // Other sources make their own ids distinct, or are given a `key` on purpose.
+        let is_guid = self.arrival.trigger.id.is_none() && self.poll.source.kind() == "feed";
+        if let Ok((id, _)) = &item.keys
+            && (item.is_known_by_a_field || is_guid)
+            && self.roll.has_namesake(item)
+        {
+            self.check.warn(&format!(
+                "different items have the id `{}`, so only one counts; give the trigger an `id` \
+                 that tells them apart",
+                clip(id, 100)
+            ));
+        }
+    }
+
+    fn raise_latest(&mut self, items: &[Identity]) -> Result<()> {
+        let so_far = self.check.latest.as_ref().and_then(Json::inline);
+        let so_far: Option<Value> = so_far.map(|text| serde_json::from_str(text)).transpose()?;
+        let offered = items.iter().map(|item| &item.latest).filter(|value| !value.is_null());
+        let greatest = offered.chain(&so_far).map(|value| (Rank::of(value), value));
+        if let Some((_, latest)) = greatest.max_by(|(a, _), (b, _)| a.cmp(b))
+            && latest.to_string().len() <= MAX_LATEST_BYTES
+        {
+            self.check.latest = Some(Json::of(latest));
+        }
+        Ok(())
+    }
+}

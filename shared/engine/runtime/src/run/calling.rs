@@ -1,0 +1,221 @@
+//! The steps that leave the engine: through a connector, or to the run's agent.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tripline_ports::{Call as Outbound, Progress, Severity};
+use tripline_protocol::Work as Task;
+use tripline_records::{COMMAND, Result, call_timeout};
+use tripline_rules::{Fault, Remote, StepStatus, after, clip};
+use tripline_workflow::{Call, Scope, Step, format_duration};
+
+use super::steps::{Attempt, Stop, Work};
+use crate::agents::TaskProgress;
+use crate::call::{CallError, Callee, blank_call};
+
+/// What must be left of a lease after a call, to commit its result.
+const COMMIT_MARGIN: Duration = Duration::from_secs(10);
+const MAX_CAUSE_BYTES: usize = 400;
+const SAVE_ATTACHMENTS: &str = "save_attachments";
+
+/// Whether a step of this kind, with this target, is an agent's to do.
+pub fn needs_agent(kind: &str, target: Option<&str>) -> bool {
+    kind == COMMAND
+        || (kind == SAVE_ATTACHMENTS && target.is_some_and(|to| !to.starts_with("s3://")))
+}
+
+/// Of such steps, only an agent's are ever left pending.
+fn is_followed_on_agent(kind: &str) -> bool {
+    [COMMAND, SAVE_ATTACHMENTS].contains(&kind)
+}
+
+fn task(kind: &str, mut input: Value) -> Result<Task> {
+    if kind == SAVE_ATTACHMENTS {
+        input["folder"] = input["to"].take();
+    }
+    Ok(serde_json::from_value(json!({ kind: input }))?)
+}
+
+impl Work<'_> {
+    pub(super) async fn call(
+        &mut self,
+        step: &Step,
+        call: &Call,
+        scope: &Scope,
+        body: &str,
+    ) -> Result<Attempt> {
+        // Reading a secret can outlast the lease, so that comes before the lease is checked.
+        let secrets = self.runner.caller.secrets_named(call.secrets()).await?;
+        let callee = Callee { kind: call.kind(), secrets, connection: call.connection() };
+        let outbound = match self.begin_call(step, call).await? {
+            Ok(outbound) => outbound,
+            Err(stop) => return Ok(Attempt::Stopped(stop)),
+        };
+        if is_followed_on_agent(call.kind()) {
+            // Boxed, so that a plain run's task stays small.
+            return Box::pin(self.call_with_files_or_agent(
+                step,
+                call,
+                (scope, body),
+                (callee, outbound),
+            ))
+            .await;
+        }
+        let render = |secrets: &_| call.render(scope, secrets, body);
+        let called = self.runner.caller.call(callee, render, outbound).await?;
+        self.after_call(step, called).await
+    }
+
+    /// Counts the attempt, unless the run has to be committed before it may call.
+    async fn begin_call(&mut self, step: &Step, call: &Call) -> Result<Result<Outbound, Stop>> {
+        let (runner, now, timeout) =
+            (self.runner, self.runner.records.now(), call_timeout(step, call));
+        if runner.shutdown.has_begun() || !self.deadline.allows(timeout, now) {
+            return Ok(Err(Stop::Park { until: now, waiting_for: None }));
+        }
+        let lease = self.keyed.run()?.lease.as_ref();
+        if !self.may_call
+            || lease.is_none_or(|lease| lease.until < after(now, timeout + COMMIT_MARGIN))
+        {
+            return Ok(Err(Stop::Renew));
+        }
+        self.may_call = false;
+
+        let lost = std::mem::take(&mut self.lost_leases);
+        let record = self.record()?;
+        record.status = StepStatus::Running;
+        if record.cursor().pending.is_none() {
+            record.attempts += 1 + lost;
+            record.cursor().until = step.timeout.map(|timeout| after(now, timeout));
+        }
+        let cursor = record.cursor().clone();
+        let (origin, run) = (&self.keyed.entry.origin, self.keyed.run()?);
+        let key = format!("{}-{}", run.id, cursor.key(&step.name));
+        let mut outbound = blank_call(key, origin.hops, now, timeout);
+        outbound.run = Some(run.id.to_string());
+        outbound.trigger = Some(origin.trigger.clone());
+        outbound.failed_executions = cursor.failed_executions;
+        outbound.pending = Some(runner.records.load_value(cursor.pending.as_ref()).await?)
+            .filter(|s| !s.is_null());
+        Ok(Ok(outbound))
+    }
+
+    async fn after_call(
+        &mut self,
+        step: &Step,
+        called: Result<Progress, CallError>,
+    ) -> Result<Attempt> {
+        let execution = || format!("the execution that step `{}` started", step.name);
+        let pending = self.record()?.cursor().pending.clone();
+        Ok(match called {
+            Ok(Progress::Done(output)) => Attempt::Done(output.to_string()),
+            Ok(Progress::Pending { state }) => {
+                let remote = Remote::Service { chance: self.runner.records.draw() };
+                self.follow(step, &state, remote, execution()).await?
+            }
+            // A look that fails says nothing about the execution, so it is no attempt.
+            Err(CallError::Failed(failure))
+                if pending.is_some() && failure.severity == Severity::Passing =>
+            {
+                let state = self.runner.records.load_value(pending.as_ref()).await?;
+                let remote = Remote::Service { chance: self.runner.records.draw() };
+                let cause = clip(&failure.message, MAX_CAUSE_BYTES);
+                let waiting_for = format!("{}; the last look at it failed: {cause}", execution());
+                self.follow(step, &state, remote, waiting_for).await?
+            }
+            Err(CallError::Template(error)) => Err(error).into(),
+            Err(CallError::Failed(failure)) => failure.into(),
+        })
+    }
+
+    async fn call_with_files_or_agent(
+        &mut self,
+        step: &Step,
+        call: &Call,
+        (scope, body): (&Scope, &str),
+        (callee, outbound): (Callee<'_>, Outbound),
+    ) -> Result<Attempt> {
+        let (runner, kind, run) = (self.runner, call.kind(), self.keyed.run()?);
+        if let Some(state) = &outbound.pending {
+            let progress = runner.tasks.follow(run, state).await?;
+            return self.after_task(step, progress).await;
+        }
+        let mut input = match call.render(scope, &BTreeMap::new(), body) {
+            Ok(input) => input,
+            Err(error) => return Ok(Err(error).into()),
+        };
+        if kind == SAVE_ATTACHMENTS {
+            let (workflow, key) = (&self.keyed.entry.origin.workflow_id, &outbound.idempotency_key);
+            match runner.attachments.with_attachments(workflow, &input, body, key).await? {
+                Ok(with_files) => input = with_files,
+                Err(message) => return Ok(Attempt::Failed(Fault::Permanent, message)),
+            }
+        }
+        if needs_agent(kind, input["to"].as_str()) {
+            let progress =
+                runner.tasks.post(run, &outbound, &task(kind, input)?, step.timeout).await?;
+            return self.after_task(step, progress).await;
+        }
+        let called = runner.caller.call(callee, |_| Ok(input), outbound).await?;
+        self.after_call(step, called).await
+    }
+
+    async fn after_task(&mut self, step: &Step, progress: TaskProgress) -> Result<Attempt> {
+        Ok(match progress {
+            TaskProgress::Done(output) => Attempt::Done(output.to_string()),
+            TaskProgress::Failed(failure) => failure.into(),
+            TaskProgress::Pending(state) => {
+                let agent = self.keyed.run()?.agent.as_deref().unwrap_or_default();
+                let waiting_for = format!("the agent `{agent}` to finish step `{}`", step.name);
+                self.follow(step, &state, Remote::Agent, waiting_for).await?
+            }
+            TaskProgress::Untaken(pool) => {
+                let record = self.record()?;
+                record.attempts = record.attempts.saturating_sub(1);
+                record.status = StepStatus::Waiting;
+                (record.cursor().pending, record.cursor().until) = (None, None);
+                Attempt::Stopped(Stop::AwaitAgent { pool })
+            }
+        })
+    }
+
+    async fn follow(
+        &mut self,
+        step: &Step,
+        state: &Value,
+        remote: Remote,
+        waiting_for: String,
+    ) -> Result<Attempt> {
+        let now = self.runner.records.now();
+        let record = self.record()?;
+        let until = record.cursor().follow(state, remote, now);
+        if until <= now {
+            self.abandon_pending().await?;
+            let timeout = format_duration(step.timeout.unwrap_or_default());
+            return Ok(Attempt::Failed(Fault::Execution, format!("timed out after {timeout}")));
+        }
+        record.status = StepStatus::Waiting;
+        Ok(Attempt::Stopped(Stop::Park { until, waiting_for: Some(waiting_for) }))
+    }
+
+    /// Stops work elsewhere that the run will no longer wait for.
+    pub(super) async fn abandon_pending(&mut self) -> Result<()> {
+        let run = self.keyed.run()?;
+        let Some((name, state)) = run.pending_step() else { return Ok(()) };
+        let step = self.file.workflow.steps.iter().find(|step| step.name == name);
+        let kind = step.map_or("", |step| step.action.kind());
+        if is_followed_on_agent(kind) {
+            Box::pin(self.runner.tasks.stop(run)).await?;
+        } else if let Some(action) = self.runner.connectors.action(kind)
+            && let Err(failure) =
+                action.abandon(&self.runner.records.load_value(Some(state)).await?).await
+        {
+            tracing::warn!(step = name, %failure, "an execution could not be stopped");
+        }
+        let cursor = self.record()?.cursor();
+        cursor.pending = None;
+        cursor.failed_executions += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,224 @@
+//! Takes a run's lease, advances it, and commits its progress.
+//!
+//! Invariant: progress is committed only under the fence that it was made with. A holder whose
+//! lease was taken over finds that out at its next commit, and stops.
+
+use std::time::Duration;
+
+use tripline_ports::{Key, Revision};
+use tripline_records::{Deadline, Error, File, Handled, KeyedEntry, Result, Txn};
+use tripline_rules::{ErrorSource, RunError, Status, after, until};
+
+use super::Runner;
+use super::steps::{Stop, Work};
+use crate::agents::has_verdict_for;
+use crate::lifecycle::{WAITED_TOO_LONG, WAITED_TOO_LONG_FOR_AN_AGENT};
+use crate::mailbox::{await_signal, stop_waiting};
+use crate::memory::Permit;
+
+/// A run that has outlived this many holders in a row is taken to be what kills them.
+const MAX_LOST_LEASES: u32 = 25;
+/// How long one message may go on draining a queue, as its batch waits for it.
+const LONGEST_DRAIN: Duration = Duration::from_secs(10);
+
+#[allow(clippy::large_enum_variant, reason = "one at a time, and returned at once")]
+enum Taken {
+    Leased(KeyedEntry, Revision),
+    Not(Handled),
+}
+
+#[allow(clippy::large_enum_variant, reason = "one at a time, and returned at once")]
+enum Recorded {
+    Holding,
+    /// The run is parked, finished or someone else's. Its slot may have passed to an successor.
+    Left(Option<(KeyedEntry, Revision)>),
+}
+
+impl Runner {
+    /// Does whatever a run is due for, unless somebody else is at it.
+    pub(crate) async fn attend(
+        &self,
+        key: &Key,
+        permit: Option<Permit<'_>>,
+        deadline: Deadline,
+    ) -> Result<Handled> {
+        match self.records.retrying(|| self.take(key)).await? {
+            Taken::Leased(keyed, revision) => self.drive(keyed, revision, permit, deadline).await?,
+            Taken::Not(handled) => return Ok(handled),
+        }
+        Ok(Handled::Done)
+    }
+
+    async fn take(&self, key: &Key) -> Result<Taken> {
+        let mut txn = self.records.txn();
+        let keyed = txn.entry_at(key).await?;
+        let is_unfinished =
+            |keyed: &KeyedEntry| keyed.entry.run.as_ref().is_some_and(|run| !run.is_settled());
+        let Some(mut keyed) = keyed.filter(is_unfinished) else {
+            return Ok(Taken::Not(Handled::Done));
+        };
+        let run = keyed.run()?;
+        match &run.lease {
+            Some(lease) if self.records.is_dead(lease) => {}
+            Some(lease) if lease.timed_by_message => {
+                return Ok(Taken::Not(Handled::Later(until(lease.until, txn.now))));
+            }
+            None if keyed.entry.attention().is_some_and(|(_, due)| due <= txn.now) => {}
+            _ => return Ok(Taken::Not(Handled::Done)),
+        }
+
+        if run.status == Status::Queued {
+            let (source, reason) = match run.agent_claim {
+                Some(_) => (ErrorSource::Agent, WAITED_TOO_LONG_FOR_AN_AGENT),
+                None => (ErrorSource::Overlap, WAITED_TOO_LONG),
+            };
+            keyed.entry.drop_run(source, reason, txn.now);
+            self.lifecycle.settle(&mut txn, &mut keyed, false).await?;
+        } else {
+            let file = self.records.file(&keyed.entry.origin.file).await?;
+            // A holder that died may have stored an output that it never recorded.
+            keyed.entry.owns_blobs |= keyed.run()?.lease.is_some();
+            keyed.run_mut()?.take_lease(self.lifecycle.lease(&file, false));
+        }
+        self.records.put_entry(&mut txn, &mut keyed).await?;
+        let revision = txn.revision;
+        txn.commit().await?;
+        Ok(Taken::Leased(keyed, revision))
+    }
+
+    /// Works on a run that was just leased to this process, then on each that inherits its slot.
+    /// An entry with no leased run is left alone. A large run that comes with no `pass`, and finds
+    /// no room, is left to a wake-up, which can wait for it.
+    pub(crate) async fn drive(
+        &self,
+        keyed: KeyedEntry,
+        revision: Revision,
+        mut permit: Option<Permit<'_>>,
+        deadline: Deadline,
+    ) -> Result<()> {
+        let drain_until = after(self.records.now(), LONGEST_DRAIN);
+        let is_leased = keyed.entry.run.as_ref().is_some_and(|run| run.lease.is_some());
+        let mut next = is_leased.then_some((keyed, revision));
+        while let Some((keyed, mut revision)) = next {
+            let file = self.records.file(&keyed.entry.origin.file).await?;
+            let permit = permit.take().or_else(|| self.memory.try_reserve(keyed.entry.weight()));
+            let mut work = Work::new(self, &file, keyed, deadline)?;
+            next = loop {
+                let stop = if work.lost_leases > MAX_LOST_LEASES {
+                    let message = "it was interrupted again and again; see the executor's log";
+                    work.give_up(RunError::new(ErrorSource::Step, message))?
+                } else if permit.is_none() && !work.keyed.run()?.status.is_final() {
+                    Stop::Park { until: self.records.now(), waiting_for: None }
+                } else {
+                    work.advance().await?
+                };
+                let inherit = self.records.now() < drain_until && !self.shutdown.has_begun();
+                match self.record(&mut work, &mut revision, &stop, inherit).await? {
+                    Recorded::Holding => work.may_call = true,
+                    Recorded::Left(successor) => break successor,
+                }
+            };
+        }
+        Ok(())
+    }
+
+    async fn record(
+        &self,
+        work: &mut Work<'_>,
+        revision: &mut Revision,
+        stop: &Stop,
+        inherit: bool,
+    ) -> Result<Recorded> {
+        let mut conflicts = 0;
+        loop {
+            let mut txn = self.records.txn();
+            let mut keyed = work.keyed.clone();
+            if conflicts == 0 {
+                txn.assume(&keyed.key, *revision);
+            } else if !merge_changes_of_others(&mut txn, &mut keyed).await? {
+                return Ok(Recorded::Left(None));
+            }
+            let committed = async {
+                let successor = self.apply(&mut txn, &mut keyed, work.file, stop, inherit).await?;
+                self.records.put_entry(&mut txn, &mut keyed).await?;
+                let at = txn.revision;
+                txn.commit().await.map(|()| (successor, at))
+            };
+            match committed.await {
+                Err(Error::Contended) => self.records.after_conflict(&mut conflicts).await?,
+                Err(error) => return Err(error),
+                Ok((_, at)) if keyed.run()?.lease.is_some() => {
+                    (work.keyed, *revision) = (keyed, at);
+                    return Ok(Recorded::Holding);
+                }
+                Ok((successor, at)) => {
+                    return Ok(Recorded::Left(successor.map(|successor| (successor, at))));
+                }
+            }
+        }
+    }
+
+    async fn apply(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        file: &File,
+        stop: &Stop,
+        inherit: bool,
+    ) -> Result<Option<KeyedEntry>> {
+        let run = keyed.run_mut()?;
+        run.lost_leases = 0;
+        // A run that was cancelled meanwhile is not parked: its holder goes on, to wind it up.
+        let is_cancelled = run.status.is_final();
+        match stop {
+            Stop::Finish(status, error) => {
+                if !is_cancelled {
+                    run.finish(*status, error.clone(), txn.now);
+                }
+                run.lease = None;
+                return self.lifecycle.settle(txn, keyed, inherit).await;
+            }
+            Stop::Park { until, waiting_for } if !is_cancelled => {
+                stop_waiting(txn, run);
+                let is_answered = has_verdict_for(txn, run).await?;
+                run.park(if is_answered { txn.now } else { *until }, waiting_for.clone());
+            }
+            Stop::AwaitSignal { mailbox, posted, until, waiting_for } if !is_cancelled => {
+                let is_quiet = await_signal(txn, run, (mailbox, *posted), *until).await?;
+                run.park(if is_quiet { *until } else { txn.now }, Some(waiting_for.clone()));
+            }
+            Stop::AwaitAgent { pool } if !is_cancelled => {
+                run.lease = None;
+                self.pool.release(txn, keyed).await?;
+                self.pool.join_queue(txn, keyed, file, pool).await?;
+            }
+            _ => {
+                stop_waiting(txn, run);
+                run.lease = run.lease.as_ref().map(|lease| self.lifecycle.renewed(lease, file));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Takes in what others may do to a leased run's entry: count a duplicate, move the claim, or
+/// cancel the run. Returns false if the lease is no longer ours.
+async fn merge_changes_of_others(txn: &mut Txn<'_>, ours: &mut KeyedEntry) -> Result<bool> {
+    let Some(KeyedEntry { entry: theirs, .. }) = txn.entry_at(&ours.key).await? else {
+        return Ok(false);
+    };
+    let run = ours.run_mut()?;
+    let Some(stored) =
+        theirs.run.filter(|stored| stored.fence == run.fence && stored.lease.is_some())
+    else {
+        return Ok(false);
+    };
+    if let Some(at) = stored.finished_at {
+        run.finish(stored.status, stored.error, at);
+    }
+    run.mailbox = stored.mailbox;
+    ours.entry.event = theirs.event;
+    ours.entry.claim = theirs.claim;
+    ours.entry.owns_blobs |= theirs.owns_blobs;
+    Ok(true)
+}

@@ -1,0 +1,282 @@
+//! Advances a leased run in memory, until something has to be committed.
+//!
+//! Invariant: at most one outbound call is made between two commits, and it ends before the lease.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tripline_ports::{Failure, Severity};
+use tripline_records::{Deadline, Error, File, KeyedEntry, Result};
+use tripline_rules::screening::mailbox_id;
+use tripline_rules::{AfterFailure, Fault, Next, RunError, Status, StepRecord, StepStatus, after};
+use tripline_workflow::{Action, EvalError, OnTimeout, Scope, Source, Step, Wait, format_duration};
+
+use super::Runner;
+use super::scope::Context;
+use crate::mailbox::{Look, Span};
+
+/// Why the run has to be committed.
+pub(super) enum Stop {
+    /// It goes on, under a renewed lease.
+    Renew,
+    Park {
+        until: Timestamp,
+        waiting_for: Option<String>,
+    },
+    AwaitSignal {
+        mailbox: String,
+        posted: u64,
+        until: Timestamp,
+        waiting_for: String,
+    },
+    /// Its agent has gone, and it needs one of this pool.
+    AwaitAgent {
+        pool: String,
+    },
+    Finish(Status, Option<RunError>),
+}
+
+/// What came of one go at a step, or at one item of its loop.
+pub(super) enum Attempt {
+    /// Its output, as JSON text.
+    Done(String),
+    Failed(Fault, String),
+    Stopped(Stop),
+}
+
+impl From<Result<Value, EvalError>> for Attempt {
+    fn from(result: Result<Value, EvalError>) -> Self {
+        match result {
+            Ok(output) => Self::Done(output.to_string()),
+            Err(error) => Self::Failed(Fault::Permanent, error.to_string()),
+        }
+    }
+}
+
+impl From<Failure> for Attempt {
+    fn from(Failure { severity, message, retry_after, .. }: Failure) -> Self {
+        let fault = match severity {
+            Severity::Passing => Fault::Passing { retry_after },
+            Severity::Execution => Fault::Execution,
+            Severity::Permanent => Fault::Permanent,
+        };
+        Self::Failed(fault, message)
+    }
+}
+
+pub(super) struct Work<'e> {
+    pub runner: &'e Runner,
+    pub file: &'e File,
+    pub keyed: KeyedEntry,
+    pub deadline: Deadline,
+    /// No call has been made since the lease was last written.
+    pub may_call: bool,
+    /// Each of these may have made the next call already, so each counts as an attempt at it.
+    pub lost_leases: u32,
+    context: Option<Context>,
+    /// The step that the context was last brought up to date for, and its loop's items.
+    current: Option<(&'e str, Option<Vec<Box<RawValue>>>)>,
+}
+
+impl<'e> Work<'e> {
+    pub(super) fn new(
+        runner: &'e Runner,
+        file: &'e File,
+        keyed: KeyedEntry,
+        deadline: Deadline,
+    ) -> Result<Self> {
+        let lost_leases = keyed.run()?.lost_leases;
+        Ok(Self {
+            runner,
+            file,
+            keyed,
+            deadline,
+            may_call: true,
+            lost_leases,
+            context: None,
+            current: None,
+        })
+    }
+
+    pub(super) async fn advance(&mut self) -> Result<Stop> {
+        loop {
+            let run = self.keyed.run()?;
+            let next = if run.status.is_final() {
+                Next::Finish(run.status, run.error.clone())
+            } else {
+                run.next(&self.file.workflow.steps)
+            };
+            match next {
+                Next::Finish(status, error) => {
+                    self.abandon_pending().await?;
+                    return Ok(Stop::Finish(status, error));
+                }
+                Next::Step(step) => {
+                    if let Some(stop) = self.perform(step).await? {
+                        return Ok(stop);
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn give_up(&mut self, error: RunError) -> Result<Stop> {
+        let step = self.keyed.run_mut()?.steps.last_mut();
+        if let Some(cursor) = step.and_then(|step| step.cursor.as_mut()) {
+            cursor.pending = None;
+        }
+        Ok(Stop::Finish(Status::Failed, Some(error)))
+    }
+
+    /// The step being worked on, which is always the run's last.
+    pub(super) fn record(&mut self) -> Result<&mut StepRecord> {
+        let last = self.keyed.run_mut()?.steps.last_mut();
+        last.ok_or_else(|| Error::Damaged("a run has no record of its step".to_owned()))
+    }
+
+    /// Makes one attempt at the step, or at its next item.
+    async fn perform(&mut self, step: &'e Step) -> Result<Option<Stop>> {
+        let (mut scope, mut body) = match self.enter(step).await? {
+            Ok(Some(entered)) => entered,
+            Ok(None) => return self.record().map(StepRecord::skip).map(|()| None),
+            Err(error) => {
+                return self.record().map(|r| r.fail_step(step, &error.to_string())).map(|()| None);
+            }
+        };
+        let position = self.record()?.cursor().item;
+        if let Some((_, Some(items))) = &self.current {
+            let Some(item) = items.get(position) else {
+                return self.finish_loop(step).await.map(|()| None);
+            };
+            body = item.get().into();
+            scope.set_json("item", body.clone());
+        }
+
+        let attempt = match &step.action {
+            Action::Log(text) => text.render_text(&scope).map(Value::String).into(),
+            Action::End { output } => {
+                output.as_ref().map_or(Ok(Value::Null), |o| o.render(&scope)).into()
+            }
+            Action::Sleep(duration) => self.sleep(*duration)?,
+            Action::Wait(wait) => self.wait(wait, &scope).await?,
+            Action::Call(call) => self.call(step, call, &scope, &body).await?,
+        };
+        if let Some(stop) = self.conclude(step, attempt)? {
+            return Ok(Some(stop));
+        }
+        self.gather().await
+    }
+
+    /// Gives the step a record, and returns its scope and default body unless it is skipped.
+    async fn enter(
+        &mut self,
+        step: &'e Step,
+    ) -> Result<Result<Option<(Scope, Arc<str>)>, EvalError>> {
+        self.keyed.run_mut()?.enter_step(step);
+        let has_begun = self.record()?.has_begun();
+        if !step.on.is_empty() && !step.on.contains(&self.keyed.entry.origin.trigger) {
+            return Ok(Ok(None));
+        }
+
+        let context = match &mut self.context {
+            Some(context) => context,
+            None => self.context.insert(self.runner.context(self.file, &self.keyed).await?),
+        };
+        let is_new = self.current.as_ref().is_none_or(|(name, _)| *name != step.name);
+        if is_new {
+            self.runner.refresh(context, self.file, &self.keyed).await?;
+            let condition = step.condition.as_ref().filter(|_| !has_begun);
+            match condition.map_or(Ok(true), |condition| condition.eval_bool(&context.scope)) {
+                Ok(true) => {}
+                unmet => return Ok(unmet.map(|_| None)),
+            }
+        }
+        let (scope, body) = (context.scope.clone(), context.body.clone());
+        if is_new {
+            match self.items(step, &scope).await? {
+                Ok(items) => self.current = Some((&step.name, items)),
+                Err(error) => return Ok(Err(error)),
+            }
+        }
+        Ok(Ok(Some((scope, body))))
+    }
+
+    fn conclude(&mut self, step: &Step, attempt: Attempt) -> Result<Option<Stop>> {
+        let (now, chance) = (self.runner.records.now(), self.runner.records.draw());
+        let record = self.record()?;
+        if matches!(step.action, Action::Log(_) | Action::End { .. }) {
+            record.attempts += 1;
+        }
+        match attempt {
+            Attempt::Stopped(stop) => return Ok(Some(stop)),
+            Attempt::Done(output) => record.succeed(step, output),
+            Attempt::Failed(fault, message) => {
+                if let AfterFailure::RetryAt(until) =
+                    record.fail(step, fault, &message, now, chance)
+                {
+                    let waiting_for = Some(format!("another attempt at step `{}`", step.name));
+                    return Ok(Some(Stop::Park { until, waiting_for }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// When the step's sleep or wait ends. The first call starts it.
+    fn ends_at(&mut self, duration: Duration) -> Result<Timestamp> {
+        let now = self.runner.records.now();
+        let record = self.record()?;
+        record.attempts += u32::from(record.cursor().until.is_none());
+        record.status = StepStatus::Waiting;
+        Ok(*record.cursor().until.get_or_insert(after(now, duration)))
+    }
+
+    fn sleep(&mut self, duration: Duration) -> Result<Attempt> {
+        let until = self.ends_at(duration)?;
+        if until <= self.runner.records.now() {
+            return Ok(Attempt::Done("null".to_owned()));
+        }
+        let waiting_for = Some(format!("its sleep to end, at {until:.0}"));
+        Ok(Attempt::Stopped(Stop::Park { until, waiting_for }))
+    }
+
+    async fn wait(&mut self, wait: &Wait, scope: &Scope) -> Result<Attempt> {
+        let until = self.ends_at(wait.timeout)?;
+        let key = match wait.key.as_ref().map(|key| key.eval_key(scope)).transpose() {
+            Ok(key) => key.unwrap_or_default(),
+            Err(error) => return Ok(Err(error).into()),
+        };
+        let (entry, run) = (&self.keyed.entry, self.keyed.run()?);
+        let own_event_at = entry.event.as_ref().map(|event| event.received_at);
+        let since = own_event_at.or(run.bucket.map(|bucket| bucket.last_received_at));
+        let mailbox = mailbox_id(&entry.origin, &wait.checkpoint, &key);
+        let has_timed_out = until <= self.runner.records.now();
+        let lag = match &self.file.trigger(&entry.origin.trigger)?.source {
+            // Without a key, nothing ties an earlier event to this run.
+            Source::Poll(poll) if !entry.origin.by_hand() && wait.key.is_some() => poll.every,
+            _ => Duration::ZERO,
+        };
+        let span = Span { since: since.unwrap_or(entry.origin.created_at), lag, until };
+        Ok(match self.runner.mailboxes.look(&mailbox, run, span).await? {
+            Look::Found(found) => {
+                let items = self.runner.mailboxes.take(found, self.keyed.run_mut()?).await?;
+                Attempt::Done(format!(r#"{{"items":{items},"timed_out":false}}"#))
+            }
+            Look::Empty { posted } if !has_timed_out => {
+                let waiting_for = format!("checkpoint `{}`, until {until:.0}", wait.checkpoint);
+                Attempt::Stopped(Stop::AwaitSignal { mailbox, posted, until, waiting_for })
+            }
+            Look::Empty { .. } if wait.on_timeout == OnTimeout::Continue => {
+                Attempt::Done(r#"{"items":[],"timed_out":true}"#.to_owned())
+            }
+            Look::Empty { .. } => {
+                let (checkpoint, timeout) = (&wait.checkpoint, format_duration(wait.timeout));
+                let message = format!("timed out: nothing came to `{checkpoint}` within {timeout}");
+                Attempt::Failed(Fault::Permanent, message)
+            }
+        })
+    }
+}

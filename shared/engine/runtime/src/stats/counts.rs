@@ -1,0 +1,255 @@
+//! Counts and logs what has been committed.
+//!
+//! Counts gather in memory and are written for a whole batch, outside the events' transactions, so
+//! no record is written by every event. A crash loses the counts of its last moments, never work.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tripline_ports::Change;
+use tripline_records::{Document, Result, Txn, keys};
+use tripline_rules::{Entry, EventId, Origin, Outcome, USAGE_SHARDS, WorkflowRecord};
+use utoipa::ToSchema;
+
+use super::Statistics;
+use super::hours::Hours;
+
+const SHARDS: usize = 4;
+const WRITTEN_AT_ONCE: usize = 100;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Stats {
+    pub runs: u64,
+    pub last_event: Option<LastEvent>,
+    #[serde(default)]
+    pub hours: Hours,
+}
+
+impl Stats {
+    fn add(&mut self, other: Self) {
+        self.runs += other.runs;
+        self.hours.add(other.hours);
+        let events = [self.last_event.take(), other.last_event].into_iter().flatten();
+        self.last_event = events.max_by_key(|event| event.at);
+    }
+}
+
+impl Document for Stats {}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct TriggerRef {
+    workflow_id: String,
+    workflow: String,
+    trigger: String,
+}
+
+impl From<&Origin> for TriggerRef {
+    fn from(origin: &Origin) -> Self {
+        let Origin { workflow_id, workflow, trigger, .. } = origin;
+        Self {
+            workflow_id: workflow_id.clone(),
+            workflow: workflow.clone(),
+            trigger: trigger.clone(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tallies {
+    triggers: Mutex<BTreeMap<TriggerRef, Stats>>,
+    /// Runs by month, while the plan has no limit.
+    usage: Mutex<BTreeMap<String, u64>>,
+    /// Held through a flush, so that a second one returns only when the first has been written.
+    flushing: tokio::sync::Mutex<()>,
+}
+
+impl Tallies {
+    fn add(&self, trigger: TriggerRef, stats: Stats) {
+        self.triggers.lock().entry(trigger).or_default().add(stats);
+    }
+
+    fn add_usage(&self, month: String, runs: u64) {
+        *self.usage.lock().entry(month).or_default() += runs;
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LastEvent {
+    pub id: String,
+    pub at: Timestamp,
+    pub outcome: Outcome,
+    pub run: Option<String>,
+}
+
+impl Statistics {
+    pub fn note_event(&self, txn: &mut Txn<'_>, entry: &Entry) {
+        let Some(event) = &entry.event else { return };
+        let (source, reason) = (TriggerRef::from(&entry.origin), event.reason.clone());
+        let last = last_event(entry).filter(|_| !entry.origin.by_hand());
+        let hours = Hours::of(event, earlier_outcome(txn, &event.id));
+        let (id, outcome, run) =
+            (event.id.to_string(), event.outcome, entry.run_of_event().map(ToString::to_string));
+        let tallies = self.tallies.clone();
+        txn.on_commit(move |_| {
+            let (workflow, trigger, event, run) = (&*source.workflow, &*source.trigger, &*id, run.as_deref());
+            let (reason, is_plain, outcome) = (&*reason, outcome == Outcome::Started, outcome.as_str());
+            // A plain event's one log line is its run's.
+            if is_plain {
+                tracing::debug!(target: "tripline::event", workflow, trigger, event, outcome, reason, run);
+            } else {
+                tracing::info!(target: "tripline::event", workflow, trigger, event, outcome, reason, run);
+            }
+            tallies.add(source, Stats { runs: 0, last_event: last, hours });
+        });
+    }
+
+    pub(crate) fn note_duplicate(&self, txn: &mut Txn<'_>, first: &Entry) {
+        let (source, Some(first)) = (TriggerRef::from(&first.origin), last_event(first)) else {
+            return;
+        };
+        txn.on_commit(move |_| {
+            let (workflow, trigger) = (&*source.workflow, &*source.trigger);
+            let (event, run, reason) = (&*first.id, first.run.as_deref(), "It has come before.");
+            tracing::info!(target: "tripline::event", workflow, trigger, event, outcome = "duplicate", reason, run);
+        });
+    }
+
+    pub(crate) fn note_run(&self, txn: &mut Txn<'_>, origin: &Origin) {
+        let source = TriggerRef::from(origin);
+        let tallies = self.tallies.clone();
+        txn.on_commit(move |_| tallies.add(source, Stats { runs: 1, ..Stats::default() }));
+    }
+
+    pub(crate) fn note_usage(&self, txn: &mut Txn<'_>, month: String) {
+        let tallies = self.tallies.clone();
+        txn.on_commit(move |_| tallies.add_usage(month, 1));
+    }
+
+    pub(crate) fn note_finish(&self, txn: &mut Txn<'_>, entry: &Entry) {
+        let Some(run) = entry
+            .run
+            .as_ref()
+            .filter(|_| tracing::enabled!(target: "tripline::run", tracing::Level::INFO))
+        else {
+            return;
+        };
+        let (workflow, id, status) =
+            (entry.origin.workflow.clone(), run.id.to_string(), run.status.as_str());
+        let error = run.error.as_ref().map(|error| error.message.clone());
+        txn.on_commit(move |_| {
+            tracing::info!(target: "tripline::run", workflow = &*workflow, run = &*id, status, error = error.as_deref());
+        });
+    }
+
+    /// Writes the counts gathered so far. What could not be written is kept for the next time.
+    pub async fn flush(&self) -> Result<()> {
+        let _flushing = self.tallies.flushing.lock().await;
+        let mut result = Ok(());
+        let usage = std::mem::take(&mut *self.tallies.usage.lock());
+        for (month, amount) in usage {
+            let key = keys::usage(&month, self.records.draw() as usize % USAGE_SHARDS);
+            if let Err(error) =
+                self.records.store.write(vec![Change::Add { key, amount, cap: None }]).await
+            {
+                self.tallies.add_usage(month, amount);
+                result = Err(error.into());
+            }
+        }
+        let triggers: Vec<_> =
+            std::mem::take(&mut *self.tallies.triggers.lock()).into_iter().collect();
+        for batch in triggers.chunks(WRITTEN_AT_ONCE) {
+            let mut writing = Vec::new();
+            for (source, stats) in batch {
+                writing.push(self.write_stats(source, stats));
+            }
+            result = join_all(writing).await.into_iter().fold(result, Result::and);
+        }
+        result
+    }
+
+    /// Absent once it has been deleted.
+    async fn workflow_of(&self, source: &TriggerRef) -> Result<Option<Arc<WorkflowRecord>>> {
+        let is_it = |record: &Arc<WorkflowRecord>| record.id == source.workflow_id;
+        match self.records.cached_workflow(&source.workflow).await?.filter(is_it) {
+            Some(record) => Ok(Some(record)),
+            // The workflow may be newer than the cache.
+            None => {
+                Ok(self.records.find_workflow(&source.workflow).await?.map(Arc::new).filter(is_it))
+            }
+        }
+    }
+
+    async fn write_stats(&self, source: &TriggerRef, stats: &Stats) -> Result<()> {
+        let written = self.records.retrying(|| async {
+            // Nothing would ever read or delete the counts of a deleted workflow's last runs.
+            let Some(record) = self.workflow_of(source).await? else { return Ok(None) };
+            let shard = if self.records.settings.sole_process {
+                0
+            } else {
+                self.records.draw() as usize % SHARDS
+            };
+            let (mut txn, key) =
+                (self.records.txn(), keys::stats(&source.workflow_id, &source.trigger, shard));
+            let mut sum: Stats = txn.get(&key).await?.unwrap_or_default();
+            sum.add(stats.clone());
+            txn.put(&key, &sum)?;
+            txn.commit().await.map(|()| Some(record))
+        });
+        match written.await.inspect_err(|_| self.tallies.add(source.clone(), stats.clone()))? {
+            Some(record) => self.review_silence(&record, &source.trigger, false).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn of_triggers(&self, workflow_id: &str, triggers: &[&str]) -> Result<Vec<Stats>> {
+        let mut keys = Vec::new();
+        for trigger in triggers {
+            keys.extend((0..SHARDS).map(|shard| keys::stats(workflow_id, trigger, shard)));
+        }
+        let shards = self.records.peek_many::<Stats>(&keys).await?;
+        let sum = |shards: &[Option<Stats>]| {
+            let mut sum = Stats::default();
+            shards.iter().flatten().for_each(|shard| sum.add(shard.clone()));
+            sum
+        };
+        Ok(shards.chunks(SHARDS).map(sum).collect())
+    }
+
+    /// Of all of a workflow's triggers together, removed ones included.
+    pub async fn of_workflow(&self, workflow_id: &str) -> Result<Stats> {
+        let mut sum = Stats::default();
+        for shard in 0..SHARDS {
+            let partition = keys::stats(workflow_id, "-", shard).partition;
+            let found = self.records.peek_all::<Stats>(&partition, usize::MAX).await?;
+            found.into_iter().for_each(|(_, stats)| sum.add(stats));
+        }
+        Ok(sum)
+    }
+
+    pub(crate) async fn delete(&self, workflow_id: &str) -> Result<()> {
+        for shard in 0..SHARDS {
+            self.records.delete_partition(&keys::stats(workflow_id, "-", shard).partition).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The outcome under which an event is counted already, if the transaction decides it again.
+fn earlier_outcome(txn: &Txn<'_>, id: &EventId) -> Option<Outcome> {
+    let places = [keys::claim(&id.0.claim()), keys::later_entry(&id.0)];
+    let mut events = places.iter().filter_map(|key| txn.as_read::<Entry>(key)?.event);
+    events.find(|event| event.id == *id).map(|event| event.outcome)
+}
+
+fn last_event(entry: &Entry) -> Option<LastEvent> {
+    let event = entry.event.as_ref()?;
+    let run = entry
+        .run_of_event()
+        .filter(|_| event.outcome != Outcome::Collected)
+        .map(ToString::to_string);
+    Some(LastEvent { id: event.id.to_string(), at: event.received_at, outcome: event.outcome, run })
+}

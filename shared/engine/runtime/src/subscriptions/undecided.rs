@@ -1,0 +1,63 @@
+//! Holds a delivery until its subscription can tell whether it is wanted.
+//!
+//! A Slack trigger may name a private channel, whose id the bot learns only after it is invited.
+//! The first sign of that is a message from a channel that nobody knows.
+
+use std::time::Duration;
+
+use tripline_ports::{MAX_DELAY, Route};
+use tripline_records::{Handled, INLINE_BYTES, Message, Result, Undecided, keys, transit_folder};
+use tripline_rules::{Json, until};
+
+use super::Deliveries;
+use super::deliver::Pushed;
+use super::record::SubscriptionRecord;
+
+/// Slack allows few look-ups of channels, and a misspelt name makes every delivery undecided.
+const LOOK_UP_SPACING: Duration = Duration::from_secs(60);
+const SHORTEST_WAIT: Duration = Duration::from_secs(2);
+/// How long it waits for a check to succeed.
+const PATIENCE: Duration = Duration::from_secs(3 * 24 * 3600);
+
+impl Deliveries {
+    /// Returns once it is durably queued.
+    pub(super) async fn hold_undecided(
+        &self,
+        subscription: &SubscriptionRecord,
+        pushed: &Pushed<'_>,
+    ) -> Result<()> {
+        let mut body = Json::Inline(pushed.body.into());
+        self.records.offload(&mut body, INLINE_BYTES, &transit_folder("parcels")).await?;
+        let undecided = Undecided {
+            subscription: subscription.name(),
+            received_at: self.records.now(),
+            delivery: pushed.delivery.to_owned(),
+            id: pushed.id.map(str::to_owned),
+            types: pushed.types.to_vec(),
+            body,
+        };
+        let message = Message::Undecided(Box::new(undecided)).at_once()?;
+        Ok(self.records.queue.send(vec![message]).await?)
+    }
+
+    pub(crate) async fn decide_held(&self, held: Undecided) -> Result<Handled> {
+        let key = keys::subscription(&held.subscription);
+        let Some(subscription) = self.records.peek::<SubscriptionRecord>(&key).await? else {
+            return Ok(Handled::Done);
+        };
+        let body = self.records.load(&held.body).await?;
+        let (id, types) = (held.id.as_deref(), &held.types);
+        let pushed = Pushed { body: &body, delivery: &held.delivery, id, types };
+        let is_decided = self.offer(&subscription, &pushed).await?;
+        let has_looked = subscription.checked_at.is_some_and(|at| at >= held.received_at);
+        let waited = until(self.records.now(), held.received_at);
+        if is_decided || has_looked || waited > PATIENCE {
+            return Ok(Handled::Done);
+        }
+        self.subscriptions.hurry_check(&subscription, LOOK_UP_SPACING).await?;
+        // A new message, since a queue gives up on one that comes back too often.
+        let route = Route::Work { delay: (waited / 4).clamp(SHORTEST_WAIT, MAX_DELAY) };
+        self.records.queue.send(vec![Message::Undecided(Box::new(held)).by(route)?]).await?;
+        Ok(Handled::Done)
+    }
+}

@@ -1,0 +1,209 @@
+//! Keeps one timer record for each schedule, poll and `expect` that is listening.
+//!
+//! Invariant: a timer's key holds its trigger's epoch, so a timer is only ever created or deleted,
+//! and a slow writer cannot undo a newer change. One of a past epoch deletes itself when it rings.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tripline_ports::Key;
+use tripline_records::{Document, Error, Result, keys, watching_place};
+use tripline_rules::{Check, Lease, Listener, WorkflowRecord, after, until};
+use tripline_schedule::Schedule;
+use tripline_workflow::Trigger;
+
+use super::Timers;
+
+const WRITTEN_AT_ONCE: usize = 50;
+/// Linux dates files by a clock that may be a tick, of up to 10 ms, behind.
+const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Schedule,
+    Poll,
+    Silence,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Timer {
+    pub workflow: String,
+    pub trigger: String,
+    pub purpose: Purpose,
+    pub epoch: u64,
+    /// Absent once a schedule has ended.
+    pub due: Option<Timestamp>,
+    /// A schedule's oldest unfired time, without jitter.
+    pub next: Option<Timestamp>,
+    /// Set from when a silence is reported until events return.
+    pub silent_since: Option<Timestamp>,
+    /// Held by whoever is checking a poll's source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Box<Check>>,
+}
+
+impl Document for Timer {
+    fn due(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    fn wants_wake_up(&self) -> bool {
+        self.lease.is_none()
+    }
+}
+
+pub fn timer_key(workflow_id: &str, trigger: &str, epoch: u64, purpose: Purpose) -> Key {
+    let purpose = match purpose {
+        Purpose::Schedule => "schedule",
+        Purpose::Poll => "poll",
+        Purpose::Silence => "silence",
+    };
+    Key::new(keys::timers(workflow_id), format!("{trigger}#{epoch}#{purpose}"))
+}
+
+impl Timer {
+    /// Spreads the jitter of triggers that share a schedule.
+    pub(crate) fn seed(&self) -> String {
+        format!("{}/{}", self.workflow, self.trigger)
+    }
+
+    pub(crate) fn set(&mut self, schedule: &Schedule, next: Option<Timestamp>) {
+        self.next = next;
+        self.due = next.map(|next| schedule.fire_at(next, &self.seed()));
+    }
+
+    /// The timer as due `now`, unless it is due already or its check is under way.
+    pub(crate) fn hurried(self, now: Timestamp) -> Option<Self> {
+        let is_waiting = self.lease.is_none() && self.due.is_none_or(|due| now < due);
+        is_waiting.then_some(Self { due: Some(now), ..self })
+    }
+
+    pub(crate) fn is_current(&self, key: &Key, record: &WorkflowRecord) -> bool {
+        record.listeners.get(&self.trigger).is_some_and(|listener| {
+            listener.listens(record.paused)
+                && *key == timer_key(&record.id, &self.trigger, listener.epoch, self.purpose)
+        })
+    }
+}
+
+pub fn schedule_of(listener: &Listener, trigger: &Trigger) -> Result<Option<Schedule>> {
+    let (Some(spec), Some(timing)) = (Listener::spec(trigger), &listener.timing) else {
+        return Ok(None);
+    };
+    let unreadable =
+        |error| Error::Damaged(format!("a published schedule no longer reads: {error}"));
+    timing.schedule(spec).map(Some).map_err(unreadable)
+}
+
+impl Timers {
+    async fn wanted_timers(&self, record: &WorkflowRecord) -> Result<BTreeMap<Key, Timer>> {
+        let mut wanted = BTreeMap::new();
+        for name in record.listeners.keys() {
+            let Some((listener, live)) =
+                record.listener(name).filter(|(l, _)| l.listens(record.paused))
+            else {
+                continue;
+            };
+            let timer = |purpose, due| Timer {
+                workflow: record.name.clone(),
+                trigger: name.clone(),
+                purpose,
+                epoch: listener.epoch,
+                due,
+                next: None,
+                silent_since: None,
+                lease: None,
+                check: None,
+            };
+            let mut want = |timer: Timer| {
+                wanted.insert(timer_key(&record.id, name, timer.epoch, timer.purpose), timer);
+            };
+            if let Some(expect) = listener.expect() {
+                want(timer(Purpose::Silence, Some(after(listener.since, expect))));
+            }
+            let file = self.records.file(&live.file).await?;
+            if listener.poll_ms.is_some() {
+                want(timer(Purpose::Poll, Some(listener.since)));
+            } else if let Some(schedule) = schedule_of(listener, file.trigger(name)?)? {
+                let mut timer = timer(Purpose::Schedule, None);
+                timer.set(&schedule, schedule.next(listener.since));
+                want(timer);
+            }
+        }
+        Ok(wanted)
+    }
+
+    /// Makes the timer records match the workflow's, and notes that they do.
+    pub(crate) async fn sync(&self, record: &WorkflowRecord) -> Result<()> {
+        if record.sync_timers_at.is_none() {
+            return Ok(());
+        }
+        let wanted = self.wanted_timers(record).await?;
+        self.records
+            .retrying(|| async {
+                let existing: BTreeMap<Key, Timer> = self
+                    .records
+                    .peek_all(&keys::timers(&record.id), usize::MAX)
+                    .await?
+                    .into_iter()
+                    .collect();
+                let is_stale = |(key, timer): &(&Key, &Timer)| {
+                    timer.epoch <= record.epoch && !wanted.contains_key(key)
+                };
+                let stale = existing.iter().filter(is_stale).map(|(key, _)| (key, None));
+                let missing = wanted.iter().filter(|(key, _)| !existing.contains_key(key));
+                let changes: Vec<_> =
+                    stale.chain(missing.map(|(key, timer)| (key, Some(timer)))).collect();
+                for batch in changes.chunks(WRITTEN_AT_ONCE) {
+                    let mut txn = self.records.txn();
+                    for (key, timer) in batch {
+                        match timer {
+                            Some(timer) => txn.put(key, *timer)?,
+                            None => txn.delete((*key).clone()),
+                        }
+                    }
+                    txn.commit().await?;
+                }
+                Ok(())
+            })
+            .await?;
+        self.records
+            .retrying(|| async {
+                let (mut txn, key) = (self.records.txn(), keys::workflow(&record.name));
+                let is_same = |stored: &WorkflowRecord| {
+                    (&stored.id, stored.epoch, stored.sync_timers_at)
+                        == (&record.id, record.epoch, record.sync_timers_at)
+                };
+                if let Some(stored) = txn.get(&key).await?.filter(is_same) {
+                    txn.put(&key, &WorkflowRecord { sync_timers_at: None, ..stored })?;
+                }
+                txn.commit().await
+            })
+            .await
+    }
+
+    /// The change is committed, so this cannot fail it: the record's due time finishes the job.
+    /// Returns warnings.
+    pub async fn take_effect(&self, record: &WorkflowRecord) -> Vec<String> {
+        let changed_at = self.records.now();
+        if let Err(error) = self.sync(record).await {
+            tracing::warn!(%error, workflow = record.name, "its timers will be set a little later");
+        }
+        self.records.outlast_caches(changed_at).await;
+        self.outlast_file_clock(record).await;
+        self.await_first_checks(record).await
+    }
+
+    /// Returns once no new file can be dated before the workflow's triggers began to listen.
+    async fn outlast_file_clock(&self, record: &WorkflowRecord) {
+        if watching_place(record).is_some() {
+            let left = until(after(record.updated_at, FILE_CLOCK_LAG), self.records.now());
+            self.records.clock.sleep(left).await;
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Makes the runtime's objects, and joins them up.
+
+use std::sync::Arc;
+
+use tripline_ports::{Bus, Connectors};
+use tripline_records::Records;
+
+use crate::Shutdown;
+use crate::admit::{Admitter, Batches, Buckets};
+use crate::agents::{AgentGateway, Tasks};
+use crate::announce::Announcer;
+use crate::attachments::Attachments;
+use crate::call::Caller;
+use crate::connect::Connections;
+use crate::intake::Intake;
+use crate::lifecycle::{AgentPool, Lifecycle};
+use crate::log::TriggerLog;
+use crate::mailbox::Mailboxes;
+use crate::memory::MemoryBudget;
+use crate::notify::Notifier;
+use crate::poll::Poller;
+use crate::run::Runner;
+use crate::schedule::Scheduler;
+use crate::stats::Statistics;
+use crate::subscriptions::{Deliveries, SubscriptionMonitor, Subscriptions};
+use crate::timers::Timers;
+use crate::webhooks::Webhooks;
+use crate::worker::{Sweeper, Worker};
+use crate::workflows::{Tombstones, WorkflowChanges};
+
+/// Makes an object from clones of the named variables and, after a `;`, state of its own.
+#[macro_export]
+macro_rules! wire {
+    ($object:ident: $($shared:ident),* $(; $($own:ident = $value:expr),*)?) => {
+        $object { $($shared: $shared.clone(),)* $($($own: $value,)*)? }
+    };
+}
+
+/// The objects that hosts and administration call.
+pub struct Runtime {
+    pub records: Arc<Records>,
+    pub connectors: Arc<Connectors>,
+    pub shutdown: Shutdown,
+    pub log: TriggerLog,
+    pub timers: Timers,
+    pub stats: Statistics,
+    pub connections: Connections,
+    pub lifecycle: Lifecycle,
+    pub intake: Intake,
+    pub agents: AgentGateway,
+    pub subscriptions: Subscriptions,
+    pub monitor: SubscriptionMonitor,
+    pub webhooks: Webhooks,
+    pub changes: WorkflowChanges,
+    pub tombstones: Tombstones,
+    pub worker: Worker,
+    pub sweeper: Sweeper,
+}
+
+impl Runtime {
+    /// Each object is given those that it calls, so none can call one that is made after it.
+    pub fn new(records: Records, connectors: Connectors, bus: Option<Arc<dyn Bus>>) -> Self {
+        let (records, connectors) = (Arc::new(records), Arc::new(connectors));
+        let shutdown = Shutdown::default();
+        let log = wire!(TriggerLog: records; refusals = Arc::default());
+        let notifier = wire!(Notifier: records, bus);
+        let timers = wire!(Timers: records);
+        let stats = wire!(Statistics: records, log, notifier; tallies = Arc::default());
+        let connections = wire!(Connections: records, connectors, notifier; cache = Arc::default(),
+            large_settings = Arc::default());
+        let caller = wire!(Caller: records, connectors, connections);
+        let announcer = wire!(Announcer: records, connectors, bus);
+        let attachments = wire!(Attachments: records);
+        let mailboxes = wire!(Mailboxes: records, stats);
+        let pool = wire!(AgentPool: records);
+        let lifecycle = wire!(Lifecycle: records, notifier, stats, pool);
+        let intake = wire!(Intake: records, mailboxes);
+        let tasks = wire!(Tasks: records);
+        let agents = wire!(AgentGateway: records, log, lifecycle, intake, tasks);
+        let runner = wire!(Runner: records, connectors, shutdown, caller, attachments, mailboxes,
+            lifecycle, pool, tasks; memory = MemoryBudget::new(32 << 20).into());
+        let buckets = wire!(Buckets: records, lifecycle);
+        let admitter = wire!(Admitter: records, notifier, stats, caller, mailboxes, lifecycle,
+            buckets);
+        let batches = wire!(Batches: records, mailboxes, lifecycle, intake, runner, admitter);
+        let scheduler = wire!(Scheduler: records, log, lifecycle, runner, admitter);
+        let poller = wire!(Poller: records, connectors, shutdown, log, notifier, connections,
+            caller, attachments, intake);
+        let subscriptions = wire!(Subscriptions: records, connectors, connections; cache =
+            Arc::default());
+        let deliveries = wire!(Deliveries: records, log, connections, intake, subscriptions);
+        let monitor = wire!(SubscriptionMonitor: records, log, notifier, timers, subscriptions,
+            deliveries);
+        let webhooks = wire!(Webhooks: records, log, intake, deliveries);
+        let changes = wire!(WorkflowChanges: records, log, notifier, timers, subscriptions);
+        let tombstones = wire!(Tombstones: records, stats);
+        let sweeper = wire!(Sweeper: records; has_ticked = Arc::default());
+        let worker = wire!(Worker: records, stats, announcer, mailboxes, lifecycle, runner, buckets,
+            batches, scheduler, poller, deliveries, monitor, changes, tombstones, sweeper; memory =
+            MemoryBudget::new(16 << 20).into());
+        Self {
+            records,
+            connectors,
+            shutdown,
+            log,
+            timers,
+            stats,
+            connections,
+            lifecycle,
+            intake,
+            agents,
+            subscriptions,
+            monitor,
+            webhooks,
+            changes,
+            tombstones,
+            worker,
+            sweeper,
+        }
+    }
+}
