@@ -29,7 +29,7 @@ impl Handler for Engine {
     async fn handle(&self, message: &Received) -> Result<Handled, Error> {
         if is_last_try(message.receives) {
             // Boxed, so that the rare path does not double the size of every task.
-            return Box::pin(self.handle_dead_letter(&message.body, None)).await;
+            return Box::pin(self.runtime.worker.handle_dead_letter(&message.body, None)).await;
         }
         Engine::handle(self, &message.body, None).await
     }

@@ -84,7 +84,7 @@ impl Server {
     pub async fn stop(mut self) {
         // Requests go first, because they may be waiting for a decision from the consumers.
         self.http.stop().await;
-        self.engine.stop_taking_work();
+        self.engine.runtime.shutdown.begin();
         self.consumers.stop().await;
         upkeep::flush(&self.engine).await;
         self.upkeep.shutdown().await;

@@ -69,7 +69,7 @@ fn checked_sources(files: Vec<PathBuf>) -> anyhow::Result<Vec<Source>> {
 async fn publish(server: &Server, sources: &[Source]) -> anyhow::Result<()> {
     let options = publish_options();
     for Source { path, name, text } in sources {
-        let published = server.engine.publish_as_host(name, text, &options).await;
+        let published = server.engine.admin.workflows.publish_as_host(name, text, &options).await;
         let published =
             published.with_context(|| format!("could not publish {}", path.display()))?;
         tracing::info!(workflow = name, version = published.version, "published");

@@ -21,7 +21,7 @@ pub fn start(engine: &Arc<Engine>, local: &Arc<Local>, clock: &Arc<dyn Clock>) -
 }
 
 pub async fn flush(engine: &Engine) {
-    if let Err(error) = engine.flush().await {
+    if let Err(error) = engine.runtime.stats.flush().await {
         tracing::warn!(%error, "could not write statistics");
     }
 }
@@ -30,7 +30,7 @@ async fn keep_ticking(engine: Arc<Engine>, clock: Arc<dyn Clock>) {
     loop {
         // Counted from before the tick, so that a jump of the clock during it brings another.
         let started = clock.now();
-        let result = engine.tick().await;
+        let result = engine.runtime.sweeper.tick().await;
         let result =
             result.inspect_err(|error| tracing::error!(%error, "the minute's tick failed"));
         let pause = if result.is_ok() { MINUTE } else { TICK_RETRY };

@@ -22,9 +22,14 @@ pub struct LocalAgent {
 
 /// Returns its key. Each start makes a new one, so that none is ever stored.
 pub async fn enrol(server: &Server) -> Result<String, Error> {
-    let keyed = match server.engine.replace_agent_key(NAME).await {
+    let keyed = match server.engine.admin.roster.replace_agent_key(NAME).await {
         Err(Error::NotFound(_)) => {
-            server.engine.add_agent(NewAgent { name: NAME.to_owned(), groups: Vec::new() }).await
+            server
+                .engine
+                .admin
+                .roster
+                .add(NewAgent { name: NAME.to_owned(), groups: Vec::new() })
+                .await
         }
         keyed => keyed,
     };
@@ -43,7 +48,7 @@ impl LocalAgent {
                 console::complain(&format!("The agent `{NAME}` is off until a restart: {error}"));
             }
         });
-        while server.engine.agent(NAME).await?.state == AgentState::Offline
+        while server.engine.admin.roster.get(NAME).await?.state == AgentState::Offline
             && self.task.try_join_next().is_none()
         {
             tokio::time::sleep(Duration::from_millis(2)).await;

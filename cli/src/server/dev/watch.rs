@@ -135,7 +135,7 @@ impl<'a> Watcher<'a> {
                 other.display()
             )));
         }
-        match self.engine.publish_as_host(name, &source, &publish_options()).await {
+        match self.engine.admin.workflows.publish_as_host(name, &source, &publish_options()).await {
             Ok(published) => Ok((workflow, published)),
             Err(Error::File(invalid)) => Err(passing(invalid.render(&shown, &source))),
             Err(error) => Err(passing(format!("{shown}: {error}"))),

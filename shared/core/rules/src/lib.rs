@@ -42,7 +42,7 @@ use jiff::Timestamp;
 pub use json::Json;
 pub use lifecycle::{Listener, ListenerState, Live, LockReview, Retired, Timing, WorkflowRecord};
 pub use listening::{Breaks, Fate, Gap, Span, Times};
-pub use lock::{Admission, Lock};
+pub use lock::{Admission, Displaced, Hold, Lock};
 pub use notice::{Level, Notice, NoticeKind};
 pub use overlap::{LockOwner, OverlapRule};
 pub use poll::{Check, PollState, Report};

@@ -49,20 +49,31 @@ struct Holder {
     stopping: bool,
 }
 
+/// What a lock has done with a new run. Whoever stores the runs and the queue has to do the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Admission {
-    Start,
-    Queue,
-    /// Queue it in place of the run that waits.
-    Replace,
-    /// Queue it, and cancel this active run.
-    Cancel(RunId),
-    Skip {
-        reason: String,
-    },
-    Overflow {
-        reason: String,
-    },
+    Start(Hold),
+    Queue { place: String, give_up_at: Option<Timestamp>, displaced: Option<Displaced> },
+    Skip { reason: String },
+    Overflow { reason: String },
+}
+
+/// What a run that starts takes of its lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    /// It must release the slot when it ends.
+    Slot,
+    /// The lock has only a rate.
+    Nothing,
+}
+
+/// The run that has to make way for a new one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Displaced {
+    /// The one at the front of the queue is dropped.
+    Queued,
+    /// It is cancelled, and keeps its slot until it has stopped.
+    Active(RunId),
 }
 
 impl Lock {
@@ -79,22 +90,54 @@ impl Lock {
         self.queued > 0 || !self.active.is_empty()
     }
 
-    pub fn decide(&self, overlap: &Overlap, now: Timestamp) -> Admission {
+    /// `order` is the run's order of arrival. A run that is skipped or overflows changes nothing.
+    pub fn admit(
+        &mut self,
+        run: &RunId,
+        order: String,
+        overlap: &Overlap,
+        now: Timestamp,
+    ) -> Admission {
         if self.queued == 0 && self.can_start(now) {
-            return Admission::Start;
+            self.note_arrival(overlap, order);
+            return Admission::Start(self.start(run, now));
         }
-        let victim = self.active.iter().find(|holder| !holder.stopping && self.is_full());
-        match (overlap.policy, victim) {
-            (Policy::Skip, _) => Admission::Skip { reason: self.skip_reason() },
-            (Policy::Cancel, Some(victim)) => Admission::Cancel(victim.run.clone()),
-            (Policy::Cancel | Policy::Latest, _) if self.queued > 0 => Admission::Replace,
-            _ => match overlap.max_queued.filter(|max| self.queued >= *max) {
-                Some(max) => Admission::Overflow {
-                    reason: format!("The queue was full: `max_queued` is {max}."),
-                },
-                None => Admission::Queue,
-            },
-        }
+        let is_full = self.is_full();
+        let victim = self.active.iter_mut().find(|holder| !holder.stopping && is_full);
+        let displaced = match (overlap.policy, victim, overlap.max_queued) {
+            (Policy::Skip, ..) => return Admission::Skip { reason: self.skip_reason() },
+            (Policy::Cancel, Some(victim), _) => {
+                victim.stopping = true;
+                Some(Displaced::Active(victim.run.clone()))
+            }
+            (Policy::Cancel | Policy::Latest, ..) if self.queued > 0 => {
+                self.leave();
+                Some(Displaced::Queued)
+            }
+            (_, _, Some(max)) if self.queued >= max => {
+                let reason = format!("The queue was full: `max_queued` is {max}.");
+                return Admission::Overflow { reason };
+            }
+            _ => None,
+        };
+        self.note_arrival(overlap, order);
+        let give_up_at = overlap.max_wait.map(|wait| after(now, wait));
+        Admission::Queue { place: self.join(), give_up_at, displaced }
+    }
+
+    pub fn can_promote(&self, now: Timestamp) -> bool {
+        self.queued > 0 && self.can_start(now)
+    }
+
+    /// Takes the run at the front out of the queue, and starts it unless it has waited too long.
+    pub fn promote(
+        &mut self,
+        run: &RunId,
+        give_up_at: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Option<Hold> {
+        self.leave();
+        give_up_at.is_none_or(|at| now < at).then(|| self.start(run, now))
     }
 
     fn skip_reason(&self) -> String {
@@ -126,8 +169,7 @@ impl Lock {
         !self.is_full() && self.rate_allows_at().is_none_or(|at| at <= now)
     }
 
-    /// Counts a start. Returns whether the run now holds a slot that it must release.
-    pub fn start(&mut self, run: &RunId, now: Timestamp) -> bool {
+    fn start(&mut self, run: &RunId, now: Timestamp) -> Hold {
         if let Some(rate) = self.rate {
             // Rounded up, so that the next start is never a fraction of a millisecond early.
             let millis = (now.as_microsecond() + 999) / 1000;
@@ -135,10 +177,11 @@ impl Lock {
             // Clocks differ, and a start that came later must not leave the span earlier.
             self.starts.push(self.starts.last().map_or(millis, |last| millis.max(*last)));
         }
-        if self.limit.is_some() {
-            self.active.push(Holder { run: run.clone(), stopping: false });
+        if self.limit.is_none() {
+            return Hold::Nothing;
         }
-        self.limit.is_some()
+        self.active.push(Holder { run: run.clone(), stopping: false });
+        Hold::Slot
     }
 
     /// Frees the run's slot. Releasing twice frees nothing more.
@@ -146,12 +189,8 @@ impl Lock {
         self.active.retain(|holder| holder.run != *run);
     }
 
-    pub fn mark_stopping(&mut self, run: &RunId) {
-        self.active.iter_mut().filter(|holder| holder.run == *run).for_each(|h| h.stopping = true);
-    }
-
     /// Returns the place at the back of the queue.
-    pub fn join(&mut self) -> String {
+    fn join(&mut self) -> String {
         self.queued += 1;
         self.joined += 1;
         format!("{:016x}", MIDDLE + self.joined)
@@ -167,7 +206,7 @@ impl Lock {
         self.queued = self.queued.saturating_sub(1);
     }
 
-    pub fn note_arrival(&mut self, overlap: &Overlap, order: String) {
+    fn note_arrival(&mut self, overlap: &Overlap, order: String) {
         let supersedes = matches!(overlap.policy, Policy::Cancel | Policy::Latest);
         self.newest = self.newest.take().max(Some(order)).filter(|_| supersedes);
     }
@@ -212,17 +251,14 @@ mod tests {
         let (mut lock, overlap) = configured(settings);
         let mut got = Vec::new();
         for n in 0..want.split(' ').count() {
-            let admission = lock.decide(&overlap, at(0));
-            match &admission {
-                Admission::Start => drop(lock.start(&run_id(&n.to_string()), at(0))),
-                Admission::Queue => drop(lock.join()),
-                Admission::Cancel(victim) => {
-                    lock.mark_stopping(victim);
-                    lock.join();
-                }
-                Admission::Replace | Admission::Skip { .. } | Admission::Overflow { .. } => {}
-            }
-            got.push(format!("{admission:?}").split([' ', '(']).next().unwrap().to_lowercase());
+            got.push(match lock.admit(&run_id(&n.to_string()), n.to_string(), &overlap, at(0)) {
+                Admission::Start(_) => "start",
+                Admission::Queue { displaced: None, .. } => "queue",
+                Admission::Queue { displaced: Some(Displaced::Queued), .. } => "replace",
+                Admission::Queue { displaced: Some(Displaced::Active(_)), .. } => "cancel",
+                Admission::Skip { .. } => "skip",
+                Admission::Overflow { .. } => "overflow",
+            });
         }
         assert_eq!(got.join(" "), want);
     }

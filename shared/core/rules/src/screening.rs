@@ -73,7 +73,7 @@ pub struct Splitter<'a> {
 
 /// How a provider puts several events in one delivery.
 #[derive(Clone, Copy)]
-pub struct Listing<'a> {
+pub struct ProviderList<'a> {
     /// A JSON pointer to the list, for a trigger with no `items`. A body without it is one event.
     pub pointer: &'a str,
     /// An item's own id, for a trigger with no `id`.
@@ -88,26 +88,16 @@ impl Splitter<'_> {
         body: Arc<str>,
         attachment_bytes: usize,
         request_bytes: usize,
-    ) -> Result<Vec<Item>, String> {
-        self.split_listed(body, attachment_bytes, request_bytes, None)
-    }
-
-    /// As [`Self::split`], with a provider's defaults for `items` and `id`.
-    pub fn split_listed(
-        &self,
-        body: Arc<str>,
-        attachment_bytes: usize,
-        request_bytes: usize,
-        listing: Option<Listing>,
+        list: Option<ProviderList>,
     ) -> Result<Vec<Item>, String> {
         let whole =
             || vec![self.item(0, body.clone(), body.len().saturating_sub(attachment_bytes))];
         let path = self.trigger.items.as_ref().filter(|_| !self.origin.by_hand());
-        if path.is_none() && listing.is_none() {
+        if path.is_none() && list.is_none() {
             return Ok(whole());
         }
         let parsed: Value = serde_json::from_str(&body).map_err(|error| error.to_string())?;
-        let listed = listing.and_then(|listing| parsed.pointer(listing.pointer)?.as_array());
+        let listed = list.and_then(|list| parsed.pointer(list.pointer)?.as_array());
         let matches = match (path, listed) {
             (Some(path), _) => path.split(&parsed),
             (None, Some(items)) => items.iter().collect(),
@@ -128,7 +118,7 @@ impl Splitter<'_> {
             }
             let file = value["base64"].as_str().filter(|_| attachment_bytes > 0);
             let size = text.len() - file.map_or(0, str::len);
-            let own_id = listing.and_then(|listing| (listing.id_of)(&text));
+            let own_id = list.and_then(|list| (list.id_of)(&text));
             Ok(self.item_known_as(own_id, position, text.into(), size))
         };
         (0..).zip(matches).map(item).collect()

@@ -35,6 +35,10 @@ pub enum Error {
     /// Another writer changed a record first. It reaches a caller only after many tries: 503.
     #[error("too many changes to the same record at once; try again")]
     Contended,
+    /// An attempt has itself changed what it read, and has to read again. `Records::retrying` does
+    /// that, so it reaches no caller.
+    #[error("the attempt has to start over")]
+    StartOver,
     /// The store, a queue or another port failed: 503. The text is for the log, not the caller.
     #[error(transparent)]
     Port(#[from] tripline_ports::Error),

@@ -240,7 +240,7 @@ impl Records {
         }
     }
 
-    /// Runs `attempt` again for as long as it loses races.
+    /// Runs `attempt` again for as long as it loses races or asks to start over.
     pub async fn retrying<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
@@ -248,7 +248,9 @@ impl Records {
         let mut conflicts = 0;
         loop {
             match attempt().await {
-                Err(Error::Contended) => self.after_conflict(&mut conflicts).await?,
+                Err(Error::Contended | Error::StartOver) => {
+                    self.after_conflict(&mut conflicts).await?
+                }
                 result => return result,
             }
         }
@@ -273,6 +275,9 @@ impl Records {
     }
 
     pub async fn peek_many<T: Document>(&self, keys: &[Key]) -> Result<Vec<Option<T>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
         let found = self.store.get_many(keys).await?;
         found.iter().map(|found| self.open(found.as_ref())).collect()
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tripline_records::{File, Records, Result};
 use tripline_rules::screening::{Keys, Splitter, trigger_scope};
@@ -43,28 +42,47 @@ impl Arrival<'_> {
     }
 }
 
-/// The origin of what a listening trigger accepts at `now`.
-pub fn listener_origin(
-    record: &WorkflowRecord,
-    live: &Live,
-    name: &str,
-    trigger: &Trigger,
-    now: Timestamp,
-) -> Origin {
-    let title = match trigger.source {
-        Source::Schedule(_) => "Schedule",
-        _ => trigger.title.as_deref().unwrap_or(name),
-    };
-    Origin {
-        workflow: record.name.clone(),
-        trigger: name.to_owned(),
-        version: Version::Number(live.version),
-        started_by: StartedBy { kind: trigger.source.kind().to_owned(), name: title.to_owned() },
-        created_at: now,
-        workflow_id: record.id.clone(),
-        file: live.file.clone(),
-        supplied: None,
-        hops: 0,
+/// The trigger that something is handed to, in one version, and what is known of who hands it over.
+pub struct Target {
+    pub file: Arc<File>,
+    pub origin: Origin,
+    /// The `request` variable.
+    pub request: Option<Arc<str>>,
+}
+
+impl Target {
+    /// As its own source reaches it now.
+    pub async fn live(
+        records: &Records,
+        record: &WorkflowRecord,
+        live: &Live,
+        name: &str,
+    ) -> Result<Self> {
+        let file = records.file(&live.file).await?;
+        let trigger = file.trigger(name)?;
+        let title = match trigger.source {
+            Source::Schedule(_) => "Schedule",
+            _ => trigger.title.as_deref().unwrap_or(name),
+        };
+        let origin = Origin {
+            workflow: record.name.clone(),
+            trigger: name.to_owned(),
+            version: Version::Number(live.version),
+            started_by: StartedBy {
+                kind: trigger.source.kind().to_owned(),
+                name: title.to_owned(),
+            },
+            created_at: records.now(),
+            workflow_id: record.id.clone(),
+            file: live.file.clone(),
+            supplied: None,
+            hops: 0,
+        };
+        Ok(Self { file, origin, request: None })
+    }
+
+    pub async fn arrival(&self, records: &Records) -> Result<Arrival<'_>> {
+        arrival(records, &self.file, self.origin.clone(), self.request.clone()).await
     }
 }
 

@@ -6,10 +6,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_records::{Records, Result, transit_folder};
+use tripline_ports::Severity;
+use tripline_records::{Error, Records, Result, transit_folder};
 use tripline_rules::attachments::file_name;
 use tripline_rules::digest;
 use wildmatch::WildMatch;
+
+use crate::connect::CallError;
 
 /// How many mails with one id are told apart when an event has lost some of its fields.
 const MAX_NAMESAKES: usize = 100;
@@ -86,8 +89,8 @@ impl Attachments {
         input: &Value,
         subject: &str,
         idempotency_key: &str,
-    ) -> Result<Result<Value, String>> {
-        let mut events = match serde_json::from_str(subject)? {
+    ) -> Result<Value, CallError> {
+        let mut events = match serde_json::from_str(subject).map_err(Error::from)? {
             Value::Array(events) => events,
             event => vec![event],
         };
@@ -100,11 +103,14 @@ impl Attachments {
             match self.attachments_of(workflow_id, event).await? {
                 Some(found) => attachments.extend(found),
                 None => {
-                    return Ok(Err(format!(
-                        "the attachments of the mail with the id {} are not stored: this workflow \
+                    return Err(CallError::failed(
+                        Severity::Permanent,
+                        format!(
+                            "the attachments of the mail with the id {} are not stored: this workflow \
                          has not polled it in the last 30 days, or it has none",
-                        event["id"]
-                    )));
+                            event["id"]
+                        ),
+                    ));
                 }
             }
         }
@@ -120,7 +126,7 @@ impl Attachments {
             })
         };
         let files: Vec<_> = attachments.into_iter().enumerate().filter_map(file).collect();
-        Ok(Ok(json!({"to": input["to"], "files": files})))
+        Ok(json!({"to": input["to"], "files": files}))
     }
 
     /// Absent when the event says that it has some, and they cannot be found.

@@ -9,24 +9,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 use tripline_mask::Mask;
-use tripline_ports::{Call, Connectors, Failure, Progress, Severity};
+use tripline_ports::{Call, Connectors, Progress, Severity};
 use tripline_records::{Records, Result};
-use tripline_workflow::EvalError;
 
-use crate::connect::Connections;
+use crate::connect::{CallError, Connections};
 
-pub(crate) enum CallError {
-    Template(EvalError),
-    Failed(Failure),
-}
-
-/// Whom a call goes to, and what it signs in with.
-pub(crate) struct Callee<'a> {
-    pub kind: &'a str,
-    /// What [`Engine::secrets_named`] gave.
-    pub secrets: Result<BTreeMap<String, String>, Failure>,
-    pub connection: Option<&'a str>,
-}
+/// Values by name.
+pub(crate) type Secrets = BTreeMap<String, String>;
 
 pub(crate) fn blank_call(
     idempotency_key: String,
@@ -59,40 +48,33 @@ impl Caller {
     pub(crate) async fn secrets_named(
         &self,
         names: &BTreeSet<String>,
-    ) -> Result<Result<BTreeMap<String, String>, Failure>> {
+    ) -> Result<Secrets, CallError> {
         let mut secrets = BTreeMap::new();
         for name in names {
             let Some(value) = self.records.secret(name).await? else {
                 let message = format!("the secret `{name}` is not set");
-                return Ok(Err(Failure::new(Severity::Permanent, message)));
+                return Err(CallError::failed(Severity::Permanent, message));
             };
             secrets.insert(name.clone(), value);
         }
-        Ok(Ok(secrets))
+        Ok(secrets)
     }
 
-    /// `render` gives the call's input, from the values of the callee's secrets.
+    /// `secrets` are those that went into the call's input.
     pub(crate) async fn call(
         &self,
-        callee: Callee<'_>,
-        render: impl FnOnce(&BTreeMap<String, String>) -> Result<Value, EvalError>,
+        kind: &str,
+        connection: Option<&str>,
+        secrets: &Secrets,
         call: Call,
-    ) -> Result<Result<Progress, CallError>> {
-        let Some(action) = self.connectors.action(callee.kind) else {
-            let message = format!("this build of tripline has no `{}` step", callee.kind);
-            return Ok(Err(CallError::Failed(Failure::new(Severity::Permanent, message))));
-        };
-        let secrets = match callee.secrets {
-            Ok(secrets) => secrets,
-            Err(failure) => return Ok(Err(CallError::Failed(failure))),
-        };
-        let call = match render(&secrets) {
-            Ok(input) => Call { input, ..call },
-            Err(error) => return Ok(Err(CallError::Template(error))),
+    ) -> Result<Progress, CallError> {
+        let Some(action) = self.connectors.action(kind) else {
+            let message = format!("this build of tripline has no `{kind}` step");
+            return Err(CallError::failed(Severity::Permanent, message));
         };
         let mut mask = Mask::new(secrets.values());
-        let result = match callee.connection {
-            None => action.call(call).await.map_err(|failure| mask.failure(failure)),
+        let progress = match connection {
+            None => action.call(call).await.map_err(|it| CallError::Failed(mask.failure(it)))?,
             name => {
                 let make =
                     |connection, timeout| action.call(Call { connection, timeout, ..call.clone() });
@@ -100,10 +82,9 @@ impl Caller {
                 Box::pin(self.connections.through(name, &mut mask, call.timeout, make)).await?
             }
         };
-        Ok(match result {
-            Ok(Progress::Done(output)) => Ok(Progress::Done(mask.output(output))),
-            Ok(pending) => Ok(pending),
-            Err(failure) => Err(CallError::Failed(failure)),
+        Ok(match progress {
+            Progress::Done(output) => Progress::Done(mask.output(output)),
+            pending => pending,
         })
     }
 }

@@ -11,8 +11,9 @@ use tripline_ports::{Key, Revision};
 use tripline_records::{Deadline, Error, Prepared, Records, Result};
 use tripline_rules::{Item, Level, WorkflowRecord};
 
-use crate::admit::{Admitted, Admitter, Along, Manner};
-use crate::arrival::{Arrival, arrival, listener_origin};
+use crate::admit::{AdmitMode, Admitted, Admitter, SourceUpdate};
+use crate::arrival::{Arrival, Target};
+use crate::intake::Incoming;
 use crate::lifecycle::Lifecycle;
 use crate::log::TriggerLog;
 use crate::run::Runner;
@@ -25,12 +26,9 @@ pub fn fire_payload(scheduled_at: Timestamp, fired_at: Timestamp) -> String {
 
 /// The time is the delivery's id, so that a backfill and a fire never both start it.
 pub fn items(arrival: &Arrival, time: Timestamp, delivery: &str) -> Result<Vec<Item>> {
-    let payload = fire_payload(time, arrival.origin.created_at);
-    let id = format!("{time:.0}");
-    arrival
-        .splitter(&format!("{delivery} {id}"), Some(&id))
-        .split(payload.into(), 0, 0)
-        .map_err(Error::TooLarge)
+    let (body, id) = (fire_payload(time, arrival.origin.created_at).into(), format!("{time:.0}"));
+    let name = &format!("{delivery} {id}");
+    arrival.split(&Incoming { name, id: Some(&id), body, ..Incoming::default() })
 }
 
 #[derive(Clone)]
@@ -54,34 +52,29 @@ impl Scheduler {
         let (Some((listener, live)), Some(oldest)) = (record.listener(&name), timer.next) else {
             return Ok(());
         };
-        let file = self.records.file(&live.file).await?;
-        let trigger = file.trigger(&name)?;
-        let Some(schedule) = schedule_of(listener, trigger)? else { return Ok(()) };
-        let now = self.records.now();
-        let step = schedule.catch_up(oldest, now, &timer.seed());
+        let target = Target::live(&self.records, record, live, &name).await?;
+        let arrival = target.arrival(&self.records).await?;
+        let Some(schedule) = schedule_of(listener, arrival.trigger)? else { return Ok(()) };
+
+        let step = schedule.catch_up(oldest, target.origin.created_at, &timer.seed());
         timer.set(&schedule, step.next);
 
-        let arrival =
-            arrival(&self.records, &file, listener_origin(record, live, &name, trigger, now), None)
-                .await?;
         let delivery = format!("{} {}", key.partition, key.sort);
         let mut items =
             step.fire.map(|time| items(&arrival, time, &delivery)).transpose()?.unwrap_or_default();
-        let along = Along { from: revision, to: Prepared::new(key, &timer)? };
+        let update = SourceUpdate { from: revision, to: Prepared::new(key, &timer)? };
         let last = items.pop();
         for item in &items {
-            self.admitter.admit(&arrival, item, Manner::default()).await?;
+            self.admitter.admit(&arrival, item, AdmitMode::Plain).await?;
         }
         let admitted = match last {
             Some(item) => {
-                let manner = Manner {
-                    lease: Some(self.lifecycle.lease(&file, false)),
-                    along: Some(along),
-                    ..Manner::default()
-                };
-                self.admitter.admit(&arrival, &item, manner).await?
+                let lease = self.lifecycle.lease(arrival.file, false);
+                self.admitter
+                    .admit(&arrival, &item, AdmitMode::Leased(&lease, Some(&update)))
+                    .await?
             }
-            None => self.advance_alone(along).await?,
+            None => self.advance_alone(update).await?,
         };
         if step.left_out > 0 && !matches!(admitted, Admitted::Overtaken) {
             let message =
@@ -96,9 +89,9 @@ impl Scheduler {
         }
     }
 
-    async fn advance_alone(&self, along: Along) -> Result<Admitted> {
+    async fn advance_alone(&self, update: SourceUpdate) -> Result<Admitted> {
         let mut txn = self.records.txn();
-        along.add_to(&mut txn);
+        update.add_to(&mut txn);
         match txn.commit().await {
             Ok(()) => Ok(Admitted::Nothing),
             Err(Error::Contended) => Ok(Admitted::Overtaken),

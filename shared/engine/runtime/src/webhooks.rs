@@ -8,8 +8,7 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
-use tripline_records::{Error, File, Records, Result};
-use tripline_rules::screening::Listing;
+use tripline_records::{Error, Records, Result};
 use tripline_rules::{
     Item, Listener, ListenerState, Live, Obstacle, Outcome, RunId, Status, WorkflowRecord, after,
     clip, digest, until,
@@ -17,13 +16,12 @@ use tripline_rules::{
 use tripline_webhooks::{
     Delivery, Encoding, Endpoint, Hash, List, Notice, Preset, Reply, SignatureError, Verified,
 };
-use tripline_workflow::{
-    Hmac, HmacAlgorithm, HmacEncoding, Provider, Respond, Source, Trigger, Webhook,
-};
+use tripline_workflow::{Hmac, HmacAlgorithm, HmacEncoding, Provider, Respond, Source, Webhook};
 
-use crate::arrival::{Arrival, arrival, listener_origin};
+use crate::arrival::{Arrival, Target};
 use crate::intake::{
-    Decision, HookAnswer, HookRequest, Intake, paused_obstacle, unknown_hook, why_not_listening,
+    Accepted, Decision, HookAnswer, HookRequest, Incoming, Intake, paused_obstacle, unknown_hook,
+    why_not_listening,
 };
 use crate::log::TriggerLog;
 use crate::subscriptions::Deliveries;
@@ -37,8 +35,7 @@ struct Hook<'a> {
     listener: &'a Listener,
     live: &'a Live,
     hearing: ListenerState,
-    file: &'a File,
-    trigger: &'a Trigger,
+
     webhook: &'a Webhook,
 }
 
@@ -120,13 +117,13 @@ impl Webhooks {
             // Boxed, so that a plain webhook's task stays small.
             return Box::pin(self.deliveries.receive_from_app(connection, &request)).await;
         }
-        let result = self.accept(&request).await;
+        let result = self.verify_and_accept(&request).await;
         self.noting_refusal(&request, result).await
     }
 
     /// Answers a request that is no POST, if it is a provider's handshake or a test of the address.
     pub async fn greet(&self, request: HookRequest<'_>) -> Result<Option<HookAnswer>> {
-        match self.accept(&request).await {
+        match self.verify_and_accept(&request).await {
             Err(Error::NotFound(_)) => Ok(None),
             result => self.noting_refusal(&request, result).await.map(Some),
         }
@@ -147,7 +144,7 @@ impl Webhooks {
         result
     }
 
-    async fn accept(&self, request: &HookRequest<'_>) -> Result<HookAnswer> {
+    async fn verify_and_accept(&self, request: &HookRequest<'_>) -> Result<HookAnswer> {
         // Some tolerances are seconds, which a cold start's reads must not use up.
         let now = self.records.now();
         let record =
@@ -155,9 +152,10 @@ impl Webhooks {
         let (listener, live) = record.listener(request.trigger).ok_or_else(unknown_hook)?;
         let hearing = listener.state(record.paused).ok_or_else(unknown_hook)?;
         let file = self.records.file(&live.file).await?;
-        let trigger = file.trigger(request.trigger)?;
-        let Source::Webhook(webhook) = &trigger.source else { return Err(unknown_hook()) };
-        let hook = Hook { record: &record, listener, live, hearing, file: &file, trigger, webhook };
+        let Source::Webhook(webhook) = &file.trigger(request.trigger)?.source else {
+            return Err(unknown_hook());
+        };
+        let hook = Hook { record: &record, listener, live, hearing, webhook };
 
         let mut secrets = Vec::new();
         for name in &webhook.secrets {
@@ -205,40 +203,35 @@ impl Webhooks {
             Notice::Handshake(reply) => return Ok(reply),
             Notice::Event { body, delivery_id, types } => (body, delivery_id, types),
         };
-        let Hook { record, live, file, trigger, webhook, .. } = *hook;
-        let mut origin =
-            listener_origin(record, live, request.trigger, trigger, self.records.now());
-        origin.hops = request.hops()?;
-        let (described, request_bytes) = request.describe(&file.workflow, trigger, &body);
-        let arrival = arrival(&self.records, file, origin, Some(described)).await?;
-        let delivery_id = delivery_id.as_deref().or(request.header("idempotency-key"));
+        let mut target =
+            Target::live(&self.records, hook.record, hook.live, request.trigger).await?;
+        target.origin.hops = request.hops()?;
+        let trigger = target.file.trigger(request.trigger)?;
+        let (described, request_bytes) = request.describe(&target.file.workflow, trigger, &body);
+        target.request = Some(described);
         let list = sender.and_then(|sender| sender.list());
-        let id_of = |item: &str| list?.id_of(item);
-        let mut items = arrival
-            .splitter(&self.records.nonce(), delivery_id)
-            .split_listed(
-                body.json,
-                body.attachment_bytes,
-                request_bytes,
-                list.map(|list| Listing { pointer: list.pointer, id_of: &id_of }),
-            )
-            .map_err(Error::TooLarge)?;
-        for item in &mut items {
-            item.obstacle = obstacle(hook, &types, list, item).or(item.obstacle.take());
-        }
+        let incoming = Incoming {
+            name: &self.records.nonce(),
+            id: delivery_id.as_deref().or(request.header("idempotency-key")),
+            body: body.json,
+            attachment_bytes: body.attachment_bytes,
+            request_bytes,
+            list,
+            obstacle: Some(&|item| obstacle(hook, &types, list, item)),
+            is_never_refused: false,
+        };
+        let Accepted { arrival, first, events } = self.intake.accept(&target, incoming).await?;
 
         let acknowledge = |json| match sender {
             Some(sender) => sender.acknowledge(json),
             None => Reply::json(202, json),
         };
-        let Some(first) = items.first().filter(|_| webhook.respond != Respond::Accepted).cloned()
-        else {
-            self.intake.dispatch(&arrival, items).await?;
+        let respond = hook.webhook.respond;
+        let Some(first) = first.filter(|_| respond != Respond::Accepted) else {
             return Ok(acknowledge(json!({"status": "accepted"})));
         };
-        let others = items[1..].iter().map(|item| item.id.to_string()).collect();
-        self.intake.dispatch(&arrival, items).await?;
-        self.answer(&arrival, &first, others, webhook.respond, acknowledge).await
+        let others = events[1..].iter().map(ToString::to_string).collect();
+        self.answer(&arrival, &first, others, respond, acknowledge).await
     }
 
     async fn answer(

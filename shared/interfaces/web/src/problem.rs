@@ -87,7 +87,9 @@ impl From<Error> for Problem {
             Error::Invalid(detail) => Self::invalid(detail),
             Error::File(invalid) => Self::in_file(&invalid),
             Error::Body(error) => Self::new(status_of(error.status()), error.to_string()),
-            Error::Contended => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
+            Error::Contended | Error::StartOver => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+            }
             Error::Port(_) => {
                 tracing::error!(%error, "a request failed");
                 let detail = "the server's storage or queue is unavailable; try again";

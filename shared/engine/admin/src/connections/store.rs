@@ -84,7 +84,7 @@ impl ConnectionAdmin {
         // A renewal under way is spending the refresh token that would be copied.
         if same_secret.is_none() && renewing_until.is_some_and(|until| until > txn.now) {
             self.records.clock.sleep(RENEWAL_PAUSE).await;
-            return Err(Error::Contended);
+            return Err(Error::StartOver);
         }
 
         let mut settings = Json::of(&connection.settings.into());
@@ -187,9 +187,9 @@ impl ConnectionAdmin {
         };
         let mut mask = Mask::default();
         let (status, message) =
-            match self.connections.through(Some(name), &mut mask, TEST_TIMEOUT, test).await? {
+            match self.connections.through(Some(name), &mut mask, TEST_TIMEOUT, test).await {
                 Ok(reached) => (CheckStatus::Ok, reached),
-                Err(failure) => (CheckStatus::Failed, failure.message),
+                Err(error) => (CheckStatus::Failed, error.failure()?.message),
             };
         Ok(Checked { status, message, new: 0 })
     }

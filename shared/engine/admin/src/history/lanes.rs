@@ -46,7 +46,7 @@ pub(super) fn order_of(hit: &Hit) -> &str {
 pub(super) fn lanes(index: Index, list_names: &[String], prefix: &str) -> Vec<Lane> {
     let lane = |list_name, shard| Lane {
         index,
-        partition: format!("{shelf}#{shard}"),
+        partition: format!("{list_name}#{shard}"),
         prefix: prefix.to_owned(),
     };
     list_names

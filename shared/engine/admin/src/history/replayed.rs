@@ -41,7 +41,7 @@ impl Document for Marker {
 
 /// The name of the markers' partitions in the time index or, given a workflow, the workflow index.
 pub(super) fn list_name(workflow: Option<&str>) -> String {
-    workflow.map_or_else(|| LIST.to_owned(), |workflow| format!("{workflow}#{SHELF}"))
+    workflow.map_or_else(|| LIST.to_owned(), |workflow| format!("{workflow}#{LIST}"))
 }
 
 fn marker_key(entry: &Key) -> Key {

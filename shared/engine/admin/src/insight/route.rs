@@ -2,7 +2,7 @@
 //!
 //! A stage that is set as it was gives what it gave then, whatever the record has since lost.
 
-use tripline_rules::screening::{Intake, Keys, screen};
+use tripline_rules::screening::{Keys, Splitter, screen};
 use tripline_rules::{Json, Obstacle, Origin, Outcome, StartedBy, Version};
 use tripline_workflow::{Expr, Workflow};
 
@@ -118,7 +118,7 @@ impl Trial<'_> {
             return Ok(Route::as_recorded(record));
         }
         let (origin, scope) = (&origin_of(record), scope.clone());
-        let intake = Intake { origin, trigger, scope, delivery: &record.id, delivery_id: None };
+        let intake = Splitter { origin, trigger, scope, delivery: &record.id, delivery_id: None };
         let item = intake.item(0, arrived.clone(), record.size.unwrap_or(arrived.len()));
         if let Some(obstacle) = item.obstacle.clone().filter(|it| it.outcome == Outcome::TooLarge) {
             return Ok(Route { claim: None, end: stopped_by(obstacle) });

@@ -11,7 +11,7 @@ use tripline_rules::{
     Actor, ClaimId, EntryId, EventId, Item, Json, Live, Obstacle, Origin, Outcome, WorkflowRecord,
     clip, digest,
 };
-use tripline_runtime::arrival::{Arrival, arrival, listener_origin};
+use tripline_runtime::arrival::{Arrival, Target};
 use tripline_runtime::intake::why_not_listening;
 use tripline_runtime::workflows::no_such_trigger;
 
@@ -112,16 +112,13 @@ impl Insight {
         live: &Live,
         event: &Recorded,
     ) -> Result<bool> {
-        let file = self.records.file(&live.file).await?;
-        let trigger = file.trigger(&event.trigger)?;
-        let origin = Origin {
-            started_by: actor.started_by(),
-            supplied: supplied(event).map(|inputs| Json::Inline(inputs.into())),
-            ..listener_origin(record, live, &event.trigger, trigger, self.records.now())
-        };
+        let mut target = Target::live(&self.records, record, live, &event.trigger).await?;
+        target.origin.started_by = actor.started_by();
+        target.origin.supplied = supplied(event).map(|inputs| Json::Inline(inputs.into()));
+        let trigger = target.file.trigger(&event.trigger)?;
         let payload: Arc<str> = event.payload_with(|_| false).to_string().into();
-        let request = event.request_for(trigger, &payload).map(|it| it.to_string().into());
-        let arrival = arrival(&self.records, &file, origin, request).await?;
+        target.request = event.request_for(trigger, &payload).map(|it| it.to_string().into());
+        let arrival = target.arrival(&self.records).await?;
         let item = item_of(&arrival, event, payload);
 
         // Its own id is here if this is where it was exported from.

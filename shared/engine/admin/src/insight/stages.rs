@@ -40,7 +40,7 @@ fn limits(overlap: &Overlap) -> String {
 }
 
 /// The stages up to the point where a duplicate is known.
-fn splitter<'a>(evidence: &Evidence<'a>) -> Vec<Option<Passage<'a>>> {
+fn intake<'a>(evidence: &Evidence<'a>) -> Vec<Option<Passage<'a>>> {
     let (record, trigger) = (evidence.record, evidence.trigger);
     let source = match record.trace.by_hand {
         Some(_) => format!("It was given to `{}` by hand.", record.trigger),

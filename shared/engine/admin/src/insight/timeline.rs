@@ -8,7 +8,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tripline_rules::screening::{Keys, lock_id, overlap_of};
 use tripline_rules::{
-    Admission, Bucket, ClaimId, EntryId, ErrorSource, Lock, Outcome, Receipt, RunId, after, until,
+    Admission, Bucket, ClaimId, Displaced, EntryId, ErrorSource, Hold, Lock, Outcome, Receipt,
+    RunId, after, until,
 };
 use tripline_runtime::lifecycle::WAITED_TOO_LONG;
 use tripline_workflow::{Trigger, Workflow};
@@ -50,9 +51,10 @@ enum Alarm {
 }
 
 #[derive(Default)]
-struct Gate {
+struct QueuedLock {
     lock: Lock,
-    queue: VecDeque<usize>,
+    /// Each run, and when it gives up.
+    queue: VecDeque<(usize, Option<Timestamp>)>,
 }
 
 struct Timeline<'a> {
@@ -65,7 +67,7 @@ struct Timeline<'a> {
     buckets: BTreeMap<String, (Bucket, Vec<usize>)>,
     /// The events of each run that was a bucket.
     members: BTreeMap<usize, Vec<usize>>,
-    gates: BTreeMap<String, Gate>,
+    locks: BTreeMap<String, QueuedLock>,
     runs: BTreeMap<RunId, usize>,
 }
 
@@ -91,7 +93,7 @@ pub(super) fn play(script: &Script, routes: &[Route]) -> Played {
         claims: BTreeMap::new(),
         buckets: BTreeMap::new(),
         members: BTreeMap::new(),
-        gates: BTreeMap::new(),
+        locks: BTreeMap::new(),
         runs: BTreeMap::new(),
     };
     for (event, route) in routes.iter().enumerate() {
@@ -114,21 +116,21 @@ impl<'a> Timeline<'a> {
         while self.alarms.first().is_some_and(|(at, _)| *at <= to) {
             let Some((at, alarm)) = self.alarms.pop_first() else { break };
             self.now = self.now.max(at);
-            self.ring(alarm);
+            self.on_alarm(alarm);
         }
         self.now = to;
     }
 
-    fn ring(&mut self, alarm: Alarm) {
+    fn on_alarm(&mut self, alarm: Alarm) {
         match alarm {
             Alarm::Finish { lock, run } => {
-                self.at_gate(lock, |_, gate| gate.lock.release(&run_id(run)));
+                self.change_lock(lock, |_, line| line.lock.release(&run_id(run)));
             }
-            Alarm::Promote { lock } => self.at_gate(lock, |_, _| {}),
-            Alarm::GiveUp { lock, run } => self.at_gate(lock, |timeline, gate| {
-                if let Some(place) = gate.queue.iter().position(|queued| *queued == run) {
-                    gate.queue.remove(place);
-                    gate.lock.leave();
+            Alarm::Promote { lock } => self.change_lock(lock, |_, _| {}),
+            Alarm::GiveUp { lock, run } => self.change_lock(lock, |timeline, line| {
+                if let Some(place) = line.queue.iter().position(|(queued, _)| *queued == run) {
+                    line.queue.remove(place);
+                    line.lock.leave();
                     timeline.conclude(run, Outcome::Dropped, WAITED_TOO_LONG);
                 }
             }),
@@ -212,65 +214,72 @@ impl<'a> Timeline<'a> {
             return self.conclude(run, Outcome::Started, "It starts a run.");
         };
         let id = lock_id(&origin_of(self.script.records[run]), trigger, key);
-        self.at_gate(id.clone(), |timeline, gate| {
-            gate.lock.configure(overlap);
-            match gate.lock.decide(overlap, timeline.now) {
-                Admission::Start => return timeline.start(run, &id, gate),
-                Admission::Skip { reason } => {
-                    return timeline.conclude(run, Outcome::Skipped, &timeline.in_events(&reason));
-                }
-                Admission::Overflow { reason } => {
-                    return timeline.conclude(run, Outcome::Dropped, &reason);
-                }
-                Admission::Replace => {
-                    if let Some(replaced) = gate.queue.pop_front() {
-                        gate.lock.leave();
-                        let newcomer = &timeline.script.records[run].id;
-                        let reason = format!("The run of {newcomer} takes its place in the queue.");
+        self.change_lock(id.clone(), |timeline, line| {
+            line.lock.configure(overlap);
+            let (give_up_at, displaced) =
+                match line.lock.admit(&run_id(run), String::new(), overlap, timeline.now) {
+                    Admission::Start(hold) => return timeline.start(run, &id, hold),
+                    Admission::Skip { reason } => {
+                        return timeline.conclude(
+                            run,
+                            Outcome::Skipped,
+                            &timeline.in_events(&reason),
+                        );
+                    }
+                    Admission::Overflow { reason } => {
+                        return timeline.conclude(run, Outcome::Dropped, &reason);
+                    }
+                    Admission::Queue { give_up_at, displaced, .. } => (give_up_at, displaced),
+                };
+            match displaced {
+                Some(Displaced::Queued) => {
+                    let newcomer = &timeline.script.records[run].id;
+                    let reason = format!("The run of {newcomer} takes its place in the queue.");
+                    if let Some((replaced, _)) = line.queue.pop_front() {
                         timeline.conclude(replaced, Outcome::Dropped, &reason);
                     }
                 }
                 // Its work is taken to stop at once.
-                Admission::Cancel(victim) => {
-                    gate.lock.release(&victim);
+                Some(Displaced::Active(victim)) => {
+                    line.lock.release(&victim);
                     timeline.played.cancelled += 1;
                 }
-                Admission::Queue => {}
+                None => {}
             }
-            let reason = format!("Its run is still waiting for {}.", gate.lock.obstacle());
+            let reason = format!("Its run is still waiting for {}.", line.lock.obstacle());
             timeline.conclude(run, Outcome::Queued, &reason);
-            timeline.played.waited += usize::from(!gate.lock.can_start(timeline.now));
-            gate.lock.join();
-            gate.queue.push_back(run);
-            let give_up =
-                |wait| (after(timeline.now, wait), Alarm::GiveUp { lock: id.clone(), run });
-            let alarm = overlap.max_wait.map(give_up);
-            timeline.alarms.extend(alarm);
+            timeline.played.waited += usize::from(!line.lock.can_start(timeline.now));
+            line.queue.push_back((run, give_up_at));
+            timeline
+                .alarms
+                .extend(give_up_at.map(|at| (at, Alarm::GiveUp { lock: id.clone(), run })));
         });
     }
 
     /// Makes a change to a lock, then starts what it lets in.
-    fn at_gate(&mut self, id: String, change: impl FnOnce(&mut Self, &mut Gate)) {
-        let mut gate = self.gates.remove(&id).unwrap_or_default();
-        change(self, &mut gate);
-        while gate.lock.can_start(self.now) {
-            let Some(next) = gate.queue.pop_front() else { break };
-            gate.lock.leave();
-            self.start(next, &id, &mut gate);
+    fn change_lock(&mut self, id: String, change: impl FnOnce(&mut Self, &mut QueuedLock)) {
+        let mut line = self.locks.remove(&id).unwrap_or_default();
+        change(self, &mut line);
+        while line.lock.can_promote(self.now)
+            && let Some((next, give_up_at)) = line.queue.pop_front()
+        {
+            match line.lock.promote(&run_id(next), give_up_at, self.now) {
+                Some(hold) => self.start(next, &id, hold),
+                None => self.conclude(next, Outcome::Dropped, WAITED_TOO_LONG),
+            }
         }
-        gate.lock.reschedule(self.now);
-        let due = gate.lock.due.filter(|due| *due > self.now);
+        line.lock.reschedule(self.now);
+        let due = line.lock.due.filter(|due| *due > self.now);
         self.alarms.extend(due.map(|due| (due, Alarm::Promote { lock: id.clone() })));
-        self.gates.insert(id, gate);
+        self.locks.insert(id, line);
     }
 
-    fn start(&mut self, run: usize, lock: &str, gate: &mut Gate) {
+    fn start(&mut self, run: usize, lock: &str, hold: Hold) {
         self.conclude(run, Outcome::Started, "It starts a run.");
-        let id = run_id(run);
-        if !gate.lock.start(&id, self.now) {
+        if hold == Hold::Nothing {
             return;
         }
-        self.runs.insert(id, run);
+        self.runs.insert(run_id(run), run);
         let recorded = duration_of(self.script.records[run]);
         self.played.guessed += usize::from(recorded.is_none());
         let duration = recorded.unwrap_or(self.script.typical);

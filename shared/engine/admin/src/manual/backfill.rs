@@ -12,7 +12,7 @@ use tripline_records::{Error, Result, keys};
 use tripline_rules::{
     Backfills, Coverage, Entry, Item, Level, RETENTION, WorkflowRecord, after, until,
 };
-use tripline_runtime::arrival::{arrival, listener_origin};
+use tripline_runtime::arrival::Target;
 use tripline_runtime::intake::why_not_listening;
 use tripline_runtime::schedule::items;
 use tripline_runtime::timers::schedule_of;
@@ -68,20 +68,18 @@ impl Manual {
         let record = self.records.existing_workflow(workflow).await?;
         let (listener, live) =
             record.listener(name).ok_or_else(|| no_such_trigger(workflow, name))?;
-        let file = self.records.file(&live.file).await?;
-        let trigger = file.trigger(name)?;
-        let schedule = schedule_of(listener, trigger)?.filter(|_| listener.poll_ms.is_none());
+        let target = Target::live(&self.records, &record, live, name).await?;
+        let arrival = target.arrival(&self.records).await?;
+        let schedule =
+            schedule_of(listener, arrival.trigger)?.filter(|_| listener.poll_ms.is_none());
         let schedule =
             schedule.ok_or_else(|| Error::invalid(format!("`{name}` is not a schedule")))?;
         if let Some(why) = listener.state(record.paused).and_then(why_not_listening) {
             return Err(Error::conflict(format!("nothing can be backfilled while {why}")));
         }
-        let now = self.records.now();
+        let now = target.origin.created_at;
         let times = times_in(&schedule, range, now)?;
 
-        let arrival =
-            arrival(&self.records, &file, listener_origin(&record, live, name, trigger, now), None)
-                .await?;
         let (delivery, mut all) = (self.records.nonce(), Vec::new());
         for time in &times {
             all.extend(items(&arrival, *time, &delivery)?.into_iter().map(|item| (*time, item)));

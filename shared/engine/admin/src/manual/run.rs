@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tripline_records::{Error, INLINE_BYTES, Result};
 use tripline_rules::screening::body_as_read;
-use tripline_rules::{Actor, Json, Live, Origin, RunId, Version};
-use tripline_runtime::arrival::{arrival, listener_origin};
-use tripline_runtime::intake::Decision;
+use tripline_rules::{Actor, Json, Live, RunId, Version};
+use tripline_runtime::arrival::Target;
+use tripline_runtime::intake::{Accepted, Decision, Incoming};
 use tripline_runtime::schedule::fire_payload;
 use tripline_workflow::{Source, Trigger, Workflow};
 
@@ -80,24 +80,20 @@ impl Manual {
             return Err(Error::TooLarge("`inputs` is over the limit of 32 KB".to_owned()));
         }
 
-        let now = self.records.now();
-        let origin = Origin {
-            version,
-            started_by: actor.started_by(),
-            supplied: Some(Json::Inline(supplied.into())),
-            ..listener_origin(&record, &live, name, trigger, now)
-        };
+        let mut target = Target::live(&self.records, &record, &live, name).await?;
+        (target.origin.version, target.origin.started_by) = (version, actor.started_by());
+        target.origin.supplied = Some(Json::Inline(supplied.into()));
+        let now = target.origin.created_at;
         let sample = match (request.event, &trigger.source) {
             (Some(event), _) => event.to_string(),
             (None, Source::Schedule(_)) => fire_payload(now, now),
             (None, _) => "{}".to_owned(),
         };
-        let stand_in = stand_in_request(trigger, &sample).map(|request| request.to_string().into());
-        let arrival = arrival(&self.records, &file, origin, stand_in).await?;
-        let size = sample.len();
-        let item =
-            arrival.splitter(&self.records.nonce(), idempotency_key).item(0, sample.into(), size);
-        self.intake.dispatch(&arrival, vec![item.clone()]).await?;
+        target.request = stand_in_request(trigger, &sample).map(|it| it.to_string().into());
+        let (name, body) = (&self.records.nonce(), sample.into());
+        let incoming = Incoming { name, id: idempotency_key, body, ..Incoming::default() };
+        let Accepted { arrival, first, .. } = self.intake.accept(&target, incoming).await?;
+        let item = first.ok_or_else(|| Error::Damaged("a run by hand has no item".to_owned()))?;
 
         let mut decision = self.intake.await_decision(&arrival, &item, PATIENCE).await;
         if decision.status == "accepted" {

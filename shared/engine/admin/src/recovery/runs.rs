@@ -2,9 +2,9 @@
 
 use tripline_records::{Error, File, KeyedEntry, Result, Txn, keys};
 use tripline_rules::screening::{lock_id, overlap_of};
-use tripline_rules::{Actor, Entry, ErrorSource, Json, Lock, Origin, Version};
+use tripline_rules::{Actor, Entry, Json, Lock, Origin, Version};
 use tripline_runtime::arrival::arrival;
-use tripline_runtime::lifecycle::Refusal;
+use tripline_runtime::lifecycle::{Opening, Refusal};
 use tripline_runtime::workflows::why_stopped;
 
 use super::Recovery;
@@ -41,12 +41,7 @@ impl Recovery {
                         run.status.as_str()
                     )));
                 }
-                // Work that is under way has to stop before its slot can pass on.
-                let is_at_rest = run.lease.is_none() && run.pending_step().is_none();
-                keyed.entry.cancel_run(ErrorSource::Operator, "It was cancelled.", txn.now);
-                if is_at_rest {
-                    self.lifecycle.settle(&mut txn, &mut keyed, false).await?;
-                }
+                self.lifecycle.cancel(&mut txn, &mut keyed).await?;
                 self.records.put_entry(&mut txn, &mut keyed).await?;
                 commit_unless(txn, mode).await
             })
@@ -106,12 +101,13 @@ impl Recovery {
                 self.move_to_live(&mut keyed).await?;
             }
             let file = self.records.file(&keyed.entry.origin.file).await?;
-            let lock = self.lifecycle.lock_for(&keyed, None, &file, true).await?;
+            let lock = self.lifecycle.lock_for(&keyed, None, &file, Opening::Retry).await?;
             if let Some(lock) = lock.as_ref().filter(|_| !options.force) {
                 self.refuse_superseded_in(&lock.id, &keyed.entry).await?;
             }
             keyed.run_mut()?.reopen();
-            if let Some(Refusal::Overlap(why) | Refusal::Plan(why)) = self.lifecycle.open(&mut txn, &mut keyed, &file, lock, true).await? {
+            let opened = self.lifecycle.open(&mut txn, &mut keyed, &file, lock, Opening::Retry);
+            if let Some(Refusal::Overlap(why) | Refusal::Plan(why)) = opened.await? {
                 return Err(Error::conflict(format!("the run cannot be retried now. {why}")));
             }
             self.records.put_entry(&mut txn, &mut keyed).await?;

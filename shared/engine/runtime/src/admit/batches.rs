@@ -14,8 +14,8 @@ use tripline_records::{
 use tripline_rules::{Event, Item, Json, Outcome, after, until};
 
 use super::Batches;
-use super::claims::Approach;
-use super::decide::{Admitted, Manner};
+use super::claims::{Located, Lookup};
+use super::decide::{AdmitMode, Admitted};
 use crate::arrival::{Arrival, arrival};
 use crate::memory::Permit;
 
@@ -65,9 +65,8 @@ impl Batches {
         item: &Item,
         deadline: Deadline,
     ) -> Result<Handled> {
-        let manner =
-            Manner { lease: Some(self.lifecycle.lease(arrival.file, true)), ..Manner::default() };
-        match self.admitter.admit(arrival, item, manner).await? {
+        let lease = self.lifecycle.lease(arrival.file, true);
+        match self.admitter.admit(arrival, item, AdmitMode::Leased(&lease, None)).await? {
             Admitted::Recorded(keyed, revision) => {
                 self.runner.drive(keyed, revision, None, deadline).await?
             }
@@ -83,8 +82,7 @@ impl Batches {
 
     /// Leaves the run to a wake-up, so that a slow step holds no room among large batches.
     async fn admit_alone(&self, arrival: &Arrival<'_>, item: &Item) -> Result<Handled> {
-        if let Admitted::Known(keyed) =
-            self.admitter.admit(arrival, item, Manner::default()).await?
+        if let Admitted::Known(keyed) = self.admitter.admit(arrival, item, AdmitMode::Plain).await?
         {
             self.remind(&keyed.key, keyed.entry.due()).await?;
         }
@@ -108,7 +106,13 @@ impl Batches {
             let mut event = None;
             let mut wait = Some(Duration::ZERO);
             if deadline.allows(longest_item.unwrap_or_default(), self.records.now()) {
-                event = self.admit_next(arrival, item, together).await?;
+                event = self
+                    .admit_next(
+                        arrival,
+                        item,
+                        if together { AdmitMode::Together } else { AdmitMode::Plain },
+                    )
+                    .await?;
                 let retry_at = event.as_ref().and_then(|event| event.retry_at);
                 wait = retry_at
                     .filter(|_| progress.failed < MAX_HOLDS)
@@ -136,22 +140,16 @@ impl Batches {
         &self,
         arrival: &Arrival<'_>,
         item: &Item,
-        together: bool,
+        mode: AdmitMode<'_>,
     ) -> Result<Option<Event>> {
-        Ok(
-            match self
-                .admitter
-                .admit(arrival, item, Manner { together, ..Manner::default() })
-                .await?
-            {
-                Admitted::Recorded(keyed, _) => keyed.entry.event,
-                Admitted::Known(keyed) => {
-                    self.remind(&keyed.key, keyed.entry.due()).await?;
-                    keyed.entry.event
-                }
-                Admitted::Nothing | Admitted::Overtaken => None,
-            },
-        )
+        Ok(match self.admitter.admit(arrival, item, mode).await? {
+            Admitted::Recorded(keyed, _) => keyed.entry.event,
+            Admitted::Known(keyed) => {
+                self.remind(&keyed.key, keyed.entry.due()).await?;
+                keyed.entry.event
+            }
+            Admitted::Nothing | Admitted::Overtaken => None,
+        })
     }
 
     /// How long a batch waits for another try at one of its events. The try is made by the event's
@@ -209,9 +207,7 @@ impl Batches {
         let request = self.records.load_optional(event.request.as_ref()).await?;
         let file = self.records.file(&keyed.entry.origin.file).await?;
         let arrival = arrival(&self.records, &file, keyed.entry.origin.clone(), request).await?;
-        self.admitter
-            .admit(&arrival, &item, Manner { is_retry: true, ..Manner::default() })
-            .await?;
+        self.admitter.admit(&arrival, &item, AdmitMode::Retry).await?;
         Ok(Handled::Done)
     }
 
@@ -257,18 +253,18 @@ impl Batches {
         let request = batch.request.clone().map(Json::Inline);
         let mut keyed = match self
             .admitter
-            .locate_entry(&mut txn, &batch.origin, item, request, Approach::Looking)
+            .locate_entry(&mut txn, &batch.origin, item, request, Lookup::Read)
             .await?
         {
-            Ok(keyed) => keyed,
-            Err(Admitted::Known(known)) => {
+            Located::Open(keyed) => keyed,
+            Located::Settled(Admitted::Known(known)) => {
                 let lease = known.entry.run.and_then(|run| run.lease);
                 let may_lack_signal = batch.items.len() > 1
                     && known.entry.event.is_some_and(|event| event.outcome == Outcome::NoListener);
                 let is_needed = may_lack_signal || lease.is_some_and(|l| l.timed_by_message);
                 return Ok(is_needed.then_some(Duration::from_secs(60)));
             }
-            Err(_) => return txn.commit().await.map(|()| None),
+            Located::Settled(_) => return txn.commit().await.map(|()| None),
         };
         keyed.entry.conclude_event(Outcome::Dead, reason);
         self.admitter.record_event(&mut txn, &mut keyed).await?;

@@ -13,7 +13,7 @@ use tripline_rules::{
 
 use super::Buckets;
 use crate::arrival::Arrival;
-use crate::lifecycle::Refusal;
+use crate::lifecycle::{Opening, Refusal};
 
 impl Buckets {
     pub(super) async fn collect(
@@ -47,7 +47,7 @@ impl Buckets {
             Some(bucket) => {
                 // It closes in a commit of its own, and the item is decided afresh.
                 self.close_if(&key, |open| open.run == bucket.run).await?;
-                return Err(Error::Contended);
+                return Err(Error::StartOver);
             }
             None => {
                 let unique = ClaimId::new(event.id.0.as_str(), &[event.receipt.as_str()]);
@@ -113,14 +113,15 @@ impl Buckets {
         let mut keyed = KeyedEntry { key: keys::claim(&id.0.claim()), entry: Entry::new(origin) };
         let run = Run::new(id, inputs.map(|inputs| Json::of(&Value::Object(inputs))));
         keyed.entry.run = Some(Run { bucket: Some(contents), overlap_key, ..run });
-        let lock = self.lifecycle.lock_for(&keyed, last, &file, false).await?;
-        if let Some(refusal) = self.lifecycle.open(txn, &mut keyed, &file, lock, false).await? {
+        let lock = self.lifecycle.lock_for(&keyed, last, &file, Opening::New).await?;
+        if let Some(refusal) =
+            self.lifecycle.open(txn, &mut keyed, &file, lock, Opening::New).await?
+        {
             let (source, reason) = match refusal {
                 Refusal::Overlap(reason) => (ErrorSource::Overlap, reason),
                 Refusal::Plan(reason) => (ErrorSource::Plan, reason),
             };
-            keyed.entry.drop_run(source, &reason, txn.now);
-            self.lifecycle.wrap_up(txn, &mut keyed).await?;
+            self.lifecycle.discard(txn, &mut keyed, source, &reason).await?;
         }
         self.records.put_entry(txn, &mut keyed).await
     }

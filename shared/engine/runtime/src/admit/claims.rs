@@ -9,26 +9,33 @@ use tripline_rules::{Entry, Event, Item, Json, Origin, Outcome, Standing};
 use super::Admitter;
 use super::decide::Admitted;
 
+/// How an item's earlier entries are looked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Approach {
+pub(super) enum Lookup {
     /// Nothing is read: the commit fails if any event has this claim id.
-    AsNew,
-    Looking,
+    AssumeNew,
+    Read,
     /// Another try at an event whose outcome is `error`.
     Retry,
 }
 
+#[allow(clippy::large_enum_variant, reason = "one at a time, and returned at once")]
+pub(super) enum Located {
+    /// The item's outcome is to be recorded here.
+    Open(KeyedEntry),
+    Settled(Admitted),
+}
+
 impl Admitter {
-    /// The entry in which the item's outcome is to be recorded, or why there is nothing to record.
     pub(super) async fn locate_entry(
         &self,
         txn: &mut Txn<'_>,
         origin: &Origin,
         item: &Item,
         request: Option<Json>,
-        approach: Approach,
-    ) -> Result<Result<KeyedEntry, Admitted>> {
-        let (presume_new, is_retrying) = (approach == Approach::AsNew, approach == Approach::Retry);
+        lookup: Lookup,
+    ) -> Result<Located> {
+        let (presume_new, is_retrying) = (lookup == Lookup::AssumeNew, lookup == Lookup::Retry);
         let mut keyed =
             KeyedEntry { key: keys::claim(&item.id.0.claim()), entry: Entry::new(origin.clone()) };
         if !presume_new {
@@ -40,9 +47,11 @@ impl Admitter {
             };
             match earlier {
                 Some(earlier) => match earlier.event()?.standing(item, is_retrying, txn.now) {
-                    Standing::Decided => return Ok(Err(Admitted::Known(earlier))),
+                    Standing::Decided => return Ok(Located::Settled(Admitted::Known(earlier))),
                     Standing::Open if earlier.entry.can_be_decided_again() => keyed = earlier,
-                    Standing::Open | Standing::Overtaken => return Ok(Err(Admitted::Overtaken)),
+                    Standing::Open | Standing::Overtaken => {
+                        return Ok(Located::Settled(Admitted::Overtaken));
+                    }
                 },
                 None if is_taken => keyed.key = keys::later_entry(&item.id.0),
                 None => {}
@@ -53,10 +62,10 @@ impl Admitter {
         keyed.entry.origin = origin.clone();
         keyed.entry.event = Some(Event::new(item, request, origin.created_at, earlier));
         if presume_new {
-            return Ok(Ok(keyed));
+            return Ok(Located::Open(keyed));
         }
         let Some(holder) = self.records.claim_holder(txn, item, origin.created_at).await? else {
-            return Ok(Ok(keyed));
+            return Ok(Located::Open(keyed));
         };
         if has_record {
             let reason = format!("Its id has since been claimed by {}.", holder.event);
@@ -68,6 +77,6 @@ impl Admitter {
             self.records.put_entry(txn, &mut first).await?;
             self.stats.note_duplicate(txn, &first.entry);
         }
-        Ok(Err(Admitted::Nothing))
+        Ok(Located::Settled(Admitted::Nothing))
     }
 }

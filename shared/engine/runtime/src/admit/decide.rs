@@ -4,34 +4,35 @@ use serde_json::Value;
 use tripline_ports::Revision;
 use tripline_records::{Error, INLINE_BYTES, KeyedEntry, Prepared, Result, Txn};
 use tripline_rules::screening::{Passed, request_for_steps};
-use tripline_rules::{
-    ErrorSource, Item, Json, Lease, Obstacle, Outcome, Run, RunError, RunId, Status,
-};
+use tripline_rules::{Item, Json, Lease, Obstacle, Outcome, Run, RunId, Status};
 use tripline_workflow::Source;
 
 use super::Admitter;
-use super::claims::Approach;
+use super::claims::{Located, Lookup};
+use super::screen::Screened;
 use crate::arrival::Arrival;
-use crate::lifecycle::Refusal;
+use crate::lifecycle::{Opening, Refusal};
 
-#[derive(Default)]
-pub(crate) struct Manner {
-    /// Given to the run if it starts, so that the caller can work on it at once.
-    pub lease: Option<Lease>,
+/// What the caller of an admission does next, or has done.
+#[derive(Clone, Copy)]
+pub(crate) enum AdmitMode<'a> {
+    /// A run that starts is left to its wake-up.
+    Plain,
+    /// A run that starts gets this lease, and the caller works on it at once.
+    Leased(&'a Lease, Option<&'a SourceUpdate>),
     /// The caller posts a checkpoint's items as one signal, once all are recorded.
-    pub together: bool,
-    /// The event has a record already.
-    pub is_retry: bool,
-    pub along: Option<Along>,
+    Together,
+    /// The event has a record already, whose outcome is `error`.
+    Retry,
 }
 
 /// A change to the item's source that commits with the item, or not at all.
-pub(crate) struct Along {
+pub(crate) struct SourceUpdate {
     pub from: Revision,
     pub to: Prepared,
 }
 
-impl Along {
+impl SourceUpdate {
     pub(crate) fn add_to(&self, txn: &mut Txn<'_>) {
         txn.assume(self.to.key(), self.from);
         txn.put_prepared(self.to.clone());
@@ -49,70 +50,74 @@ pub(crate) enum Admitted {
     Overtaken,
 }
 
-type Verdict = Result<Passed, Obstacle>;
-
 impl Admitter {
     pub(crate) async fn admit(
         &self,
         arrival: &Arrival<'_>,
         item: &Item,
-        manner: Manner,
+        mode: AdmitMode<'_>,
     ) -> Result<Admitted> {
-        // Most items are new, so nothing is read first unless a wrong guess would leave a trace.
-        let mut presume_new = !manner.is_retry
-            && !manner.together
-            && item.replaces.is_none()
+        // Most items are new, so the first try reads nothing. That is not safe where a duplicate
+        // would call out or write a blob before its commit failed.
+        let is_harmless = item.replaces.is_none()
             && arrival.trigger.enrich.is_empty()
             && item.payload.len().max(arrival.request.as_deref().map_or(0, str::len))
                 <= INLINE_BYTES;
-        let (mut verdict, mut conflicts) = (None, 0);
+        let mut lookup = match mode {
+            AdmitMode::Retry => Lookup::Retry,
+            AdmitMode::Plain | AdmitMode::Leased(..) if is_harmless => Lookup::AssumeNew,
+            _ => Lookup::Read,
+        };
+        let (mut screened, mut conflicts) = (None, 0);
         loop {
-            match self.try_admit(arrival, item, &manner, presume_new, &mut verdict).await {
-                Err(Error::Contended) => self.records.after_conflict(&mut conflicts).await?,
+            match self.try_admit(arrival, item, mode, lookup, &mut screened).await {
+                Err(Error::Contended | Error::StartOver) => {
+                    self.records.after_conflict(&mut conflicts).await?
+                }
                 result => return result,
             }
-            presume_new = false;
-            if let Some(along) = &manner.along {
-                let source = self.records.store.get(along.to.key()).await?;
-                if source.is_none_or(|source| source.revision != along.from) {
+            if lookup == Lookup::AssumeNew {
+                lookup = Lookup::Read;
+            }
+            if let AdmitMode::Leased(_, Some(update)) = mode {
+                let source = self.records.store.get(update.to.key()).await?;
+                if source.is_none_or(|source| source.revision != update.from) {
                     return Ok(Admitted::Overtaken);
                 }
             }
         }
     }
 
-    /// `verdict` is kept from one try to the next, as reaching it may mean calling out.
+    /// `screened` is kept from one try to the next, as reaching it may mean calling out.
     async fn try_admit(
         &self,
         arrival: &Arrival<'_>,
         item: &Item,
-        manner: &Manner,
-        presume_new: bool,
-        verdict: &mut Option<Verdict>,
+        mode: AdmitMode<'_>,
+        lookup: Lookup,
+        screened: &mut Option<Screened>,
     ) -> Result<Admitted> {
         let mut txn = self.records.txn();
-        if let Some(along) = &manner.along {
-            along.add_to(&mut txn);
+        if let AdmitMode::Leased(_, Some(update)) = mode {
+            update.add_to(&mut txn);
         }
         let request = arrival.request.clone().map(Json::Inline);
-        let approach = match (manner.is_retry, presume_new) {
-            (true, _) => Approach::Retry,
-            (false, true) => Approach::AsNew,
-            (false, false) => Approach::Looking,
-        };
+
         let mut keyed =
-            match self.locate_entry(&mut txn, &arrival.origin, item, request, approach).await? {
-                Ok(keyed) => keyed,
-                Err(settled) => return txn.commit().await.map(|()| settled),
+            match self.locate_entry(&mut txn, &arrival.origin, item, request, lookup).await? {
+                Located::Open(keyed) => keyed,
+                Located::Settled(settled) => return txn.commit().await.map(|()| settled),
             };
-        let verdict = match verdict {
-            Some(verdict) => verdict,
-            None => verdict.insert(self.screen(arrival, item).await?),
+        let screened = match screened {
+            Some(screened) => screened,
+            None => screened.insert(self.screen(arrival, item).await?),
         };
         txn.now = self.records.now();
-        let is_used = match verdict {
-            Ok(passed) => self.pass_on(&mut txn, arrival, &mut keyed, passed, manner).await?,
-            Err(obstacle) => {
+        let is_used = match screened {
+            Screened::Passed(passed) => {
+                self.pass_on(&mut txn, arrival, &mut keyed, passed, mode).await?
+            }
+            Screened::Stopped(obstacle) => {
                 // A polled item's id stays free, as the item is looked at again when it changes.
                 let is_polled =
                     matches!(arrival.trigger.source, Source::Poll(_)) && !arrival.origin.by_hand();
@@ -120,8 +125,8 @@ impl Admitter {
             }
         };
         // A lock can lead to an entry under this very key, which the commit would then overwrite.
-        if presume_new && txn.has_read(&keyed.key) {
-            return Err(Error::Contended);
+        if lookup == Lookup::AssumeNew && txn.has_read(&keyed.key) {
+            return Err(Error::StartOver);
         }
         if is_used {
             txn.claim(&mut keyed, arrival.trigger.remember).await?;
@@ -148,11 +153,7 @@ impl Admitter {
         if *outcome != Outcome::Failed {
             return Ok(false);
         }
-        let mut run = Run::new(RunId(keyed.event()?.id.0.clone()), None);
-        run.finish(Status::Failed, Some(RunError::new(ErrorSource::Trigger, reason)), txn.now);
-        keyed.entry.run = Some(run);
-        self.lifecycle.wrap_up(txn, keyed).await?;
-        Ok(true)
+        self.lifecycle.fail_at_trigger(txn, keyed, reason).await.map(|()| true)
     }
 
     /// Hands an item that passed its trigger to a checkpoint, a bucket or a run of its own.
@@ -163,7 +164,7 @@ impl Admitter {
         arrival: &Arrival<'_>,
         keyed: &mut KeyedEntry,
         passed: &Passed,
-        manner: &Manner,
+        mode: AdmitMode<'_>,
     ) -> Result<bool> {
         let as_it_came = keyed.entry.clone();
         let event = keyed.event_mut()?;
@@ -173,7 +174,7 @@ impl Admitter {
 
         if let Some(mailbox) = &passed.keys.mailbox {
             event.conclude(Outcome::NoListener, "No run has taken it at this checkpoint.");
-            if !manner.together || event.tries > 0 {
+            if !matches!(mode, AdmitMode::Together) || event.tries > 0 {
                 self.mailboxes
                     .post(txn, mailbox, arrival.origin.created_at, std::slice::from_ref(event))
                     .await?;
@@ -189,12 +190,12 @@ impl Admitter {
         let mut run =
             Run::new(RunId(event.id.0.clone()), inputs.map(|i| Json::of(&Value::Object(i))));
         run.overlap_key.clone_from(&passed.keys.overlap);
-        let is_retry = keyed.entry.run.replace(run).is_some();
-        let lock = self.lifecycle.lock_for(keyed, None, arrival.file, is_retry).await?;
-        let Some(refusal) = self.lifecycle.open(txn, keyed, arrival.file, lock, is_retry).await?
+        let opening = keyed.entry.run.replace(run).map_or(Opening::New, |_| Opening::Retry);
+        let lock = self.lifecycle.lock_for(keyed, None, arrival.file, opening).await?;
+        let Some(refusal) = self.lifecycle.open(txn, keyed, arrival.file, lock, opening).await?
         else {
             let run = keyed.run_mut()?;
-            if let Some(lease) = manner.lease.as_ref().filter(|_| run.status == Status::Running) {
+            if let (AdmitMode::Leased(lease, _), Status::Running) = (mode, run.status) {
                 run.take_lease(self.lifecycle.renewed(lease, arrival.file));
             }
             return Ok(true);

@@ -19,7 +19,7 @@ use crate::notify::Notifier;
 use crate::run::Runner;
 use crate::stats::Statistics;
 
-pub(crate) use decide::{Admitted, Along, Manner};
+pub(crate) use decide::{AdmitMode, Admitted, SourceUpdate};
 
 /// Decides one item.
 #[derive(Clone)]

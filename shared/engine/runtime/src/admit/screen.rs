@@ -2,27 +2,40 @@
 
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use serde_json::{Map, Value};
 use tripline_ports::Progress;
-use tripline_records::{PayloadLimit, Result, request_timeout};
+use tripline_records::{Error, PayloadLimit, Result, request_timeout};
 use tripline_rules::screening::{Passed, screen};
 use tripline_rules::{Item, Obstacle, Outcome};
 use tripline_workflow::{Request, Scope};
 
 use super::Admitter;
 use crate::arrival::Arrival;
-use crate::call::{CallError, Callee, blank_call};
+use crate::call::blank_call;
+use crate::connect::CallError;
+
+pub(super) enum Screened {
+    Passed(Passed),
+    /// One with the outcome `error` may be gone at the next try.
+    Stopped(Obstacle),
+}
+
+enum NotEnriched {
+    Stopped(Obstacle),
+    Broken(Error),
+}
+
+impl NotEnriched {
+    fn stopped(outcome: Outcome, reason: String) -> Self {
+        Self::Stopped(Obstacle { outcome, reason })
+    }
+}
 
 impl Admitter {
-    /// An obstacle with the outcome `error` may be gone at the next try.
-    pub(super) async fn screen(
-        &self,
-        arrival: &Arrival<'_>,
-        item: &Item,
-    ) -> Result<Result<Passed, Obstacle>> {
+    pub(super) async fn screen(&self, arrival: &Arrival<'_>, item: &Item) -> Result<Screened> {
         if let Some(obstacle) = &item.obstacle {
-            return Ok(Err(obstacle.clone()));
+            return Ok(Screened::Stopped(obstacle.clone()));
         }
         if let Some(PayloadLimit(limit)) = self.records.stack_settings().await?.plan.max_payload
             && item.size > limit
@@ -30,15 +43,23 @@ impl Admitter {
             let size = item.size;
             let reason =
                 format!("It is {size} bytes, and the plan's `max_payload` is {limit} bytes.");
-            return Ok(Err(Obstacle { outcome: Outcome::TooLarge, reason }));
+            return Ok(Screened::Stopped(Obstacle { outcome: Outcome::TooLarge, reason }));
         }
         if let Err(reason) = &arrival.inputs {
-            return Ok(Err(Obstacle { outcome: Outcome::Failed, reason: reason.clone() }));
+            return Ok(Screened::Stopped(Obstacle {
+                outcome: Outcome::Failed,
+                reason: reason.clone(),
+            }));
         }
         let scope = arrival.scope(item);
-        let enriched = self.enrich(arrival, item, &scope).await?;
+        let enriched = match self.enrich(arrival, item, &scope).await {
+            Ok(enriched) => enriched,
+            Err(NotEnriched::Stopped(obstacle)) => return Ok(Screened::Stopped(obstacle)),
+            Err(NotEnriched::Broken(error)) => return Err(error),
+        };
         let Arrival { file, origin, trigger, .. } = arrival;
-        Ok(enriched.and_then(|enriched| screen(&file.workflow, origin, trigger, &scope, enriched)))
+        let screened = screen(&file.workflow, origin, trigger, &scope, enriched);
+        Ok(screened.map_or_else(Screened::Stopped, Screened::Passed))
     }
 
     async fn enrich(
@@ -46,27 +67,24 @@ impl Admitter {
         arrival: &Arrival<'_>,
         item: &Item,
         scope: &Scope,
-    ) -> Result<Result<Arc<str>, Obstacle>> {
+    ) -> Result<Arc<str>, NotEnriched> {
         let requests = &arrival.trigger.enrich;
         if requests.is_empty() {
-            return Ok(Ok(item.payload.clone()));
+            return Ok(item.payload.clone());
         }
         let Ok(mut event) = serde_json::from_str::<Map<String, Value>>(&item.payload) else {
             let reason = "`enrich` adds fields to an event, and this one is not an object.".into();
-            return Ok(Err(Obstacle { outcome: Outcome::Failed, reason }));
+            return Err(NotEnriched::stopped(Outcome::Failed, reason));
         };
         let mut asking = Vec::new();
         for (position, (name, request)) in requests.iter().enumerate() {
             let key = format!("{}-{position}", item.id);
             asking.push(self.ask(arrival, (name, request), scope, key));
         }
-        for (name, answer) in requests.keys().zip(try_join_all(asking).await?) {
-            match answer {
-                Ok(answer) => event.insert(name.clone(), answer),
-                Err(obstacle) => return Ok(Err(obstacle)),
-            };
+        for (name, answer) in requests.keys().zip(join_all(asking).await) {
+            event.insert(name.clone(), answer?);
         }
-        Ok(Ok(Value::Object(event).to_string().into()))
+        Ok(Value::Object(event).to_string().into())
     }
 
     async fn ask(
@@ -75,35 +93,29 @@ impl Admitter {
         (name, request): (&str, &Request),
         scope: &Scope,
         idempotency_key: String,
-    ) -> Result<Result<Value, Obstacle>> {
-        let mut call = blank_call(
-            idempotency_key,
-            arrival.origin.hops,
-            self.records.now(),
-            request_timeout(request),
-        );
-        call.trigger = Some(arrival.origin.trigger.clone());
-        let render = |secrets: &_| request.render(scope, secrets);
-        let secrets = self.caller.secrets_named(request.secrets()).await?;
-        let connection = request.connection();
-        Ok(
-            match self
-                .caller
-                .call(Callee { kind: "http", secrets, connection }, render, call)
-                .await?
-            {
-                Ok(Progress::Done(mut response)) => Ok(response["body"].take()),
-                Ok(Progress::Pending { .. }) => Ok(Value::Null),
-                Err(CallError::Template(error)) => {
-                    let reason =
-                        format!("The trigger's `enrich.{name}` could not be evaluated: {error}");
-                    Err(Obstacle { outcome: Outcome::Failed, reason })
-                }
-                Err(CallError::Failed(failure)) => {
-                    let reason = format!("`enrich.{name}` failed: {failure}");
-                    Err(Obstacle { outcome: Outcome::Error, reason })
-                }
-            },
-        )
+    ) -> Result<Value, NotEnriched> {
+        let failed = |error: CallError| match error.failure() {
+            Ok(why) => {
+                NotEnriched::stopped(Outcome::Error, format!("`enrich.{name}` failed: {why}"))
+            }
+            Err(error) => NotEnriched::Broken(error),
+        };
+        let (origin, now) = (&arrival.origin, self.records.now());
+        let mut call = blank_call(idempotency_key, origin.hops, now, request_timeout(request));
+        call.trigger = Some(origin.trigger.clone());
+        let secrets = self.caller.secrets_named(request.secrets()).await.map_err(failed)?;
+        call.input = request.render(scope, &secrets).map_err(|error| {
+            let reason = format!("The trigger's `enrich.{name}` could not be evaluated: {error}");
+            NotEnriched::stopped(Outcome::Failed, reason)
+        })?;
+        match self
+            .caller
+            .call("http", request.connection(), &secrets, call)
+            .await
+            .map_err(failed)?
+        {
+            Progress::Done(mut response) => Ok(response["body"].take()),
+            Progress::Pending { .. } => Ok(Value::Null),
+        }
     }
 }

@@ -11,8 +11,8 @@ use tripline_rules::{AgentRecord, Level, Obstacle, Outcome, WorkflowRecord};
 
 use super::AgentGateway;
 use super::sent_files::SentFiles;
-use crate::arrival::{arrival, listener_origin};
-use crate::intake::paused_obstacle;
+use crate::arrival::Target;
+use crate::intake::{Incoming, paused_obstacle};
 
 impl AgentGateway {
     pub async fn receive_events(&self, key: &str, sightings: Sightings) -> Result<()> {
@@ -64,22 +64,26 @@ impl AgentGateway {
             record = self.records.find_workflow(workflow).await?.map_or(record, Arc::new);
         }
         let Some((listener, live)) = record.listener(name) else { return Ok(()) };
-        let file = self.records.file(&live.file).await?;
-        let origin = listener_origin(&record, live, name, file.trigger(name)?, self.records.now());
-        let arrival = arrival(&self.records, &file, origin, None).await?;
+        let target = Target::live(&self.records, &record, live, name).await?;
+        let arrival = target.arrival(&self.records).await?;
         let obstacle = listener.state(record.paused).and_then(paused_obstacle);
         let mut files = SentFiles::new(self, &arrival.origin, &agent.name);
         let mut items = Vec::new();
         for sighting in batch {
             let id = format!("{}/{}", agent.name, sighting.id);
-            let (intake, event) = (arrival.splitter(&id, Some(&id)), sighting.event.to_string());
-            let mut own = intake.split(event.into(), 0, 0).map_err(Error::TooLarge)?;
+            let mut own = arrival.split(&Incoming {
+                name: &id,
+                id: Some(&id),
+                body: sighting.event.to_string().into(),
+                obstacle: Some(&|_| obstacle.clone()),
+                ..Incoming::default()
+            })?;
             let late = sighting.is_late.then(|| Obstacle {
                 outcome: Outcome::Dropped,
                 reason: format!("The agent `{}` could not send it for an hour.", agent.name),
             });
             for item in &mut own {
-                item.obstacle = obstacle.clone().or(item.obstacle.take()).or(late.clone());
+                item.obstacle = item.obstacle.take().or(late.clone());
             }
             let Some(first) = own.first() else { continue };
             let too_soon = files.note(sighting, first).await?;

@@ -1,5 +1,6 @@
 //! Calls through connections.
 
+mod error;
 mod record;
 mod through;
 mod tokens;
@@ -11,6 +12,7 @@ use tripline_records::{Cache, Records};
 
 use crate::notify::Notifier;
 
+pub use error::CallError;
 pub use record::{
     ConnectionRecord, MAX_NAME_BYTES, PendingConsent, lost_credentials, no_such_connection,
 };

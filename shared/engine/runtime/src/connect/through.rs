@@ -7,8 +7,8 @@ use tripline_ports::{Connection, Failure, Severity};
 use tripline_records::{Result, keys};
 use tripline_rules::{Notice, NoticeKind, after, clip, until};
 
-use super::Connections;
 use super::record::{ConnectionRecord, lost_credentials};
+use super::{CallError, Connections};
 
 /// Reading a connection takes nothing off the call's time unless it is slower than this.
 const NEGLIGIBLE: Duration = Duration::from_secs(2);
@@ -24,24 +24,24 @@ impl Connections {
         mask: &mut Mask,
         timeout: Duration,
         call: impl Fn(Option<Connection>, Duration) -> F,
-    ) -> Result<Result<T, Failure>>
+    ) -> Result<T, CallError>
     where
         F: Future<Output = Result<T, Failure>>,
     {
         let Some(name) = name else {
-            return Ok(call(None, timeout).await.map_err(|failure| mask.failure(failure)));
+            return call(None, timeout).await.map_err(|it| CallError::Failed(mask.failure(it)));
         };
         let (ends_at, mut is_renewed) = (after(self.records.now(), timeout), false);
         loop {
             let Some((record, credentials)) = self.read(name).await? else {
                 let message = format!("the connection `{name}` has been removed");
-                return Ok(Err(Failure::new(Severity::Permanent, message)));
+                return Err(CallError::failed(Severity::Permanent, message));
             };
             let Some(credentials) = credentials else {
-                return Ok(Err(Failure::new(Severity::Passing, lost_credentials(name))));
+                return Err(CallError::failed(Severity::Passing, lost_credentials(name)));
             };
             if let Some(message) = record.lack() {
-                return Ok(Err(Failure::new(Severity::Permanent, message)));
+                return Err(CallError::failed(Severity::Permanent, message));
             }
             let connection = self.assemble(&record, credentials).await?;
             mask.add_credentials(&connection);
@@ -55,7 +55,7 @@ impl Connections {
                 // The caller's lease is only sure to outlast `timeout`.
                 if left.is_zero() {
                     let message = format!("signing in with `{name}` used up the call's time");
-                    return Ok(Err(Failure::new(Severity::Passing, message)));
+                    return Err(CallError::failed(Severity::Passing, message));
                 }
                 let called = call(Some(connection.clone()), left).await;
                 let is_curable = can_renew && called.as_ref().is_err_and(|f| f.signed_out);
@@ -66,7 +66,9 @@ impl Connections {
             let tells_of_health = is_authorized && !(is_renewed && result.is_some());
             if result.is_none() {
                 is_renewed = true;
-                result = self.renew_token(&record, connection).await?.err().map(Err);
+                if let Err(error) = self.renew_token(&record, connection).await {
+                    result = Some(Err(error.failure()?));
+                }
             }
             if let Some(result) = result {
                 let result = result.map_err(|failure| mask.failure(failure));
@@ -76,7 +78,7 @@ impl Connections {
                 {
                     tracing::warn!(%error, name, "a connection's health could not be noted");
                 }
-                return Ok(result);
+                return result.map_err(CallError::Failed);
             }
         }
     }

@@ -8,8 +8,8 @@ use tripline_ports::{Connection, Failure, Grant, OAuth, Severity, Tokens};
 use tripline_records::Result;
 use tripline_rules::{Json, after};
 
-use super::Connections;
 use super::record::ConnectionRecord;
+use super::{CallError, Connections};
 
 pub const TOKEN: &str = "token";
 pub const REFRESH_TOKEN: &str = "refresh_token";
@@ -56,7 +56,7 @@ impl Connections {
         &self,
         record: &ConnectionRecord,
         connection: Connection,
-    ) -> Result<Result<(), Failure>> {
+    ) -> Result<(), CallError> {
         let name = &record.name;
         let lease = |stored: &mut ConnectionRecord| {
             let is_free = stored.renewing_until.is_none_or(|until| until <= self.records.now());
@@ -74,14 +74,14 @@ impl Connections {
             Some(true) => {}
             Some(false) => {
                 self.cache.forget(name);
-                return Ok(Ok(()));
+                return Ok(());
             }
             None => {
                 let message = format!("the token of `{name}` is still being renewed");
-                return Ok(Err(Failure::new(Severity::Passing, message)));
+                return Err(CallError::failed(Severity::Passing, message));
             }
         }
-        let Some((oauth, grant)) = self.renewal(&connection) else { return Ok(Ok(())) };
+        let Some((oauth, grant)) = self.renewal(&connection) else { return Ok(()) };
         match oauth.exchange(&connection, grant).await {
             Ok(tokens) => {
                 // The old refresh token may be spent, so one failed write must not lose the new one.
@@ -94,11 +94,12 @@ impl Connections {
                 {
                     keep().await?;
                 }
-                Ok(Ok(()))
+                Ok(())
             }
             Err(failure) => {
                 self.change(name, |stored| stored.renewing_until.take().is_some()).await?;
-                Ok(Err(Failure { signed_out: failure.severity != Severity::Passing, ..failure }))
+                let signed_out = failure.severity != Severity::Passing;
+                Err(CallError::Failed(Failure { signed_out, ..failure }))
             }
         }
     }

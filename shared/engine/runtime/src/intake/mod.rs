@@ -1,5 +1,6 @@
-//! What every way in shares: turning what arrived into items, and queueing them. It decides nothing.
+//! What every source shares: turning what arrived into items, and queueing them. It decides nothing.
 
+mod accept;
 mod decision;
 mod dispatch;
 mod request;
@@ -10,6 +11,7 @@ use tripline_records::Records;
 
 use crate::mailbox::Mailboxes;
 
+pub use accept::{Accepted, Incoming};
 pub use decision::Decision;
 pub use request::{HookAnswer, HookRequest, unknown_hook, why_not_listening};
 pub(crate) use request::{MAX_HOPS, paused_obstacle};

@@ -73,22 +73,30 @@ impl HookRequest<'_> {
     }
 }
 
-/// What becomes of an event that is kept although its trigger is not listening.
-pub(crate) fn paused_obstacle(hearing: ListenerState) -> Option<Obstacle> {
-    let then = why_not_listening(hearing)?.replace(" is ", " was ").replace(" has ", " had ");
-    Some(Obstacle { outcome: Outcome::Paused, reason: format!("It came while {then}.") })
+/// Why a trigger takes no events, in the present tense and in the past.
+fn reasons(state: ListenerState) -> Option<[&'static str; 2]> {
+    Some(match state {
+        ListenerState::Listening => return None,
+        ListenerState::Disabled => {
+            ["the trigger has `enabled: false`", "the trigger had `enabled: false`"]
+        }
+        ListenerState::Off => ["the trigger is switched off", "the trigger was switched off"],
+        ListenerState::Paused => ["the workflow is paused", "the workflow was paused"],
+        ListenerState::Stopped => [
+            "the trigger is stopped, as whoever it runs as has lost access",
+            "the trigger was stopped, as whoever it runs as had lost access",
+        ],
+    })
 }
 
-pub fn why_not_listening(hearing: ListenerState) -> Option<&'static str> {
-    match hearing {
-        ListenerState::Listening => None,
-        ListenerState::Disabled => Some("the trigger has `enabled: false`"),
-        ListenerState::Off => Some("the trigger is switched off"),
-        ListenerState::Paused => Some("the workflow is paused"),
-        ListenerState::Stopped => {
-            Some("the trigger is stopped, as whoever it runs as has lost access")
-        }
-    }
+pub fn why_not_listening(state: ListenerState) -> Option<&'static str> {
+    reasons(state).map(|[now, _]| now)
+}
+
+/// What becomes of an event that is kept although its trigger is not listening.
+pub(crate) fn paused_obstacle(state: ListenerState) -> Option<Obstacle> {
+    let [_, then] = reasons(state)?;
+    Some(Obstacle { outcome: Outcome::Paused, reason: format!("It came while {then}.") })
 }
 
 /// Also the answer to a wrong token, so that addresses cannot be probed.

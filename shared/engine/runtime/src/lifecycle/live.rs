@@ -9,19 +9,17 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use tripline_ports::{Index, Key, Range};
-use tripline_records::{Deadline, File, KeyedEntry, LIST_SHARDS, ListKey, Result, keys};
+use tripline_records::{Deadline, File, KeyedEntry, LIST_SHARDS, ListKey, MAX_AGE, Result, keys};
 use tripline_rules::{
     Collected, Entry, Lock, LockOwner, Origin, OverlapRule, Slot, Status, Version, WorkflowRecord,
     digest, until,
 };
 use tripline_workflow::Overlap;
 
-use super::Lifecycle;
 use super::locks::{put_lock, read_lock};
+use super::{Lifecycle, Opening};
 use crate::arrival::arrival;
 
-/// An event that was accepted this recently is as current as the cache of workflows would be.
-const JUST_ACCEPTED: Duration = Duration::from_secs(1);
 const REVIEWED_AT_ONCE: usize = 100;
 
 /// The lock that a run has to go through.
@@ -60,14 +58,15 @@ impl Lifecycle {
         keyed: &KeyedEntry,
         last: Option<&Collected>,
         file: &File,
-        is_retry: bool,
+        opening: Opening,
     ) -> Result<Option<LockEntry>> {
         let (origin, run) = (&keyed.entry.origin, keyed.run()?);
         let own = OverlapRule::of(&file.workflow, &origin.trigger).zip(run.overlap_key.as_deref());
-        // This spares a plain event the read of its workflow's record.
-        let is_fresh = !is_retry
+        // An event that was accepted this recently is as current as the cache of workflows would
+        // be, which spares a plain event the read of its workflow's record.
+        let is_fresh = opening == Opening::New
             && run.bucket.is_none()
-            && until(self.records.now(), origin.created_at) < JUST_ACCEPTED;
+            && until(self.records.now(), origin.created_at) < MAX_AGE;
         if own.is_none() && is_fresh && !self.records.settings.sole_process {
             return Ok(None);
         }
@@ -81,7 +80,7 @@ impl Lifecycle {
         let Some((live, rule)) = live.as_deref().and_then(|live| {
             OverlapRule::of(&live.workflow, &origin.trigger).map(|rule| (live, rule))
         }) else {
-            let is_current = origin.version == Version::Draft && !is_retry;
+            let is_current = origin.version == Version::Draft && opening == Opening::New;
             return Ok(own.map(|(rule, key)| entry(rule, key, is_current)));
         };
         if let Some((_, key)) = own.filter(|(own, _)| own.has_key_of(&rule)) {
@@ -173,9 +172,6 @@ impl Lifecycle {
     }
 
     async fn review_locks_of(&self, queued: &[Key]) -> Result<()> {
-        if queued.is_empty() {
-            return Ok(());
-        }
         let mut locks = BTreeMap::new();
         for entry in self.records.peek_many::<Entry>(queued).await?.into_iter().flatten() {
             if let Some(Slot { lock, place: Some(_) }) = entry.run.and_then(|run| run.slot) {

@@ -5,11 +5,10 @@
 
 use tripline_ports::{Key, Range};
 use tripline_records::{Error, Handled, KeyedEntry, Result, RunPointer, Txn, keys};
-use tripline_rules::{Admission, ErrorSource, Lock, RunId, Slot, Status, after};
-use tripline_workflow::Overlap;
+use tripline_rules::{Displaced, ErrorSource, Hold, Lock, RunId, Slot, Status};
 
-use super::Lifecycle;
 use super::pool::jump_agent_queue;
+use super::{Handover, Lifecycle};
 
 /// Keeps a transaction within DynamoDB's limits. The lock stays due if more could start.
 const MAX_STARTS_AT_ONCE: usize = 8;
@@ -31,14 +30,7 @@ async fn run_in_lock(txn: &mut Txn<'_>, run: &RunId) -> Result<KeyedEntry> {
     txn.entry(&run.0).await?.filter(|keyed| keyed.entry.run.is_some()).ok_or(Error::Contended)
 }
 
-fn leave_queue(txn: &mut Txn<'_>, lock: &mut Lock, slot: Slot) {
-    if let Some(place) = slot.place {
-        txn.delete(Key::new(keys::queue(&slot.lock), place));
-        lock.leave();
-    }
-}
-
-fn place_in_queue(
+pub(super) fn place_in_queue(
     txn: &mut Txn<'_>,
     keyed: &mut KeyedEntry,
     lock_id: &str,
@@ -52,59 +44,42 @@ fn place_in_queue(
 
 impl Lifecycle {
     /// A run that goes on to wait for an agent keeps its slot meanwhile.
-    async fn activate(
+    pub(super) async fn activate(
         &self,
         txn: &mut Txn<'_>,
         keyed: &mut KeyedEntry,
-        (id, lock): (&str, &mut Lock),
+        lock_id: &str,
+        hold: Hold,
     ) -> Result<()> {
-        let run = keyed.run_mut()?;
-        run.slot = lock.start(&run.id, txn.now).then(|| Slot { lock: id.to_owned(), place: None });
+        keyed.run_mut()?.slot =
+            (hold == Hold::Slot).then(|| Slot { lock: lock_id.to_owned(), place: None });
         self.start(txn, keyed).await
     }
 
-    pub(super) async fn enter_lock(
+    pub(super) async fn displace(
         &self,
         txn: &mut Txn<'_>,
-        keyed: &mut KeyedEntry,
-        (id, lock): (&str, &mut Lock),
-        overlap: &Overlap,
-        admission: Admission,
+        lock_id: &str,
+        displaced: Displaced,
+        newcomer: &RunId,
     ) -> Result<()> {
-        lock.note_arrival(overlap, keyed.entry.arrival_order());
-        let newcomer = keyed.run()?.id.clone();
-        match admission {
-            Admission::Start => return self.activate(txn, keyed, (id, lock)).await,
-            Admission::Replace => {
-                let replaced = self.dequeue(txn, (id, lock)).await?;
-                self.drop_dequeued(
-                    txn,
-                    replaced,
-                    &format!("{newcomer} took its place in the queue."),
-                )
-                .await?;
-            }
-            Admission::Cancel(victim) => {
-                lock.mark_stopping(&victim);
-                let mut victim = run_in_lock(txn, &victim).await?;
-                if !victim.run()?.status.is_final() {
-                    let reason = format!("{newcomer} superseded it, and `overlap` is `cancel`.");
-                    victim.entry.cancel_run(ErrorSource::Overlap, &reason, txn.now);
-                    self.records.put_entry(txn, &mut victim).await?;
-                }
-            }
-            Admission::Queue | Admission::Skip { .. } | Admission::Overflow { .. } => {}
+        let Displaced::Active(victim) = displaced else {
+            let mut replaced = self.dequeue(txn, lock_id).await?;
+            let reason = format!("{newcomer} took its place in the queue.");
+            self.discard(txn, &mut replaced, ErrorSource::Overlap, &reason).await?;
+            return self.records.put_entry(txn, &mut replaced).await;
+        };
+        let mut victim = run_in_lock(txn, &victim).await?;
+        if !victim.run()?.status.is_final() {
+            let reason = format!("{newcomer} superseded it, and `overlap` is `cancel`.");
+            victim.entry.cancel_run(ErrorSource::Overlap, &reason, txn.now);
+            self.records.put_entry(txn, &mut victim).await?;
         }
-        keyed.entry.queue_run(lock.obstacle(), overlap.max_wait.map(|wait| after(txn.now, wait)));
-        place_in_queue(txn, keyed, id, lock.join())
+        Ok(())
     }
 
     /// Takes the run at the front out of a queue that the lock says is not empty.
-    async fn dequeue(
-        &self,
-        txn: &mut Txn<'_>,
-        (id, lock): (&str, &mut Lock),
-    ) -> Result<KeyedEntry> {
+    async fn dequeue(&self, txn: &mut Txn<'_>, id: &str) -> Result<KeyedEntry> {
         let mut range = Range::first(keys::queue(id), 1);
         loop {
             // Anything unexpected here means that the lock has changed since it was read.
@@ -115,40 +90,30 @@ impl Lifecycle {
                 continue;
             }
             let mut keyed = run_in_lock(txn, &pointer.run).await?;
-            let slot = keyed.run_mut()?.slot.take().filter(|slot| slot.place == Some(key.sort));
-            leave_queue(txn, lock, slot.ok_or(Error::Contended)?);
+            let slot = keyed.run_mut()?.slot.take();
+            slot.filter(|slot| slot.place.as_ref() == Some(&key.sort)).ok_or(Error::Contended)?;
+            txn.delete(key);
             return Ok(keyed);
         }
     }
 
-    async fn drop_dequeued(
-        &self,
-        txn: &mut Txn<'_>,
-        mut keyed: KeyedEntry,
-        reason: &str,
-    ) -> Result<()> {
-        keyed.entry.drop_run(ErrorSource::Overlap, reason, txn.now);
-        self.wrap_up(txn, &mut keyed).await?;
-        self.records.put_entry(txn, &mut keyed).await
-    }
-
     /// Frees a finished run's slot or place, and starts what was waiting for it.
-    ///
-    /// With `inherit`, the first run to start is leased to the caller and returned, which saves a
-    /// message and a commit for each run of a long queue.
     pub(super) async fn release_slot(
         &self,
         txn: &mut Txn<'_>,
         keyed: &mut KeyedEntry,
-        inherit: bool,
+        handover: Handover,
     ) -> Result<Option<KeyedEntry>> {
         let run = keyed.run_mut()?;
         let Some(slot) = run.slot.take() else { return Ok(None) };
         let id = slot.lock.clone();
         let mut lock = read_lock(txn, &id).await?;
         lock.release(&run.id);
-        leave_queue(txn, &mut lock, slot);
-        self.promote(txn, &id, lock, inherit).await
+        if let Some(place) = slot.place {
+            txn.delete(Key::new(keys::queue(&id), place));
+            lock.leave();
+        }
+        self.promote(txn, &id, lock, handover).await
     }
 
     async fn promote(
@@ -156,24 +121,24 @@ impl Lifecycle {
         txn: &mut Txn<'_>,
         id: &str,
         mut lock: Lock,
-        inherit: bool,
+        handover: Handover,
     ) -> Result<Option<KeyedEntry>> {
         if lock.queued > 0 {
             self.follow_live(&mut lock).await?;
         }
         let mut successor = None;
         for _ in 0..MAX_STARTS_AT_ONCE {
-            if lock.queued == 0 || !lock.can_start(txn.now) {
+            if !lock.can_promote(txn.now) {
                 break;
             }
-            let mut next = self.dequeue(txn, (id, &mut lock)).await?;
-            if next.run()?.wake_at.is_some_and(|give_up_at| give_up_at <= txn.now) {
-                self.drop_dequeued(txn, next, WAITED_TOO_LONG).await?;
-                continue;
+            let mut next = self.dequeue(txn, id).await?;
+            match lock.promote(&next.run()?.id, next.run()?.wake_at, txn.now) {
+                Some(hold) => self.activate(txn, &mut next, id, hold).await?,
+                None => self.discard(txn, &mut next, ErrorSource::Overlap, WAITED_TOO_LONG).await?,
             }
-            self.activate(txn, &mut next, (id, &mut lock)).await?;
-            let is_successor =
-                inherit && successor.is_none() && next.run()?.status == Status::Running;
+            let is_successor = handover == Handover::ToCaller
+                && successor.is_none()
+                && next.run()?.status == Status::Running;
             if is_successor {
                 let file = self.records.file(&next.entry.origin.file).await?;
                 next.run_mut()?.take_lease(self.lease(&file, false));
@@ -192,7 +157,7 @@ impl Lifecycle {
                 let mut txn = self.records.txn();
                 let lock = read_lock(&mut txn, id).await?;
                 if lock.due.is_some_and(|due| due <= txn.now) {
-                    self.promote(&mut txn, id, lock, false).await?;
+                    self.promote(&mut txn, id, lock, Handover::ByWakeUp).await?;
                 }
                 txn.commit().await
             })

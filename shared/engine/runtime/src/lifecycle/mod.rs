@@ -19,8 +19,8 @@ use crate::notify::Notifier;
 use crate::stats::Statistics;
 
 pub use locks::WAITED_TOO_LONG;
-pub use open::Refusal;
-pub(crate) use pool::WAITED_TOO_LONG_FOR_AN_AGENT;
+pub use open::{Opening, Refusal};
+pub(crate) use settle::Handover;
 
 #[derive(Clone)]
 pub struct Lifecycle {

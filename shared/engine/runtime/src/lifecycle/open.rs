@@ -6,7 +6,14 @@ use tripline_rules::{Admission, ErrorSource, Version};
 
 use super::Lifecycle;
 use super::live::LockEntry;
-use super::locks::{put_lock, read_lock};
+use super::locks::{place_in_queue, put_lock, read_lock};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Opening {
+    New,
+    /// The run has been counted already, and is refused where a new one would be dropped.
+    Retry,
+}
 
 /// Why there is to be no run. Nothing has been written.
 pub enum Refusal {
@@ -15,42 +22,40 @@ pub enum Refusal {
 }
 
 impl Lifecycle {
-    /// Starts, queues or drops the entry's run, unless it is refused. The caller files the entry.
+    /// Starts, queues or drops the entry's run, unless it is refused. The caller puts the entry.
     pub async fn open(
         &self,
         txn: &mut Txn<'_>,
         keyed: &mut KeyedEntry,
         file: &File,
         lock: Option<LockEntry>,
-        is_retry: bool,
+        opening: Opening,
     ) -> Result<Option<Refusal>> {
         let origin = keyed.entry.origin.clone();
-        let mut gate = None;
+        let (run, is_retry) = (keyed.run()?.id.clone(), opening == Opening::Retry);
+        let (mut entered, mut overflow) = (None, None);
         if let Some(LockEntry { id, overlap, owner, is_current }) = lock {
             let mut lock = read_lock(txn, &id).await?;
             lock.owner = owner;
             if is_current || !lock.is_busy() {
                 lock.configure(&overlap);
             }
-            match lock.decide(&overlap, txn.now) {
+            match lock.admit(&run, keyed.entry.arrival_order(), &overlap, txn.now) {
                 Admission::Skip { reason } => return Ok(Some(Refusal::Overlap(reason))),
-                Admission::Overflow { reason } if is_retry => {
-                    return Ok(Some(Refusal::Overlap(reason)));
-                }
-                Admission::Overflow { reason } => {
-                    keyed.entry.drop_run(ErrorSource::Overlap, &reason, txn.now);
-                    return self.wrap_up(txn, keyed).await.map(|()| None);
-                }
-                admission => gate = Some((id, lock, overlap, admission)),
+                Admission::Overflow { reason } => overflow = Some((ErrorSource::Overlap, reason)),
+                admission => entered = Some((id, lock, admission)),
             }
         }
-
-        if let Some(reason) = self.pool.overflow(txn, keyed, file).await? {
-            if is_retry {
-                return Ok(Some(Refusal::Overlap(reason)));
+        if overflow.is_none() {
+            overflow =
+                self.pool.overflow(txn, keyed, file).await?.map(|why| (ErrorSource::Agent, why));
+        }
+        match overflow {
+            Some((_, reason)) if is_retry => return Ok(Some(Refusal::Overlap(reason))),
+            Some((source, reason)) => {
+                return self.discard(txn, keyed, source, &reason).await.map(|()| None);
             }
-            keyed.entry.drop_run(ErrorSource::Agent, &reason, txn.now);
-            return self.wrap_up(txn, keyed).await.map(|()| None);
+            None => {}
         }
 
         let is_live = origin.version != Version::Draft;
@@ -60,9 +65,17 @@ impl Lifecycle {
             }
             self.stats.note_run(txn, &origin);
         }
-        match gate {
-            Some((id, mut lock, overlap, admission)) => {
-                self.enter_lock(txn, keyed, (&id, &mut lock), &overlap, admission).await?;
+        match entered {
+            Some((id, lock, admission)) => {
+                if let Admission::Start(hold) = admission {
+                    self.activate(txn, keyed, &id, hold).await?;
+                } else if let Admission::Queue { place, give_up_at, displaced } = admission {
+                    if let Some(displaced) = displaced {
+                        self.displace(txn, &id, displaced, &run).await?;
+                    }
+                    keyed.entry.queue_run(lock.obstacle(), give_up_at);
+                    place_in_queue(txn, keyed, &id, place)?;
+                }
                 put_lock(txn, &id, lock)?;
             }
             None => self.start(txn, keyed).await?,

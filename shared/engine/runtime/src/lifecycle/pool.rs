@@ -10,9 +10,6 @@ use tripline_workflow::Overlap;
 
 use super::AgentPool;
 
-pub(crate) const WAITED_TOO_LONG_FOR_AN_AGENT: &str =
-    "It waited for an agent for longer than `max_wait`.";
-
 fn backlog_key(entry: &Entry) -> Key {
     keys::backlog(&entry.origin.workflow_id, &entry.origin.trigger)
 }

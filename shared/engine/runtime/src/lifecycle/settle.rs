@@ -1,29 +1,99 @@
-//! Frees what a finished run held, and deletes what an old one left.
+//! Ends a run and frees what it held, and deletes what an old one left.
 
 use tripline_ports::Key;
 use tripline_records::{Handled, KeyedEntry, Result, Txn, entry_folder, keys};
-use tripline_rules::{Attention, Entry};
+use tripline_rules::{Attention, Entry, ErrorSource, Run, RunError, RunId, Status};
 
-use super::Lifecycle;
+use super::{Lifecycle, WAITED_TOO_LONG};
 use crate::mailbox::stop_waiting;
 
+/// How the queued run that takes a freed slot comes to be worked on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Handover {
+    /// It is leased to the caller, which saves a message and a commit for each run of a long queue.
+    ToCaller,
+    ByWakeUp,
+}
+
 impl Lifecycle {
-    /// Frees everything in the commit that the run's final status is in, so no lock outlives it.
-    /// Returns the run that inherited its slot, if `inherit` asked for one.
-    pub async fn settle(
+    /// Ends a run that the caller holds the lease of. One that was cancelled meanwhile stays so.
+    /// Returns the run that was handed over to the caller.
+    pub(crate) async fn finish(
         &self,
         txn: &mut Txn<'_>,
         keyed: &mut KeyedEntry,
-        inherit: bool,
+        (status, error): (Status, Option<RunError>),
+        handover: Handover,
+    ) -> Result<Option<KeyedEntry>> {
+        let run = keyed.run_mut()?;
+        if !run.status.is_final() {
+            run.finish(status, error, txn.now);
+        }
+        run.lease = None;
+        self.settle(txn, keyed, handover).await
+    }
+
+    pub async fn cancel(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+        let run = keyed.run()?;
+        // Work that is under way has to stop before its slot can pass on.
+        let is_at_rest = run.lease.is_none() && run.pending_step().is_none();
+        keyed.entry.cancel_run(ErrorSource::Operator, "It was cancelled.", txn.now);
+        if is_at_rest {
+            self.settle(txn, keyed, Handover::ByWakeUp).await?;
+        }
+        Ok(())
+    }
+
+    /// Drops a run that has been queued for longer than `max_wait`.
+    pub(crate) async fn give_up(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+        let (source, reason) = match keyed.run()?.agent_claim {
+            Some(_) => (ErrorSource::Agent, "It waited for an agent for longer than `max_wait`."),
+            None => (ErrorSource::Overlap, WAITED_TOO_LONG),
+        };
+        keyed.entry.drop_run(source, reason, txn.now);
+        self.settle(txn, keyed, Handover::ByWakeUp).await.map(drop)
+    }
+
+    /// Drops a run that holds no slot, place or agent.
+    pub(crate) async fn discard(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        source: ErrorSource,
+        reason: &str,
+    ) -> Result<()> {
+        keyed.entry.drop_run(source, reason, txn.now);
+        self.wrap_up(txn, keyed).await
+    }
+
+    /// Gives an event whose trigger could not be evaluated a run that has failed.
+    pub(crate) async fn fail_at_trigger(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        reason: &str,
+    ) -> Result<()> {
+        let mut run = Run::new(RunId(keyed.event()?.id.0.clone()), None);
+        run.finish(Status::Failed, Some(RunError::new(ErrorSource::Trigger, reason)), txn.now);
+        keyed.entry.run = Some(run);
+        self.wrap_up(txn, keyed).await
+    }
+
+    /// Frees everything in the commit that the run's final status is in, so no lock outlives it.
+    async fn settle(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        handover: Handover,
     ) -> Result<Option<KeyedEntry>> {
         self.pool.release(txn, keyed).await?;
-        let successor = self.release_slot(txn, keyed, inherit).await?;
+        let successor = self.release_slot(txn, keyed, handover).await?;
         self.wrap_up(txn, keyed).await?;
         Ok(successor)
     }
 
     /// Settles a finished run that has no part in a lock.
-    pub(crate) async fn wrap_up(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+    async fn wrap_up(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
         if std::mem::take(&mut keyed.run_mut()?.present) {
             let entry = &keyed.entry;
             txn.delete(Key::new(keys::present(&entry.origin.workflow_id), entry.arrival_order()));

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use tripline_ports::Key;
 use tripline_records::{Error, File, KeyedEntry, Result, Txn, keys};
-use tripline_rules::{AgentClaim, AgentRecord, ErrorSource, Lease, Status, after};
+use tripline_rules::{AgentClaim, AgentRecord, Lease, Status, after};
 
 use super::Lifecycle;
-use super::pool::WAITED_TOO_LONG_FOR_AN_AGENT;
 
 /// What a lease allows for, besides one call: reading, committing, and clocks that differ.
 const LEASE_MARGIN: Duration = Duration::from_secs(30);
@@ -64,8 +63,7 @@ impl Lifecycle {
         let is_queued = run.status == Status::Queued;
         let is_in_time = run.wake_at.is_some_and(|give_up_at| txn.now < give_up_at);
         if is_queued && !is_in_time {
-            keyed.entry.drop_run(ErrorSource::Agent, WAITED_TOO_LONG_FOR_AN_AGENT, txn.now);
-            self.settle(&mut txn, &mut keyed, false).await?;
+            self.give_up(&mut txn, &mut keyed).await?;
         } else {
             self.pool.release(&mut txn, &mut keyed).await?;
         }

@@ -17,7 +17,8 @@ use tripline_workflow::{Poll, Source};
 use super::Poller;
 use super::emit::Staged;
 use super::roll::Roll;
-use crate::arrival::{Arrival, arrival, listener_origin};
+use crate::arrival::{Arrival, Target};
+use crate::connect::CallError;
 use crate::timers::{Timer, schedule_of};
 
 /// What must be left of a lease, besides a page's timeout, to begin a piece of work.
@@ -30,13 +31,24 @@ pub(super) enum Halt {
     Failed(Failure),
     /// This process has to stop, and another will go on.
     OutOfTime,
-    /// [`Error::Contended`] means that the timer is no longer this process's.
+    /// The timer is no longer this process's: it was paused, changed or taken over.
+    LeaseLost,
     Broken(Error),
 }
 
-impl<E: Into<Error>> From<E> for Halt {
-    fn from(error: E) -> Self {
-        Self::Broken(error.into())
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        match error {
+            // A check's commits are conditional on its timer.
+            Error::Contended => Self::LeaseLost,
+            error => Self::Broken(error),
+        }
+    }
+}
+
+impl From<CallError> for Halt {
+    fn from(error: CallError) -> Self {
+        error.failure().map_or_else(Self::from, Self::Failed)
     }
 }
 
@@ -76,11 +88,10 @@ impl Poller {
     ) -> Result<()> {
         let name = timer.trigger.clone();
         let Some((listener, live)) = record.listener(&name) else { return Ok(()) };
-        let file = self.records.file(&live.file).await?;
-        let trigger = file.trigger(&name)?;
+        let target = Target::live(&self.records, record, live, &name).await?;
+        let (trigger, now) = (target.file.trigger(&name)?, target.origin.created_at);
         let Source::Poll(poll) = &trigger.source else { return Ok(()) };
-        let now = self.records.now();
-        let origin = listener_origin(record, live, &name, trigger, now);
+
         let state: PollState =
             self.records.peek(&keys::poll(&record.id, &name)).await?.unwrap_or_default();
         let begun = || state.begin(listener, poll, trigger.remember, now);
@@ -90,7 +101,7 @@ impl Poller {
             record,
             listener,
             poll,
-            arrival: arrival(&self.records, &file, origin, None).await?,
+            arrival: target.arrival(&self.records).await?,
             state,
             check,
             staged: Vec::new(),
@@ -101,26 +112,21 @@ impl Poller {
             revision,
             deadline,
         };
-        match checker.run().await {
-            Err(Error::Contended) => Ok(()),
-            Err(error) => {
-                checker.let_go().await;
-                Err(error)
-            }
-            Ok(()) => Ok(()),
-        }
+        let Err(Halt::Broken(error)) = checker.run().await else { return Ok(()) };
+        checker.let_go().await;
+        Err(error)
     }
 }
 
 impl Checker<'_> {
-    async fn run(&mut self) -> Result<()> {
+    async fn run(&mut self) -> Result<(), Halt> {
         self.renew().await?;
         self.load_roll().await?;
         let worked = async {
             self.read_pages().await?;
             self.emit().await
         };
-        match worked.await {
+        let ended = match worked.await {
             Ok(()) => self.finish(None).await,
             Err(Halt::Failed(failure)) => self.finish(Some(failure)).await,
             Err(Halt::OutOfTime) => {
@@ -133,8 +139,9 @@ impl Checker<'_> {
                 )
                 .await
             }
-            Err(Halt::Broken(error)) => Err(error),
-        }
+            Err(halt) => return Err(halt),
+        };
+        Ok(ended?)
     }
 
     pub(super) fn timeout(&self) -> Duration {
@@ -148,9 +155,9 @@ impl Checker<'_> {
             return Err(Halt::OutOfTime);
         }
         self.keep_lease().await?;
-        match self.poller.records.store.get(self.key).await? {
+        match self.poller.records.store.get(self.key).await.map_err(Error::from)? {
             Some(stored) if stored.revision == self.revision => Ok(()),
-            _ => Err(Error::Contended.into()),
+            _ => Err(Halt::LeaseLost),
         }
     }
 

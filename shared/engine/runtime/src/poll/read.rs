@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tripline_mask::Mask;
 use tripline_ports::{Ask, Contents, Listing, Source};
+use tripline_records::Error;
 use tripline_rules::Json;
 use tripline_workflow::{Answer, Lead, Next, Scope};
 
@@ -70,7 +71,7 @@ impl Checker<'_> {
             let connection = self.poll.source.connection();
             let listing =
                 self.poller.connections.through(connection, &mut mask, ask.timeout, read).await?;
-            let Listing { contents, next, memo } = listing.map_err(Halt::Failed)?;
+            let Listing { contents, next, memo } = listing;
 
             let is_api = matches!(contents, Contents::Response { .. });
             let own_cursor =
@@ -121,7 +122,7 @@ impl Checker<'_> {
                     Some(listed) => Outline::of(listed.iter()),
                     None => Outline::of(items.iter().map(|item| &item.polled.json)),
                 };
-                let text = serde_json::to_string(&onward)?;
+                let text = serde_json::to_string(&onward).map_err(Error::from)?;
                 let followed =
                     trail.follow(self.check.pages + 1, outline, (&text, witness), is_api);
                 match followed.map_err(Halt::refused)? {
@@ -158,8 +159,8 @@ impl Checker<'_> {
         self.poller
             .connections
             .through(connection, &mut mask, ask.timeout, tell)
-            .await?
-            .map_err(Halt::Failed)
+            .await
+            .map_err(Halt::from)
     }
 
     fn source(&self) -> Result<&dyn Source, Halt> {
@@ -170,12 +171,8 @@ impl Checker<'_> {
 
     async fn asking(&self, session: Value) -> Result<Asking, Halt> {
         let check = &self.check;
-        let secrets: BTreeMap<_, _> = self
-            .poller
-            .caller
-            .secrets_named(self.poll.source.secrets())
-            .await?
-            .map_err(Halt::Failed)?;
+        let secrets: BTreeMap<_, _> =
+            self.poller.caller.secrets_named(self.poll.source.secrets()).await?;
         let mut mask = Mask::new(secrets.values());
         let stored = check.turn.as_ref().and_then(Json::inline);
         if let Some(name) = self.poll.source.connection().filter(|_| stored.is_some())

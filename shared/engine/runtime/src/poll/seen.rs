@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use tripline_ports::Key;
-use tripline_records::{Document, Result, keys};
-use tripline_rules::screening::Intake;
+use tripline_records::{Result, keys};
+use tripline_rules::screening::Splitter;
 use tripline_rules::{Familiarity, Identity, Mark, Recall, Seen};
 
 use super::check::Checker;
@@ -40,7 +40,7 @@ impl Checker<'_> {
     /// A known item takes one read. Only the others' past values and former names are read too.
     pub(super) async fn look_up(
         &self,
-        intake: &Intake<'_>,
+        intake: &Splitter<'_>,
         listed: &[Listed],
         items: &[Identity],
     ) -> Result<Recalled> {
@@ -84,15 +84,8 @@ impl Checker<'_> {
     ) -> Result<BTreeMap<String, Seen>> {
         let names: Vec<_> = names.collect();
         let keys: Vec<_> = names.iter().map(|name| self.seen_key(name)).collect();
-        let records = self.peek_unless_none::<Seen>(&keys).await?;
+        let records = self.poller.records.peek_many::<Seen>(&keys).await?;
         Ok(names.into_iter().zip(records).filter_map(|(name, seen)| Some((name, seen?))).collect())
-    }
-
-    pub(super) async fn peek_unless_none<T: Document>(
-        &self,
-        keys: &[Key],
-    ) -> Result<Vec<Option<T>>> {
-        if keys.is_empty() { Ok(Vec::new()) } else { self.poller.records.peek_many(keys).await }
     }
 
     pub(super) async fn mark_seen(&self, marks: Vec<Mark>) -> Result<()> {

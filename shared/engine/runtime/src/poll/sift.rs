@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tripline_ports::Key;
 use tripline_records::{Result, keys};
-use tripline_rules::screening::Intake;
+use tripline_rules::screening::Splitter;
 use tripline_rules::{
     Entry, Familiarity, Fate, Identity, Json, Mark, Memory, Obstacle, Outcome, Rank, Review,
     Screening, Sighting, clip, content,
@@ -101,7 +101,7 @@ impl Checker<'_> {
 
     async fn decide(
         &self,
-        intake: &Intake<'_>,
+        intake: &Splitter<'_>,
         items: &[Identity],
         familiarities: Vec<Familiarity>,
     ) -> Result<Vec<Action>> {
@@ -129,7 +129,7 @@ impl Checker<'_> {
                 }
             });
         }
-        let entries = self.peek_unless_none::<Entry>(&claims).await?;
+        let entries = self.poller.records.peek_many::<Entry>(&claims).await?;
         for ((index, review, round, screening), entry) in doubts.into_iter().zip(entries) {
             let (item, is_used) = (&items[index], entry.is_some_and(|entry| entry.claim.is_some()));
             if !is_used {
@@ -148,7 +148,7 @@ impl Checker<'_> {
     /// For an item that is new, or is looked at again as this `version`.
     fn take(
         &self,
-        intake: &Intake<'_>,
+        intake: &Splitter<'_>,
         item: &Identity,
         round: u32,
         is_change: bool,

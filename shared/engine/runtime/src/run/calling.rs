@@ -10,9 +10,10 @@ use tripline_records::{COMMAND, Result, call_timeout};
 use tripline_rules::{Fault, Remote, StepStatus, after, clip};
 use tripline_workflow::{Call, Scope, Step, format_duration};
 
-use super::steps::{Attempt, Stop, Work};
+use super::steps::{Attempt, NoOutput, Stop, Work};
 use crate::agents::TaskProgress;
-use crate::call::{CallError, Callee, blank_call};
+use crate::call::blank_call;
+use crate::connect::CallError;
 
 /// What must be left of a lease after a call, to commit its result.
 const COMMIT_MARGIN: Duration = Duration::from_secs(10);
@@ -44,41 +45,37 @@ impl Work<'_> {
         call: &Call,
         scope: &Scope,
         body: &str,
-    ) -> Result<Attempt> {
+    ) -> Attempt {
         // Reading a secret can outlast the lease, so that comes before the lease is checked.
-        let secrets = self.runner.caller.secrets_named(call.secrets()).await?;
-        let callee = Callee { kind: call.kind(), secrets, connection: call.connection() };
-        let outbound = match self.begin_call(step, call).await? {
-            Ok(outbound) => outbound,
-            Err(stop) => return Ok(Attempt::Stopped(stop)),
+        let secrets = match self.runner.caller.secrets_named(call.secrets()).await {
+            Err(CallError::Broken(error)) => return Err(error.into()),
+            secrets => secrets,
         };
+        let outbound = self.begin_call(step, call).await?;
         if is_followed_on_agent(call.kind()) {
             // Boxed, so that a plain run's task stays small.
-            return Box::pin(self.call_with_files_or_agent(
-                step,
-                call,
-                (scope, body),
-                (callee, outbound),
-            ))
-            .await;
+            return Box::pin(self.call_with_files_or_agent(step, call, scope, body, outbound))
+                .await;
         }
-        let render = |secrets: &_| call.render(scope, secrets, body);
-        let called = self.runner.caller.call(callee, render, outbound).await?;
+        let secrets = secrets?;
+        let outbound = Outbound { input: call.render(scope, &secrets, body)?, ..outbound };
+        let called =
+            self.runner.caller.call(call.kind(), call.connection(), &secrets, outbound).await;
         self.after_call(step, called).await
     }
 
     /// Counts the attempt, unless the run has to be committed before it may call.
-    async fn begin_call(&mut self, step: &Step, call: &Call) -> Result<Result<Outbound, Stop>> {
+    async fn begin_call(&mut self, step: &Step, call: &Call) -> Result<Outbound, NoOutput> {
         let (runner, now, timeout) =
             (self.runner, self.runner.records.now(), call_timeout(step, call));
         if runner.shutdown.has_begun() || !self.deadline.allows(timeout, now) {
-            return Ok(Err(Stop::Park { until: now, waiting_for: None }));
+            return Err(NoOutput::Stopped(Stop::Park { until: now, waiting_for: None }));
         }
         let lease = self.keyed.run()?.lease.as_ref();
         if !self.may_call
             || lease.is_none_or(|lease| lease.until < after(now, timeout + COMMIT_MARGIN))
         {
-            return Ok(Err(Stop::Renew));
+            return Err(NoOutput::Stopped(Stop::Renew));
         }
         self.may_call = false;
 
@@ -98,21 +95,17 @@ impl Work<'_> {
         outbound.failed_executions = cursor.failed_executions;
         outbound.pending = Some(runner.records.load_value(cursor.pending.as_ref()).await?)
             .filter(|s| !s.is_null());
-        Ok(Ok(outbound))
+        Ok(outbound)
     }
 
-    async fn after_call(
-        &mut self,
-        step: &Step,
-        called: Result<Progress, CallError>,
-    ) -> Result<Attempt> {
+    async fn after_call(&mut self, step: &Step, called: Result<Progress, CallError>) -> Attempt {
         let execution = || format!("the execution that step `{}` started", step.name);
         let pending = self.record()?.cursor().pending.clone();
-        Ok(match called {
-            Ok(Progress::Done(output)) => Attempt::Done(output.to_string()),
+        match called {
+            Ok(Progress::Done(output)) => Ok(output.to_string()),
             Ok(Progress::Pending { state }) => {
                 let remote = Remote::Service { chance: self.runner.records.draw() };
-                self.follow(step, &state, remote, execution()).await?
+                self.follow(step, &state, remote, execution()).await
             }
             // A look that fails says nothing about the execution, so it is no attempt.
             Err(CallError::Failed(failure))
@@ -122,62 +115,57 @@ impl Work<'_> {
                 let remote = Remote::Service { chance: self.runner.records.draw() };
                 let cause = clip(&failure.message, MAX_CAUSE_BYTES);
                 let waiting_for = format!("{}; the last look at it failed: {cause}", execution());
-                self.follow(step, &state, remote, waiting_for).await?
+                self.follow(step, &state, remote, waiting_for).await
             }
-            Err(CallError::Template(error)) => Err(error).into(),
-            Err(CallError::Failed(failure)) => failure.into(),
-        })
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn call_with_files_or_agent(
         &mut self,
         step: &Step,
         call: &Call,
-        (scope, body): (&Scope, &str),
-        (callee, outbound): (Callee<'_>, Outbound),
-    ) -> Result<Attempt> {
+        scope: &Scope,
+        body: &str,
+        outbound: Outbound,
+    ) -> Attempt {
         let (runner, kind, run) = (self.runner, call.kind(), self.keyed.run()?);
         if let Some(state) = &outbound.pending {
             let progress = runner.tasks.follow(run, state).await?;
             return self.after_task(step, progress).await;
         }
-        let mut input = match call.render(scope, &BTreeMap::new(), body) {
-            Ok(input) => input,
-            Err(error) => return Ok(Err(error).into()),
-        };
+        let secrets = BTreeMap::new();
+        let mut input = call.render(scope, &secrets, body)?;
         if kind == SAVE_ATTACHMENTS {
             let (workflow, key) = (&self.keyed.entry.origin.workflow_id, &outbound.idempotency_key);
-            match runner.attachments.with_attachments(workflow, &input, body, key).await? {
-                Ok(with_files) => input = with_files,
-                Err(message) => return Ok(Attempt::Failed(Fault::Permanent, message)),
-            }
+            input = runner.attachments.with_attachments(workflow, &input, body, key).await?;
         }
         if needs_agent(kind, input["to"].as_str()) {
             let progress =
                 runner.tasks.post(run, &outbound, &task(kind, input)?, step.timeout).await?;
             return self.after_task(step, progress).await;
         }
-        let called = runner.caller.call(callee, |_| Ok(input), outbound).await?;
+        let called = runner.caller.call(kind, None, &secrets, Outbound { input, ..outbound }).await;
         self.after_call(step, called).await
     }
 
-    async fn after_task(&mut self, step: &Step, progress: TaskProgress) -> Result<Attempt> {
-        Ok(match progress {
-            TaskProgress::Done(output) => Attempt::Done(output.to_string()),
-            TaskProgress::Failed(failure) => failure.into(),
+    async fn after_task(&mut self, step: &Step, progress: TaskProgress) -> Attempt {
+        match progress {
+            TaskProgress::Done(output) => Ok(output.to_string()),
+            TaskProgress::Failed(failure) => Err(CallError::Failed(failure).into()),
             TaskProgress::Pending(state) => {
                 let agent = self.keyed.run()?.agent.as_deref().unwrap_or_default();
                 let waiting_for = format!("the agent `{agent}` to finish step `{}`", step.name);
-                self.follow(step, &state, Remote::Agent, waiting_for).await?
+                self.follow(step, &state, Remote::Agent, waiting_for).await
             }
             TaskProgress::Untaken(pool) => {
                 let record = self.record()?;
                 record.attempts = record.attempts.saturating_sub(1);
                 record.status = StepStatus::Waiting;
                 (record.cursor().pending, record.cursor().until) = (None, None);
-                Attempt::Stopped(Stop::AwaitAgent { pool })
+                Err(NoOutput::Stopped(Stop::AwaitAgent { pool }))
             }
-        })
+        }
     }
 
     async fn follow(
@@ -186,17 +174,17 @@ impl Work<'_> {
         state: &Value,
         remote: Remote,
         waiting_for: String,
-    ) -> Result<Attempt> {
+    ) -> Attempt {
         let now = self.runner.records.now();
         let record = self.record()?;
         let until = record.cursor().follow(state, remote, now);
         if until <= now {
             self.abandon_pending().await?;
             let timeout = format_duration(step.timeout.unwrap_or_default());
-            return Ok(Attempt::Failed(Fault::Execution, format!("timed out after {timeout}")));
+            return Err(NoOutput::Failed(Fault::Execution, format!("timed out after {timeout}")));
         }
         record.status = StepStatus::Waiting;
-        Ok(Attempt::Stopped(Stop::Park { until, waiting_for: Some(waiting_for) }))
+        Err(NoOutput::Stopped(Stop::Park { until, waiting_for: Some(waiting_for) }))
     }
 
     /// Stops work elsewhere that the run will no longer wait for.

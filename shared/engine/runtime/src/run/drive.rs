@@ -12,7 +12,7 @@ use tripline_rules::{ErrorSource, RunError, Status, after, until};
 use super::Runner;
 use super::steps::{Stop, Work};
 use crate::agents::has_verdict_for;
-use crate::lifecycle::{WAITED_TOO_LONG, WAITED_TOO_LONG_FOR_AN_AGENT};
+use crate::lifecycle::Handover;
 use crate::mailbox::{await_signal, stop_waiting};
 use crate::memory::Permit;
 
@@ -68,12 +68,7 @@ impl Runner {
         }
 
         if run.status == Status::Queued {
-            let (source, reason) = match run.agent_claim {
-                Some(_) => (ErrorSource::Agent, WAITED_TOO_LONG_FOR_AN_AGENT),
-                None => (ErrorSource::Overlap, WAITED_TOO_LONG),
-            };
-            keyed.entry.drop_run(source, reason, txn.now);
-            self.lifecycle.settle(&mut txn, &mut keyed, false).await?;
+            self.lifecycle.give_up(&mut txn, &mut keyed).await?;
         } else {
             let file = self.records.file(&keyed.entry.origin.file).await?;
             // A holder that died may have stored an output that it never recorded.
@@ -112,8 +107,9 @@ impl Runner {
                 } else {
                     work.advance().await?
                 };
-                let inherit = self.records.now() < drain_until && !self.shutdown.has_begun();
-                match self.record(&mut work, &mut revision, &stop, inherit).await? {
+                let may_go_on = self.records.now() < drain_until && !self.shutdown.has_begun();
+                let handover = if may_go_on { Handover::ToCaller } else { Handover::ByWakeUp };
+                match self.record(&mut work, &mut revision, &stop, handover).await? {
                     Recorded::Holding => work.may_call = true,
                     Recorded::Left(successor) => break successor,
                 }
@@ -127,7 +123,7 @@ impl Runner {
         work: &mut Work<'_>,
         revision: &mut Revision,
         stop: &Stop,
-        inherit: bool,
+        handover: Handover,
     ) -> Result<Recorded> {
         let mut conflicts = 0;
         loop {
@@ -139,7 +135,7 @@ impl Runner {
                 return Ok(Recorded::Left(None));
             }
             let committed = async {
-                let successor = self.apply(&mut txn, &mut keyed, work.file, stop, inherit).await?;
+                let successor = self.apply(&mut txn, &mut keyed, work.file, stop, handover).await?;
                 self.records.put_entry(&mut txn, &mut keyed).await?;
                 let at = txn.revision;
                 txn.commit().await.map(|()| (successor, at))
@@ -164,7 +160,7 @@ impl Runner {
         keyed: &mut KeyedEntry,
         file: &File,
         stop: &Stop,
-        inherit: bool,
+        handover: Handover,
     ) -> Result<Option<KeyedEntry>> {
         let run = keyed.run_mut()?;
         run.lost_leases = 0;
@@ -172,11 +168,7 @@ impl Runner {
         let is_cancelled = run.status.is_final();
         match stop {
             Stop::Finish(status, error) => {
-                if !is_cancelled {
-                    run.finish(*status, error.clone(), txn.now);
-                }
-                run.lease = None;
-                return self.lifecycle.settle(txn, keyed, inherit).await;
+                return self.lifecycle.finish(txn, keyed, (*status, error.clone()), handover).await;
             }
             Stop::Park { until, waiting_for } if !is_cancelled => {
                 stop_waiting(txn, run);

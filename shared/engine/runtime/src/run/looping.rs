@@ -3,12 +3,12 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tripline_records::{INLINE_OUTPUT_BYTES, Result};
+use tripline_records::{Error, INLINE_OUTPUT_BYTES, Result};
 use tripline_rules::Json;
-use tripline_workflow::{EvalError, Scope, Step};
+use tripline_workflow::{Scope, Step};
 
 use super::Runner;
-use super::steps::{Stop, Work};
+use super::steps::{NoOutput, Stop, Work};
 
 impl Work<'_> {
     /// The list that the loop began with. It is evaluated only once, as vars and versions change.
@@ -16,22 +16,20 @@ impl Work<'_> {
         &mut self,
         step: &Step,
         scope: &Scope,
-    ) -> Result<Result<Option<Vec<Box<RawValue>>>, EvalError>> {
-        let Some(for_each) = &step.for_each else { return Ok(Ok(None)) };
+    ) -> Result<Option<Vec<Box<RawValue>>>, NoOutput> {
+        let Some(for_each) = &step.for_each else { return Ok(None) };
         let list = match self.record()?.cursor().list.clone() {
             Some(list) => list,
             None => {
-                let list = match for_each.eval_list(scope) {
-                    Ok(items) => Json::of(&Value::Array(items)),
-                    Err(error) => return Ok(Err(error)),
-                };
+                let list = Json::of(&Value::Array(for_each.eval_list(scope)?));
                 self.record()?.cursor().list = Some(list.clone());
                 // Committed before any call, or a crash could put another item under the first key.
                 self.may_call = false;
                 list
             }
         };
-        Ok(Ok(Some(serde_json::from_str(&self.runner.records.load(&list).await?)?)))
+        let list = self.runner.records.load(&list).await?;
+        Ok(Some(serde_json::from_str(&list).map_err(Error::from)?))
     }
 
     /// Asks for a commit once the open part of a loop's outputs is large enough for a blob.

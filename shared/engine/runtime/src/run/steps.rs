@@ -16,6 +16,7 @@ use tripline_workflow::{Action, EvalError, OnTimeout, Scope, Source, Step, Wait,
 
 use super::Runner;
 use super::scope::Context;
+use crate::connect::CallError;
 use crate::mailbox::{Look, Span};
 
 /// Why the run has to be committed.
@@ -39,31 +40,39 @@ pub(super) enum Stop {
     Finish(Status, Option<RunError>),
 }
 
-/// What came of one go at a step, or at one item of its loop.
-pub(super) enum Attempt {
-    /// Its output, as JSON text.
-    Done(String),
+/// One go at a step, or at one item of its loop. Its output is JSON text.
+pub(super) type Attempt = Result<String, NoOutput>;
+
+pub(super) enum NoOutput {
     Failed(Fault, String),
     Stopped(Stop),
+    /// The store or another port failed, which never counts as an attempt.
+    Broken(Error),
 }
 
-impl From<Result<Value, EvalError>> for Attempt {
-    fn from(result: Result<Value, EvalError>) -> Self {
-        match result {
-            Ok(output) => Self::Done(output.to_string()),
-            Err(error) => Self::Failed(Fault::Permanent, error.to_string()),
-        }
+impl From<Error> for NoOutput {
+    fn from(error: Error) -> Self {
+        Self::Broken(error)
     }
 }
 
-impl From<Failure> for Attempt {
-    fn from(Failure { severity, message, retry_after, .. }: Failure) -> Self {
-        let fault = match severity {
-            Severity::Passing => Fault::Passing { retry_after },
-            Severity::Execution => Fault::Execution,
-            Severity::Permanent => Fault::Permanent,
+impl From<EvalError> for NoOutput {
+    fn from(error: EvalError) -> Self {
+        Self::Failed(Fault::Permanent, error.to_string())
+    }
+}
+
+impl From<CallError> for NoOutput {
+    fn from(error: CallError) -> Self {
+        let failed = |Failure { severity, message, retry_after, .. }| {
+            let fault = match severity {
+                Severity::Passing => Fault::Passing { retry_after },
+                Severity::Execution => Fault::Execution,
+                Severity::Permanent => Fault::Permanent,
+            };
+            Self::Failed(fault, message)
         };
-        Self::Failed(fault, message)
+        error.failure().map_or_else(Self::Broken, failed)
     }
 }
 
@@ -139,12 +148,14 @@ impl<'e> Work<'e> {
 
     /// Makes one attempt at the step, or at its next item.
     async fn perform(&mut self, step: &'e Step) -> Result<Option<Stop>> {
-        let (mut scope, mut body) = match self.enter(step).await? {
+        let (mut scope, mut body) = match self.enter(step).await {
             Ok(Some(entered)) => entered,
             Ok(None) => return self.record().map(StepRecord::skip).map(|()| None),
-            Err(error) => {
-                return self.record().map(|r| r.fail_step(step, &error.to_string())).map(|()| None);
+            Err(NoOutput::Failed(_, why)) => {
+                self.record()?.fail_step(step, &why);
+                return Ok(None);
             }
+            Err(other) => return self.conclude(step, Err(other)),
         };
         let position = self.record()?.cursor().item;
         if let Some((_, Some(items))) = &self.current {
@@ -155,30 +166,30 @@ impl<'e> Work<'e> {
             scope.set_json("item", body.clone());
         }
 
-        let attempt = match &step.action {
-            Action::Log(text) => text.render_text(&scope).map(Value::String).into(),
-            Action::End { output } => {
-                output.as_ref().map_or(Ok(Value::Null), |o| o.render(&scope)).into()
-            }
-            Action::Sleep(duration) => self.sleep(*duration)?,
-            Action::Wait(wait) => self.wait(wait, &scope).await?,
-            Action::Call(call) => self.call(step, call, &scope, &body).await?,
-        };
+        let attempt = self.attempt(step, &scope, &body).await;
         if let Some(stop) = self.conclude(step, attempt)? {
             return Ok(Some(stop));
         }
         self.gather().await
     }
 
+    async fn attempt(&mut self, step: &Step, scope: &Scope, body: &str) -> Attempt {
+        match &step.action {
+            Action::Log(text) => Ok(Value::String(text.render_text(scope)?).to_string()),
+            Action::End { output: Some(output) } => Ok(output.render(scope)?.to_string()),
+            Action::End { output: None } => Ok("null".to_owned()),
+            Action::Sleep(duration) => self.sleep(*duration),
+            Action::Wait(wait) => self.wait(wait, scope).await,
+            Action::Call(call) => self.call(step, call, scope, body).await,
+        }
+    }
+
     /// Gives the step a record, and returns its scope and default body unless it is skipped.
-    async fn enter(
-        &mut self,
-        step: &'e Step,
-    ) -> Result<Result<Option<(Scope, Arc<str>)>, EvalError>> {
+    async fn enter(&mut self, step: &'e Step) -> Result<Option<(Scope, Arc<str>)>, NoOutput> {
         self.keyed.run_mut()?.enter_step(step);
         let has_begun = self.record()?.has_begun();
         if !step.on.is_empty() && !step.on.contains(&self.keyed.entry.origin.trigger) {
-            return Ok(Ok(None));
+            return Ok(None);
         }
 
         let context = match &mut self.context {
@@ -189,19 +200,15 @@ impl<'e> Work<'e> {
         if is_new {
             self.runner.refresh(context, self.file, &self.keyed).await?;
             let condition = step.condition.as_ref().filter(|_| !has_begun);
-            match condition.map_or(Ok(true), |condition| condition.eval_bool(&context.scope)) {
-                Ok(true) => {}
-                unmet => return Ok(unmet.map(|_| None)),
+            if !condition.map_or(Ok(true), |condition| condition.eval_bool(&context.scope))? {
+                return Ok(None);
             }
         }
         let (scope, body) = (context.scope.clone(), context.body.clone());
         if is_new {
-            match self.items(step, &scope).await? {
-                Ok(items) => self.current = Some((&step.name, items)),
-                Err(error) => return Ok(Err(error)),
-            }
+            self.current = Some((&step.name, self.items(step, &scope).await?));
         }
-        Ok(Ok(Some((scope, body))))
+        Ok(Some((scope, body)))
     }
 
     fn conclude(&mut self, step: &Step, attempt: Attempt) -> Result<Option<Stop>> {
@@ -211,9 +218,10 @@ impl<'e> Work<'e> {
             record.attempts += 1;
         }
         match attempt {
-            Attempt::Stopped(stop) => return Ok(Some(stop)),
-            Attempt::Done(output) => record.succeed(step, output),
-            Attempt::Failed(fault, message) => {
+            Ok(output) => record.succeed(step, output),
+            Err(NoOutput::Broken(error)) => return Err(error),
+            Err(NoOutput::Stopped(stop)) => return Ok(Some(stop)),
+            Err(NoOutput::Failed(fault, message)) => {
                 if let AfterFailure::RetryAt(until) =
                     record.fail(step, fault, &message, now, chance)
                 {
@@ -234,21 +242,18 @@ impl<'e> Work<'e> {
         Ok(*record.cursor().until.get_or_insert(after(now, duration)))
     }
 
-    fn sleep(&mut self, duration: Duration) -> Result<Attempt> {
+    fn sleep(&mut self, duration: Duration) -> Attempt {
         let until = self.ends_at(duration)?;
         if until <= self.runner.records.now() {
-            return Ok(Attempt::Done("null".to_owned()));
+            return Ok("null".to_owned());
         }
         let waiting_for = Some(format!("its sleep to end, at {until:.0}"));
-        Ok(Attempt::Stopped(Stop::Park { until, waiting_for }))
+        Err(NoOutput::Stopped(Stop::Park { until, waiting_for }))
     }
 
-    async fn wait(&mut self, wait: &Wait, scope: &Scope) -> Result<Attempt> {
+    async fn wait(&mut self, wait: &Wait, scope: &Scope) -> Attempt {
         let until = self.ends_at(wait.timeout)?;
-        let key = match wait.key.as_ref().map(|key| key.eval_key(scope)).transpose() {
-            Ok(key) => key.unwrap_or_default(),
-            Err(error) => return Ok(Err(error).into()),
-        };
+        let key = wait.key.as_ref().map(|key| key.eval_key(scope)).transpose()?.unwrap_or_default();
         let (entry, run) = (&self.keyed.entry, self.keyed.run()?);
         let own_event_at = entry.event.as_ref().map(|event| event.received_at);
         let since = own_event_at.or(run.bucket.map(|bucket| bucket.last_received_at));
@@ -260,23 +265,23 @@ impl<'e> Work<'e> {
             _ => Duration::ZERO,
         };
         let span = Span { since: since.unwrap_or(entry.origin.created_at), lag, until };
-        Ok(match self.runner.mailboxes.look(&mailbox, run, span).await? {
+        match self.runner.mailboxes.look(&mailbox, run, span).await? {
             Look::Found(found) => {
                 let items = self.runner.mailboxes.take(found, self.keyed.run_mut()?).await?;
-                Attempt::Done(format!(r#"{{"items":{items},"timed_out":false}}"#))
+                Ok(format!(r#"{{"items":{items},"timed_out":false}}"#))
             }
             Look::Empty { posted } if !has_timed_out => {
                 let waiting_for = format!("checkpoint `{}`, until {until:.0}", wait.checkpoint);
-                Attempt::Stopped(Stop::AwaitSignal { mailbox, posted, until, waiting_for })
+                Err(NoOutput::Stopped(Stop::AwaitSignal { mailbox, posted, until, waiting_for }))
             }
             Look::Empty { .. } if wait.on_timeout == OnTimeout::Continue => {
-                Attempt::Done(r#"{"items":[],"timed_out":true}"#.to_owned())
+                Ok(r#"{"items":[],"timed_out":true}"#.to_owned())
             }
             Look::Empty { .. } => {
                 let (checkpoint, timeout) = (&wait.checkpoint, format_duration(wait.timeout));
                 let message = format!("timed out: nothing came to `{checkpoint}` within {timeout}");
-                Attempt::Failed(Fault::Permanent, message)
+                Err(NoOutput::Failed(Fault::Permanent, message))
             }
-        })
+        }
     }
 }

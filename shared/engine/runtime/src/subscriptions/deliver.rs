@@ -8,13 +8,13 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tripline_ports::Missed;
 use tripline_records::{Error, Handled, Result, unreadable_secret};
-use tripline_rules::{Item, Listener, ListenerState, Obstacle, Outcome, WorkflowRecord, digest};
+use tripline_rules::{Listener, ListenerState, Obstacle, Outcome, WorkflowRecord, digest};
 use tripline_webhooks::{Endpoint, Notice, PushedApp, pushed_app};
 
 use super::Deliveries;
 use super::record::{SHARED_ADDRESS, SubscriptionRecord};
-use crate::arrival::{arrival, listener_origin};
-use crate::intake::{HookAnswer, HookRequest, MAX_HOPS, paused_obstacle, unknown_hook};
+use crate::arrival::Target;
+use crate::intake::{HookAnswer, HookRequest, Incoming, MAX_HOPS, paused_obstacle, unknown_hook};
 
 /// A wrong signature may mean that the hook's secret was changed in the app, which a check mends.
 /// Anyone can send one, so it brings a check forward no more often than this.
@@ -228,28 +228,20 @@ impl Deliveries {
     ) -> Result<()> {
         for (record, name) in self.subscriptions.listeners_of(subscription).await? {
             let Some((listener, live)) = record.listener(&name) else { continue };
-            let file = self.records.file(&live.file).await?;
-            let mut origin =
-                listener_origin(&record, live, &name, file.trigger(&name)?, self.records.now());
-            origin.hops = occurrence.hops;
-            let arrival = arrival(&self.records, &file, origin, None).await?;
-            let delivery = format!("{} {} {name}", occurrence.delivery, record.id);
-            let intake = arrival.splitter(&delivery, occurrence.id);
-            // One trigger's `items` must not cost the others their event.
-            let mut items = intake.split(occurrence.event.clone(), 0, 0).unwrap_or_else(|limit| {
-                let reason = format!("It could not be split: {limit}.");
-                let obstacle = Some(Obstacle { outcome: Outcome::TooLarge, reason });
-                vec![Item {
-                    obstacle,
-                    ..intake.item(0, occurrence.event.clone(), occurrence.event.len())
-                }]
-            });
+            let mut target = Target::live(&self.records, &record, live, &name).await?;
+            target.origin.hops = occurrence.hops;
             let obstacle =
                 occurrence.obstacle.clone().or_else(|| kept_for_later(&record, listener));
-            for item in &mut items {
-                item.obstacle = obstacle.clone().or(item.obstacle.take());
-            }
-            self.intake.dispatch(&arrival, items).await?;
+            let incoming = Incoming {
+                name: &format!("{} {} {name}", occurrence.delivery, record.id),
+                id: occurrence.id,
+                body: occurrence.event.clone(),
+                obstacle: Some(&|_| obstacle.clone()),
+                // One trigger's `items` must not cost the others their event.
+                is_never_refused: true,
+                ..Incoming::default()
+            };
+            self.intake.accept(&target, incoming).await?;
         }
         Ok(())
     }

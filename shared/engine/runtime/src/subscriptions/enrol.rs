@@ -64,7 +64,7 @@ fn wants_events(record: &WorkflowRecord, listener: &Listener) -> bool {
 
 impl Subscriptions {
     /// Adds the changes of subscriptions to `txn`, and returns warnings. If it first has to ask an
-    /// app, it then fails as contended, so that the caller reads and decides again.
+    /// app, it then has the caller start over.
     pub async fn enrol(
         &self,
         txn: &mut Txn<'_>,
@@ -119,7 +119,7 @@ impl Subscriptions {
             // Each is waited for, so that none is still being made when the rest are undone.
             join_all(making).await.into_iter().collect::<Result<()>>()?;
         }
-        if missing.is_empty() { Ok(warnings) } else { Err(Error::Contended) }
+        if missing.is_empty() { Ok(warnings) } else { Err(Error::StartOver) }
     }
 
     /// Gives each trigger that wants events its subscription's name. Returns those chosen anew.

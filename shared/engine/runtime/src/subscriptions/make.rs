@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tripline_ports::{Failure, Severity, Subscribed};
+use tripline_ports::{Severity, Subscribed};
 use tripline_records::{Error, Result, keys};
 use tripline_rules::{Json, after, clip};
 
 use super::Subscriptions;
 use super::record::SubscriptionRecord;
+use crate::connect::CallError;
 
 /// How long a new subscription waits for the commit that uses it, before it counts as abandoned.
 const UNUSED_GRACE: Duration = Duration::from_secs(60);
@@ -71,13 +72,9 @@ impl Subscriptions {
         let busy =
             || Error::conflict("one of its subscriptions is being changed; try again shortly");
         let Some(held) = turn.await.ok_or_else(busy)? else { return Ok(()) };
-        let failure = match self.subscribe(&held).await {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(failure)) => Ok(failure),
-            Err(error) => Err(error),
-        };
+        let Err(error) = self.subscribe(&held).await else { return Ok(()) };
         self.change_held(&held, |record| record.lease = None).await?;
-        let (failure, app) = (failure?, &wanted.app);
+        let (failure, app) = (error.failure()?, &wanted.app);
         Err(match failure.severity {
             Severity::Passing => {
                 Error::Unreachable(format!("could not subscribe to {app}: {failure}"))
@@ -91,20 +88,17 @@ impl Subscriptions {
     }
 
     /// Lets go of the lease if it succeeds.
-    pub(super) async fn subscribe(&self, held: &SubscriptionRecord) -> Result<Result<(), Failure>> {
+    pub(super) async fn subscribe(&self, held: &SubscriptionRecord) -> Result<(), CallError> {
         let (mut held, began_at) = (held.clone(), self.records.now());
         let secret = self.secret_to_subscribe_with(&mut held).await?;
         held.connected_at = self.connected_at(&held).await?;
         let asked = self.ask_app(&held, secret.as_deref(), |app, wanted| async move {
             app.subscribe(&wanted).await
         });
-        let subscribed = match asked.await? {
-            Ok(subscribed) => subscribed,
-            Err(failure) => return Ok(Err(failure)),
-        };
+        let subscribed = asked.await?;
         let is_behind = held.may_move_to(self.records.public_url());
         let confirmed = Confirmed { subscribed, secret, began_at, is_behind };
-        self.keep_subscribed(&held, confirmed).await.map(Ok)
+        Ok(self.keep_subscribed(&held, confirmed).await?)
     }
 
     /// A new secret is used as it was made and not read back, since the secret store may lag. For

@@ -17,6 +17,7 @@ use tripline_webhooks::pushed_app;
 use tripline_workflow::Interest;
 
 use super::Subscriptions;
+use crate::connect::CallError;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// What stands for the subscription in an address that all of a connection's share.
@@ -184,14 +185,14 @@ impl Subscriptions {
         record: &SubscriptionRecord,
         secret: Option<&str>,
         call: impl Fn(&'e dyn Subscriber, Subscription) -> F,
-    ) -> Result<Result<T, Failure>>
+    ) -> Result<T, CallError>
     where
         F: Future<Output = Result<T, Failure>>,
     {
         let app = &record.app;
         let Some(subscriber) = self.connectors.subscriber(app) else {
             let message = format!("this build of tripline cannot subscribe to `{app}`");
-            return Ok(Err(Failure::new(Severity::Passing, message)));
+            return Err(CallError::failed(Severity::Passing, message));
         };
         let (name, here) = (record.connection.as_deref(), self.records.public_url());
         let moving_from = record.elsewhere(here).filter(|_| record.may_move_to(here));

@@ -5,6 +5,7 @@ use tripline_records::{Result, keys};
 
 use super::Subscriptions;
 use super::record::SubscriptionRecord;
+use crate::connect::CallError;
 
 /// About three days of tries. An app that is gone for longer keeps a hook that gets 404s.
 const MAX_REMOVAL_FAILURES: u32 = 75;
@@ -28,11 +29,11 @@ impl Subscriptions {
         if held.elsewhere(self.records.public_url()).is_none() {
             let asked = self
                 .ask_app(&held, None, |app, unused| async move { app.unsubscribe(&unused).await });
-            match asked.await? {
-                Err(failure) if is_worth_another_try(&held, &failure) => {
+            match asked.await.err().map(CallError::failure).transpose()? {
+                Some(failure) if is_worth_another_try(&held, &failure) => {
                     return self.put_off(&held, &failure).await;
                 }
-                Err(failure) if held.remote.is_some() => {
+                Some(failure) if held.remote.is_some() => {
                     tracing::warn!(%failure, app = held.app, "a subscription is left behind in its app");
                 }
                 _ => {}

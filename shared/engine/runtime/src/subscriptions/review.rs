@@ -103,8 +103,10 @@ impl SubscriptionMonitor {
             None if self.needs_making_again(held).await? => "It was made again".to_owned(),
             None => return self.ask_after(held).await,
         };
-        let made = self.subscriptions.subscribe(held).await?;
-        Ok(made.map_or_else(Finding::Unchecked, |()| Finding::Works(vec![done])))
+        match self.subscriptions.subscribe(held).await {
+            Ok(()) => Ok(Finding::Works(vec![done])),
+            Err(error) => error.failure().map(Finding::Unchecked),
+        }
     }
 
     async fn needs_making_again(&self, held: &SubscriptionRecord) -> Result<bool> {
@@ -136,7 +138,7 @@ impl SubscriptionMonitor {
         let asked = self
             .subscriptions
             .ask_app(held, secret.as_deref(), |app, used| async move { app.check(&used).await });
-        Ok(match asked.await? {
+        Ok(match asked.await {
             Ok(Health::Working { subscribed, done, catch_up }) => {
                 // They are queued before the app's cursor, which is in `subscribed`, moves past them.
                 self.deliveries.share_out_missed(held, &catch_up.missed).await?;
@@ -150,7 +152,7 @@ impl SubscriptionMonitor {
                 Some(there) => Finding::Elsewhere(clip(there, 400)),
                 None => Finding::Lapsed("its hook now points to another URL".to_owned()),
             },
-            Err(failure) => Finding::Unchecked(failure),
+            Err(error) => Finding::Unchecked(error.failure()?),
         })
     }
 
