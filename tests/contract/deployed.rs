@@ -139,10 +139,14 @@ impl Stack {
     }
 
     async fn publish(&self, keys: &str) {
-        let (owner, options) =
-            (self.engine.authenticate("key").await.unwrap(), PublishOptions::default());
+        let (owner, options) = (
+            self.engine.admin.access.authenticate("key").await.unwrap(),
+            PublishOptions::default(),
+        );
         let file = format!("{{name: w, {keys}}}");
-        Box::pin(self.engine.publish(&owner, "w", Some(&file), &options)).await.unwrap();
+        Box::pin(self.engine.admin.workflows.publish(&owner, "w", Some(&file), &options))
+            .await
+            .unwrap();
     }
 
     async fn send(&self, trigger: &str, event: Value) {
@@ -151,18 +155,20 @@ impl Stack {
         let (method, body) = (&axum::http::Method::POST, event.to_string().into());
         let request =
             HookRequest { workflow: "w", trigger, method, headers: &headers, query: "", body };
-        Box::pin(self.engine.receive(request)).await.unwrap();
+        Box::pin(self.engine.runtime.webhooks.receive(request)).await.unwrap();
     }
 
     async fn handle(&self, message: &Outgoing, time: Duration) -> Handled {
-        Box::pin(self.engine.handle(&message.body, Some(self.world.now() + time))).await.unwrap()
+        Box::pin(self.engine.runtime.worker.handle(&message.body, Some(self.world.now() + time)))
+            .await
+            .unwrap()
     }
 
     /// Ticks, and handles all but the checks. Nothing that it handles may be given back.
     async fn run_for(&self, minutes: u32) {
         for _ in 0..minutes {
             let end = self.world.now() + MINUTE;
-            self.engine.tick().await.unwrap();
+            self.engine.runtime.sweeper.tick().await.unwrap();
             while let Some((at, message)) = self.next_before(end) {
                 self.sleep_until(at).await;
                 assert_eq!(self.handle(&message, 6 * MINUTE).await, Handled::Done);
@@ -189,7 +195,13 @@ impl Stack {
 
     /// Newest first.
     async fn runs(&self) -> Vec<RunView> {
-        self.engine.runs(&RunFilter::default(), &Paging::default()).await.unwrap().items
+        self.engine
+            .admin
+            .history
+            .runs(&RunFilter::default(), &Paging::default())
+            .await
+            .unwrap()
+            .items
     }
 }
 

@@ -58,7 +58,7 @@ async fn push(engine: &Engine, url: &str, secret: &str) -> Result<u16, tripline_
     let trigger = url.rsplit('/').next().unwrap();
     let (method, headers, body) = (&Method::POST, &headers, "{}".into());
     let request = HookRequest { workflow: "_code", trigger, method, headers, query: "", body };
-    Ok(engine.receive(request).await?.status)
+    Ok(engine.runtime.webhooks.receive(request).await?.status)
 }
 
 #[tokio::test]
@@ -83,10 +83,15 @@ async fn a_secret_that_is_late_is_never_taken_for_an_empty_one() {
     };
     let mut fields = github.token_fields();
     fields.insert("app".into(), "github".into());
-    process().set_connection("code", fields).await.unwrap();
+    process().admin.connection_admin.set("code", fields).await.unwrap();
     let file = "{name: w, steps: [{name: note, log: x}], \
         triggers: {in: {app: {connection: code, event: push, filter: {repository: a/b}}}}}";
-    process().publish(&Actor::host_owner(), "w", Some(file), &Default::default()).await.unwrap();
+    process()
+        .admin
+        .workflows
+        .publish(&Actor::host_owner(), "w", Some(file), &Default::default())
+        .await
+        .unwrap();
     let config = github.hooks()[0]["config"].take();
     let (url, secret) = (text(&config["url"]), text(&config["secret"]));
     assert_eq!(secret.len(), 64);
@@ -95,14 +100,20 @@ async fn a_secret_that_is_late_is_never_taken_for_an_empty_one() {
         let answer = push(&process(), url, signed_with).await;
         assert!(matches!(answer, Err(tripline_engine::Error::Port(_))), "{answer:?}");
     }
-    assert!(matches!(process().check_now("w", "in").await.unwrap().status, CheckStatus::Failed));
+    assert!(matches!(
+        process().admin.triggers.check_now("w", "in").await.unwrap().status,
+        CheckStatus::Failed
+    ));
     assert_eq!(github.hooks()[0]["config"], config);
     lagging.has_caught_up.store(true, Ordering::Relaxed);
     assert_eq!(push(&process(), url, secret).await.unwrap(), 202);
 
     // One that stays missing is replaced.
     lagging.has_caught_up.store(false, Ordering::Relaxed);
-    assert!(matches!(process().check_now("w", "in").await.unwrap().status, CheckStatus::Ok));
+    assert!(matches!(
+        process().admin.triggers.check_now("w", "in").await.unwrap().status,
+        CheckStatus::Ok
+    ));
     lagging.has_caught_up.store(true, Ordering::Relaxed);
     let replaced = github.hooks()[0]["config"]["secret"].take();
     assert_ne!(replaced, secret);

@@ -278,7 +278,7 @@ async fn divert(rig: &Rig, account: &Account, trigger: &str) -> Outgoing {
         query: "",
         body: "".into(),
     };
-    assert_eq!(engine.receive(request).await.unwrap().status, 202);
+    assert_eq!(engine.runtime.webhooks.receive(request).await.unwrap().status, 202);
     queue.0.lock().pop().unwrap()
 }
 
@@ -339,8 +339,13 @@ async fn a_schedule_is_driven_by_the_templates_rule(rig: &Rig) {
     let (engine, _) = engine_aside(rig, &Account::open().await);
     let file =
         rig.file("triggers: {clock: {schedule: {every: 1h}}}\nsteps: [{name: note, log: done}]");
-    let owner = engine.authenticate(KEY_ASIDE).await.unwrap();
-    engine.publish(&owner, &rig.name, Some(&file), &Default::default()).await.unwrap();
+    let owner = engine.admin.access.authenticate(KEY_ASIDE).await.unwrap();
+    engine
+        .admin
+        .workflows
+        .publish(&owner, &rig.name, Some(&file), &Default::default())
+        .await
+        .unwrap();
     // A tick that comes at once is too early to take the wake-up for lost, so allow for two.
     rig.pass(30 * SECOND).await;
     rig.runs_are("succeeded", 1).await;

@@ -266,16 +266,16 @@ async fn queue_calls(trigger_keys: &str, count: usize) -> Vec<usize> {
         "name: w\nsteps: [{{name: note, log: done}}]\n\
          triggers: {{in: {{webhook: {{provider: microsoft-graph, secret: S}}{trigger_keys}}}}}"
     );
-    engine.set_secret("S", SECRET).await.unwrap();
-    let owner = engine.authenticate("key").await.unwrap();
-    engine.publish(&owner, "w", Some(&file), &Default::default()).await.unwrap();
+    engine.admin.configuration.set_secret("S", SECRET).await.unwrap();
+    let owner = engine.admin.access.authenticate("key").await.unwrap();
+    engine.admin.workflows.publish(&owner, "w", Some(&file), &Default::default()).await.unwrap();
     queue.0.lock().clear();
 
     let item = |n| json!({"clientState": SECRET, "subscriptionId": "s", "id": n, "resource": format!("#{n}#")});
     let body = json!({"value": (0..count).map(item).collect::<Vec<_>>()}).to_string().into();
     let (method, headers) = (&Method::POST, &HeaderMap::new());
     let request = HookRequest { workflow: "w", trigger: "in", method, headers, query: "", body };
-    assert_eq!(engine.receive(request).await.unwrap().status, 202);
+    assert_eq!(engine.runtime.webhooks.receive(request).await.unwrap().status, 202);
 
     let calls = std::mem::take(&mut *queue.0.lock());
     let mut queued: String = calls.iter().flatten().map(|message| message.body.as_str()).collect();

@@ -63,24 +63,25 @@ async fn two_processes(world: &Arc<World>) -> ([Engine; 2], String) {
         Engine::new(ports, Settings { public_url, owner_key: None, sole_process: false })
     });
     let new = NewMember { name: "ana".into(), role: Role::Developer };
-    let key = engines[0].add_member(&Actor::host_owner(), new).await.unwrap().key;
+    let key = engines[0].admin.members.add_member(&Actor::host_owner(), new).await.unwrap().key;
     let file = "{name: w, triggers: {in: {webhook: {}}}, steps: [{name: note, log: x}]}";
-    let ana = engines[1].authenticate(&key).await.unwrap();
-    engines[1].publish(&ana, "w", Some(file), &Default::default()).await.unwrap();
+    let ana = engines[1].admin.access.authenticate(&key).await.unwrap();
+    engines[1].admin.workflows.publish(&ana, "w", Some(file), &Default::default()).await.unwrap();
     (engines, key)
 }
 
 async fn state(engine: &Engine) -> TriggerState {
-    engine.triggers(&Default::default(), &Default::default()).await.unwrap().items[0].state
+    engine.admin.triggers.list(&Default::default(), &Default::default()).await.unwrap().items[0]
+        .state
 }
 
 #[tokio::test]
 async fn a_revoked_key_is_dead_in_a_process_that_has_just_accepted_it() {
     let ([first, second], key) = two_processes(&Arc::default()).await;
-    let (ana, session) = second.open_session(&key).await.unwrap();
-    first.revoke_key(&ana, ana.key.as_deref().unwrap()).await.unwrap();
-    assert!(second.authenticate(&key).await.is_err());
-    assert!(second.resume_session(&session).await.is_err());
+    let (ana, session) = second.admin.access.open_session(&key).await.unwrap();
+    first.admin.members.revoke_key(&ana, ana.key.as_deref().unwrap()).await.unwrap();
+    assert!(second.admin.access.authenticate(&key).await.is_err());
+    assert!(second.admin.access.resume_session(&session).await.is_err());
     assert_eq!(state(&second).await, TriggerState::Listening);
 }
 
@@ -89,11 +90,13 @@ async fn a_removal_that_dies_halfway_still_stops_the_triggers() {
     let world = Arc::new(World::default());
     let ([first, second], _) = two_processes(&world).await;
     world.is_fatal.store(true, Ordering::Relaxed);
-    assert!(first.remove_member(&Actor::host_owner(), "ana").now_or_never().is_none());
+    assert!(
+        first.admin.members.remove_member(&Actor::host_owner(), "ana").now_or_never().is_none()
+    );
     assert_eq!(state(&second).await, TriggerState::Listening);
 
     world.sleep(MINUTE).await;
     let wake_up = world.sent.lock().pop().unwrap();
-    second.handle(&wake_up.body, None).await.unwrap();
+    second.runtime.worker.handle(&wake_up.body, None).await.unwrap();
     assert_eq!(state(&second).await, TriggerState::Stopped);
 }

@@ -31,7 +31,7 @@ impl Handler for Engine {
             // Boxed, so that the rare path does not double the size of every task.
             return Box::pin(self.runtime.worker.handle_dead_letter(&message.body, None)).await;
         }
-        Engine::handle(self, &message.body, None).await
+        self.runtime.worker.handle(&message.body, None).await
     }
 }
 

@@ -86,9 +86,11 @@ impl Deployment {
         let (ingest, executor) = (engine(), engine());
         let file =
             format!("name: orders\n{}", workflow.replace("$OUTSIDE", &format!("{url}/outside")));
-        let owner = executor.authenticate("key").await.unwrap();
+        let owner = executor.admin.access.authenticate("key").await.unwrap();
         let options = PublishOptions::default();
-        Box::pin(executor.publish(&owner, "orders", Some(&file), &options)).await.unwrap();
+        Box::pin(executor.admin.workflows.publish(&owner, "orders", Some(&file), &options))
+            .await
+            .unwrap();
         let usage = Usage::default();
         Self { ingest, executor, clock, meter, queued: Vec::new(), usage, batch_size }
     }
@@ -134,14 +136,17 @@ impl Deployment {
             query: "",
             body,
         };
-        let seconds =
-            self.timed(async { drop(Box::pin(self.ingest.receive(request)).await.unwrap()) }).await;
+        let seconds = self
+            .timed(async {
+                drop(Box::pin(self.ingest.runtime.webhooks.receive(request)).await.unwrap())
+            })
+            .await;
         self.usage.webhooks += 1.0;
         self.usage.gb_seconds += (INVOCATION + seconds) * gigabytes("IngestFunction");
     }
 
     pub async fn tick(&mut self) {
-        let seconds = self.timed(async { self.ingest.tick().await.unwrap() }).await;
+        let seconds = self.timed(async { self.ingest.runtime.sweeper.tick().await.unwrap() }).await;
         self.usage.batches += 1.0;
         self.usage.gb_seconds += (INVOCATION + seconds) * gigabytes("TickFunction");
     }
@@ -176,7 +181,7 @@ impl Deployment {
         for sent in &batch {
             let handled = async {
                 assert_eq!(
-                    Box::pin(self.executor.handle(&sent.body, None)).await.unwrap(),
+                    Box::pin(self.executor.runtime.worker.handle(&sent.body, None)).await.unwrap(),
                     Handled::Done
                 );
             };
@@ -185,7 +190,8 @@ impl Deployment {
         // One group's messages wait for each other. The rest of a batch goes side by side.
         let working =
             if is_fifo { times.iter().sum() } else { times.into_iter().fold(0.0, f64::max) };
-        let flushing = self.timed(async { self.executor.flush().await.unwrap() }).await;
+        let flushing =
+            self.timed(async { self.executor.runtime.stats.flush().await.unwrap() }).await;
         let memory = gigabytes(if is_check { "PollFunction" } else { "ExecutorFunction" });
         self.usage.batches += 1.0;
         self.usage.gb_seconds += (INVOCATION + working + flushing) * memory;

@@ -82,15 +82,11 @@ impl Roster {
         if !is_agent_name(name) {
             return Err(no_such_agent(name));
         }
-        self.records
-            .retrying(|| async {
-                let (mut txn, key) = (self.records.txn(), keys::agent(name));
-                let mut agent = txn.get(&key).await?.ok_or_else(|| no_such_agent(name))?;
-                edit(&mut agent);
-                txn.put(&key, &agent)?;
-                txn.commit().await.map(|()| agent)
-            })
-            .await
+        let edit = |agent: &mut _| {
+            edit(agent);
+            true
+        };
+        self.records.edit(&keys::agent(name), edit).await?.ok_or_else(|| no_such_agent(name))
     }
 
     /// A run that holds it finds that out when it next asks after its task.

@@ -182,7 +182,6 @@ impl Records {
     }
 
     pub async fn all_agents(&self) -> Result<Vec<AgentRecord>> {
-        let all = self.peek_all(keys::AGENT, usize::MAX).await?;
-        Ok(all.into_iter().map(|(_, agent)| agent).collect())
+        self.all(keys::AGENT).await
     }
 }

@@ -256,6 +256,30 @@ impl Records {
         }
     }
 
+    /// Commits what `edit` makes of one record, and returns that. `None` changes nothing.
+    pub async fn update<T: Document>(
+        &self,
+        key: &Key,
+        edit: impl Fn(Option<T>) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.retrying(|| async {
+            let mut txn = self.txn();
+            let Some(record) = edit(txn.get(key).await?) else { return Ok(None) };
+            txn.put(key, &record)?;
+            txn.commit().await.map(|()| Some(record))
+        })
+        .await
+    }
+
+    /// Commits `edit` of a record that exists, if it returns true.
+    pub async fn edit<T: Document>(
+        &self,
+        key: &Key,
+        edit: impl Fn(&mut T) -> bool,
+    ) -> Result<Option<T>> {
+        self.update(key, |mut record| record.take_if(|record| edit(record))).await
+    }
+
     /// Counts a lost race and, from the third, backs off at random. Gives up after many.
     pub async fn after_conflict(&self, conflicts: &mut u32) -> Result<()> {
         *conflicts += 1;
@@ -294,6 +318,11 @@ impl Records {
             documents.extend(self.open(Some(&found))?.map(|document| (found.key, document)));
         }
         Ok((documents, next))
+    }
+
+    /// Every record of a partition.
+    pub async fn all<T: Document>(&self, partition: &str) -> Result<Vec<T>> {
+        Ok(self.peek_all(partition, usize::MAX).await?.into_iter().map(|(_, it)| it).collect())
     }
 
     /// Reads a partition from its start: all of it, or about `at_most` records.

@@ -32,7 +32,6 @@ impl Document for VersionRecord {}
 impl Records {
     /// Oldest first.
     pub async fn all_versions(&self, workflow_id: &str) -> Result<Vec<VersionRecord>> {
-        let versions = self.peek_all(&keys::versions(workflow_id), usize::MAX).await?;
-        Ok(versions.into_iter().map(|(_, version)| version).collect())
+        self.all(&keys::versions(workflow_id)).await
     }
 }

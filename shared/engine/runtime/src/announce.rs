@@ -63,7 +63,11 @@ pub struct Announcer {
 impl Announcer {
     pub(crate) async fn send(&self, key: &Key) -> Result<Handled> {
         // Moving the due time first is the lease: a second wake-up finds nothing to do.
-        let Some(mut notice) = self.records.retrying(|| self.reserve_notice(key)).await? else {
+        let reserve = |notice: &mut Notice| {
+            let now = self.records.now();
+            notice.send_at.replace(after(now, TIMEOUT * 4)).is_some_and(|at| at <= now)
+        };
+        let Some(mut notice) = self.records.edit(key, reserve).await? else {
             return Ok(Handled::Done);
         };
         let body = payload(&notice)?;
@@ -85,28 +89,8 @@ impl Announcer {
         let wait = backoff(Duration::from_secs(1), notice.failures, self.records.draw());
         notice.send_at =
             (is_pending && notice.failures < MAX_FAILURES).then(|| after(self.records.now(), wait));
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                txn.get::<Notice>(key).await?;
-                txn.put(key, &notice)?;
-                txn.commit().await
-            })
-            .await?;
+        self.records.update(key, |_| Some(notice.clone())).await?;
         Ok(Handled::Done)
-    }
-
-    async fn reserve_notice(&self, key: &Key) -> Result<Option<Notice>> {
-        let mut txn = self.records.txn();
-        let notice = txn.get::<Notice>(key).await?;
-        let Some(mut notice) =
-            notice.filter(|notice| notice.send_at.is_some_and(|at| at <= txn.now))
-        else {
-            return Ok(None);
-        };
-        notice.send_at = Some(after(txn.now, TIMEOUT * 4));
-        txn.put(key, &notice)?;
-        txn.commit().await.map(|()| Some(notice))
     }
 
     async fn post_to_webhook(&self, notice: &Notice, body: String) -> Result<Option<Failure>> {

@@ -7,7 +7,7 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use tripline_engine::{Engine, Error};
+use tripline_engine::Error;
 use tripline_workflow::Invalid;
 use utoipa::ToSchema;
 

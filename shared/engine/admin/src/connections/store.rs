@@ -147,9 +147,7 @@ impl ConnectionAdmin {
     pub(super) async fn reconnected(&self, name: &str) -> Result<()> {
         self.records.outlast_caches(self.records.now()).await;
         self.subscriptions.hurry_all(name).await?;
-        for (_, record) in
-            self.records.peek_all::<WorkflowRecord>(keys::WORKFLOW, usize::MAX).await?
-        {
+        for record in self.records.all::<WorkflowRecord>(keys::WORKFLOW).await? {
             for (trigger, listener) in &record.listeners {
                 if listener.poll_ms.is_some() && listener.connection.as_deref() == Some(name) {
                     self.timers.hurry_poll(&record, trigger).await?;

@@ -70,8 +70,7 @@ impl History {
     }
 
     async fn all_workflows(&self) -> Result<Vec<WorkflowRecord>> {
-        let all = self.records.peek_all(keys::WORKFLOW, usize::MAX).await?;
-        Ok(all.into_iter().map(|(_, record)| record).collect())
+        self.records.all(keys::WORKFLOW).await
     }
 
     /// Those of the live versions and, if `wanted` is not among them, of the drafts.

@@ -101,16 +101,12 @@ impl Manual {
             outcomes: BTreeMap::new(),
         };
         if let Some((from, to)) = open.first().zip(open.last()).filter(|_| !range.dry_run) {
-            self.records
-                .retrying(|| async {
-                    let (mut txn, key) =
-                        (self.records.txn(), Key::new(keys::backfills(&record.id), name));
-                    let mut backfills: Backfills = txn.get(&key).await?.unwrap_or_default();
-                    backfills.add(*from..=*to, now);
-                    txn.put(&key, &backfills)?;
-                    txn.commit().await
-                })
-                .await?;
+            let add = |stored: Option<Backfills>| {
+                let mut backfills = stored.unwrap_or_default();
+                backfills.add(*from..=*to, now);
+                Some(backfills)
+            };
+            self.records.update(&Key::new(keys::backfills(&record.id), name), add).await?;
             self.intake.dispatch(&arrival, all.clone()).await?;
             let message = format!("Backfilled {} times, {from} to {to}", counts.queued);
             self.log.write(&record, name, Level::Info, &message).await;

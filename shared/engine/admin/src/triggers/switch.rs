@@ -29,13 +29,7 @@ impl Triggers {
         let after = cursor.split_once('.').unwrap_or_default();
         let records: Vec<WorkflowRecord> = match &filter.workflow {
             Some(name) => self.history.check_scope(Some(name), None).await?.into_iter().collect(),
-            None => self
-                .records
-                .peek_all(keys::WORKFLOW, usize::MAX)
-                .await?
-                .into_iter()
-                .map(|(_, record)| record)
-                .collect(),
+            None => self.records.all(keys::WORKFLOW).await?,
         };
         let around = self.surroundings().await?;
         let mut items = Vec::new();

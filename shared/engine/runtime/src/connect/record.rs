@@ -160,18 +160,9 @@ impl Connections {
         name: &str,
         edit: impl Fn(&mut ConnectionRecord) -> bool,
     ) -> Result<bool> {
-        let committed = self.records.retrying(|| async {
-            let (mut txn, key) = (self.records.txn(), keys::connection(name));
-            let Some(mut record) = txn.get(&key).await? else { return Ok(false) };
-            if !edit(&mut record) {
-                return Ok(false);
-            }
-            txn.put(&key, &record)?;
-            txn.commit().await.map(|()| true)
-        });
-        let committed = committed.await;
+        let committed = self.records.edit(&keys::connection(name), edit).await;
         self.cache.forget(name);
-        committed
+        Ok(committed?.is_some())
     }
 
     /// Returns what the record is to name them by, unless there is nothing to keep.

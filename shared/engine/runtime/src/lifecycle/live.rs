@@ -156,19 +156,10 @@ impl Lifecycle {
                 }
             }
         }
-        self.records
-            .retrying(|| async {
-                let (mut txn, key) = (self.records.txn(), keys::workflow(name));
-                let is_same = |record: &WorkflowRecord| record.review_locks == Some(review);
-                if let Some(record) = txn.get(&key).await?.filter(is_same) {
-                    txn.put(
-                        &key,
-                        &WorkflowRecord { review_locks: review.remainder(began_at), ..record },
-                    )?;
-                }
-                txn.commit().await.map(|()| true)
-            })
-            .await
+        let mark = |record: &mut WorkflowRecord| {
+            std::mem::replace(&mut record.review_locks, review.remainder(began_at)) == Some(review)
+        };
+        self.records.edit(&keys::workflow(name), mark).await.map(|_| true)
     }
 
     async fn review_locks_of(&self, queued: &[Key]) -> Result<()> {

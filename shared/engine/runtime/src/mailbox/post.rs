@@ -152,18 +152,10 @@ impl Mailboxes {
             let Some(next) = next else { break };
             range.above = Some(next);
         }
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                // A signal posted meanwhile has a wake-up of its own, which needs the due time.
-                if let Some(mailbox) =
-                    txn.get::<Mailbox>(&key).await?.filter(|m| m.posted == before.posted)
-                {
-                    txn.put(&key, &Mailbox { nudge_at: None, ..mailbox })?;
-                }
-                txn.commit().await
-            })
-            .await?;
+        // A signal posted meanwhile has a wake-up of its own, which needs the due time.
+        let mark =
+            |it: Mailbox| (it.posted == before.posted).then_some(Mailbox { nudge_at: None, ..it });
+        self.records.update(&key, |stored| mark(stored?)).await?;
         Ok(Handled::Done)
     }
 

@@ -168,13 +168,8 @@ impl Subscriptions {
         name: &str,
         edit: impl Fn(Option<SubscriptionRecord>) -> Option<SubscriptionRecord>,
     ) -> Result<Option<SubscriptionRecord>> {
-        let committed = self.records.retrying(|| async {
-            let (mut txn, key) = (self.records.txn(), keys::subscription(name));
-            let Some(record) = edit(txn.get(&key).await?) else { return Ok(None) };
-            txn.put(&key, &record)?;
-            txn.commit().await.map(|()| Some(record))
-        });
-        let committed = committed.await;
+        let committed = self.records.update(&keys::subscription(name), edit).await;
+
         self.forget(name);
         committed
     }

@@ -110,14 +110,8 @@ impl Timers {
     pub async fn hurry_poll(&self, record: &WorkflowRecord, name: &str) -> Result<()> {
         let key = poll_timer(record, name, &record.listeners[name]);
         self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                if let Some(timer) = txn.get::<Timer>(&key).await?.and_then(|t| t.hurried(txn.now))
-                {
-                    txn.put(&key, &timer)?;
-                }
-                txn.commit().await
-            })
+            .update(&key, |timer: Option<Timer>| timer?.hurried(self.records.now()))
             .await
+            .map(drop)
     }
 }

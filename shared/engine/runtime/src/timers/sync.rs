@@ -172,19 +172,11 @@ impl Timers {
                 Ok(())
             })
             .await?;
-        self.records
-            .retrying(|| async {
-                let (mut txn, key) = (self.records.txn(), keys::workflow(&record.name));
-                let is_same = |stored: &WorkflowRecord| {
-                    (&stored.id, stored.epoch, stored.sync_timers_at)
-                        == (&record.id, record.epoch, record.sync_timers_at)
-                };
-                if let Some(stored) = txn.get(&key).await?.filter(is_same) {
-                    txn.put(&key, &WorkflowRecord { sync_timers_at: None, ..stored })?;
-                }
-                txn.commit().await
-            })
-            .await
+        let mark = |stored: &mut WorkflowRecord| {
+            (&stored.id, stored.epoch) == (&record.id, record.epoch)
+                && stored.sync_timers_at.take() == record.sync_timers_at
+        };
+        self.records.edit(&keys::workflow(&record.name), mark).await.map(drop)
     }
 
     /// The change is committed, so this cannot fail it: the record's due time finishes the job.

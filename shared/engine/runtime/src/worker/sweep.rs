@@ -82,9 +82,7 @@ impl Sweeper {
         let now = self.records.now();
         let running = self.records.all_in_state(Status::Running.as_str()).await?;
         let mut leased: Vec<_> = running.into_iter().map(|hit| hit.key).collect();
-        for (_, record) in
-            self.records.peek_all::<WorkflowRecord>(keys::WORKFLOW, usize::MAX).await?
-        {
+        for record in self.records.all::<WorkflowRecord>(keys::WORKFLOW).await? {
             let polls = record.listeners.iter().filter(|(_, listener)| listener.poll_ms.is_some());
             leased
                 .extend(polls.map(|(name, l)| timer_key(&record.id, name, l.epoch, Purpose::Poll)));

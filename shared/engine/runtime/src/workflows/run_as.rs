@@ -50,9 +50,7 @@ impl WorkflowChanges {
         if reviewed.review_at.is_none() {
             return Ok(());
         }
-        for (_, mut record) in
-            self.records.peek_all::<WorkflowRecord>(keys::WORKFLOW, usize::MAX).await?
-        {
+        for mut record in self.records.all::<WorkflowRecord>(keys::WORKFLOW).await? {
             let Some(live) = &record.live else { continue };
             let file = self.records.file(&live.file).await?;
             if !reviewed.stop_triggers(&mut record, &file.workflow).is_empty()
@@ -61,17 +59,9 @@ impl WorkflowChanges {
                 self.timers.sync(&record).await?;
             }
         }
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                let mut team: Team = txn.get(&keys::team()).await?.unwrap_or_default();
-                if team.losses == reviewed.losses {
-                    team.review_at = None;
-                    txn.put(&keys::team(), &team)?;
-                }
-                txn.commit().await
-            })
-            .await
+        let mark =
+            |team: &mut Team| team.review_at.take().is_some() && team.losses == reviewed.losses;
+        self.records.edit(&keys::team(), mark).await.map(drop)
     }
 
     /// Commits the stops, after giving a trigger to a user. Absent when no version is live.

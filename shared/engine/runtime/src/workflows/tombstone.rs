@@ -74,20 +74,20 @@ impl Tombstones {
 
     /// What there is no time for goes on when the tombstone is next due.
     pub(crate) async fn wake(&self, name: &str, deadline: Deadline) -> Result<Handled> {
-        let now = self.records.now();
+        let (key, now) = (keys::deleted(name), self.records.now());
         let reserve = |it: &mut Tombstone| {
             let is_due = it.due <= now;
             it.due = after(now, SETTLING);
             is_due
         };
-        let Some(tombstone) = self.change_tombstone(name, reserve).await? else {
+        let Some(tombstone) = self.records.edit(&key, reserve).await? else {
             return Ok(Handled::Done);
         };
         for (id, draft) in &tombstone.uncleared {
             if !self.clear_records(name, id, draft, deadline).await? {
                 return Ok(Handled::Done);
             }
-            self.change_tombstone(name, |it| it.uncleared.remove(id).is_some()).await?;
+            self.records.edit(&key, |it: &mut Tombstone| it.uncleared.remove(id).is_some()).await?;
         }
         let files_due = after(tombstone.deleted_at, FILES_KEPT);
         let has_successor = self.records.find_workflow(name).await?.is_some();
@@ -96,7 +96,7 @@ impl Tombstones {
                 it.due = files_due.max(after(now, REVIEW_EVERY));
                 it.uncleared.is_empty()
             };
-            return self.change_tombstone(name, postpone).await.map(|_| Handled::Done);
+            return self.records.edit(&key, postpone).await.map(|_| Handled::Done);
         }
         let mut files = self.records.files_of(name).await?;
         while deadline.allows(Duration::ZERO, self.records.now()) {
@@ -107,25 +107,6 @@ impl Tombstones {
             }
         }
         Ok(Handled::Done)
-    }
-
-    /// Commits `edit` if that returns true, and gives the tombstone as it then is.
-    async fn change_tombstone(
-        &self,
-        name: &str,
-        edit: impl Fn(&mut Tombstone) -> bool,
-    ) -> Result<Option<Tombstone>> {
-        self.records
-            .retrying(|| async {
-                let (mut txn, key) = (self.records.txn(), keys::deleted(name));
-                let Some(mut tombstone) = txn.get(&key).await? else { return Ok(None) };
-                if !edit(&mut tombstone) {
-                    return Ok(None);
-                }
-                txn.put(&key, &tombstone)?;
-                txn.commit().await.map(|()| Some(tombstone))
-            })
-            .await
     }
 
     /// Deletes what is kept under a workflow's id. Returns whether all of it could go now.
