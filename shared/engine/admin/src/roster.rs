@@ -89,7 +89,7 @@ impl Roster {
         self.records.edit(&keys::agent(name), edit).await?.ok_or_else(|| no_such_agent(name))
     }
 
-    /// A run that holds it finds that out when it next asks after its task.
+    /// A run that holds it finds that out when it next looks at its task.
     pub async fn remove(&self, name: &str) -> Result<()> {
         self.change_agent(name, |agent| agent.key.clear()).await?;
         let mut txn = self.records.txn();

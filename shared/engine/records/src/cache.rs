@@ -17,10 +17,10 @@ pub const MAX_AGE: Duration = Duration::from_secs(1);
 const CAPACITY: usize = 2000;
 
 pub struct Cache<V> {
-    inner: Mutex<Contents<V>>,
+    inner: Mutex<Cached<V>>,
 }
 
-struct Contents<V> {
+struct Cached<V> {
     values: BTreeMap<String, (Timestamp, V)>,
     /// Rises with each change, so that a read that began before one is not kept.
     generation: u64,
@@ -28,7 +28,7 @@ struct Contents<V> {
 
 impl<V> Default for Cache<V> {
     fn default() -> Self {
-        Self { inner: Mutex::new(Contents { values: BTreeMap::new(), generation: 0 }) }
+        Self { inner: Mutex::new(Cached { values: BTreeMap::new(), generation: 0 }) }
     }
 }
 
@@ -74,7 +74,7 @@ impl<V: Clone> Cache<V> {
     }
 }
 
-impl<V> Contents<V> {
+impl<V> Cached<V> {
     fn insert(&mut self, key: &str, read_at: Timestamp, value: V) {
         if self.values.len() >= CAPACITY {
             self.values.pop_first();

@@ -10,7 +10,7 @@ use tripline_rules::{Claim, Entry, EventId, Item, after};
 
 use crate::{KeyedEntry, Records, Result, Txn, keys};
 
-pub struct Holder {
+pub struct ClaimHolder {
     pub event: EventId,
     /// Absent once `remember` has outlasted the event's record.
     pub keyed: Option<KeyedEntry>,
@@ -44,7 +44,7 @@ impl Records {
         txn: &mut Txn<'_>,
         item: &Item,
         accepted_at: Timestamp,
-    ) -> Result<Option<Holder>> {
+    ) -> Result<Option<ClaimHolder>> {
         // What is turned away before the `id` stage is recorded each time that it comes.
         let Some(id) = item.claim.as_ref().filter(|_| item.obstacle.is_none()) else {
             return Ok(None);
@@ -55,6 +55,6 @@ impl Records {
             return Ok(None);
         };
         let keyed = txn.entry(&claim.event.0).await?;
-        Ok(Some(Holder { event: claim.event, keyed }))
+        Ok(Some(ClaimHolder { event: claim.event, keyed }))
     }
 }

@@ -83,7 +83,7 @@ impl Default for KeyLocks {
     }
 }
 
-struct Seen {
+struct Read {
     condition: Condition,
     found: Option<Found>,
     due: Option<Timestamp>,
@@ -102,7 +102,7 @@ pub struct Txn<'e> {
     pub now: Timestamp,
     /// What every record that it puts will be at.
     pub revision: Revision,
-    seen: BTreeMap<Key, Seen>,
+    reads: BTreeMap<Key, Read>,
     writes: BTreeMap<Key, Write>,
     effects: Vec<Effect>,
     key_lock: Option<MutexGuard<'e, ()>>,
@@ -116,39 +116,39 @@ impl<'e> Txn<'e> {
             Some(_) => return Ok(None),
             None => {}
         }
-        if let Some(seen) = self.seen.get(key) {
-            return self.records.open(seen.found.as_ref());
+        if let Some(read) = self.reads.get(key) {
+            return self.records.open(read.found.as_ref());
         }
         let found = self.records.store.get(key).await?;
         let condition = found.as_ref().map_or(Condition::Absent, |f| Condition::At(f.revision));
         let document: Option<T> = self.records.open(found.as_ref())?;
-        self.seen.insert(
+        self.reads.insert(
             key.clone(),
-            Seen { condition, found, due: document.as_ref().and_then(T::due) },
+            Read { condition, found, due: document.as_ref().and_then(T::due) },
         );
         Ok(document)
     }
 
     /// Depends on a record being at a revision that is known from before. It is then only put.
     pub fn assume(&mut self, key: &Key, revision: Revision) {
-        self.seen.insert(
+        self.reads.insert(
             key.clone(),
-            Seen { condition: Condition::At(revision), found: None, due: None },
+            Read { condition: Condition::At(revision), found: None, due: None },
         );
     }
 
     /// Stops depending on a record that was read.
     pub fn forget(&mut self, key: &Key) {
-        self.seen.remove(key);
+        self.reads.remove(key);
     }
 
     /// A record as this transaction found it. Absent if it has not read it.
     pub fn as_read<T: Document>(&self, key: &Key) -> Option<T> {
-        self.records.open(self.seen.get(key)?.found.as_ref()).ok()?
+        self.records.open(self.reads.get(key)?.found.as_ref()).ok()?
     }
 
     pub fn has_read(&self, key: &Key) -> bool {
-        self.seen.contains_key(key)
+        self.reads.contains_key(key)
     }
 
     pub fn deletes(&self, key: &Key) -> bool {
@@ -163,7 +163,7 @@ impl<'e> Txn<'e> {
 
     /// Writes a record whatever it holds now. Something else must make that safe.
     pub fn overwrite<T: Document>(&mut self, key: &Key, document: &T) -> Result<()> {
-        self.seen.insert(key.clone(), Seen { condition: Condition::Any, found: None, due: None });
+        self.reads.insert(key.clone(), Read { condition: Condition::Any, found: None, due: None });
         self.put(key, document)
     }
 
@@ -180,12 +180,13 @@ impl<'e> Txn<'e> {
         self.writes.insert(key, Write::Add { cap });
     }
 
-    /// Notes something in memory or in the log, if and when the commit succeeds.
+    /// Updates memory or writes a log line, if and when the commit succeeds.
     pub fn on_commit(&mut self, effect: impl FnOnce(&Records) + Send + Sync + 'static) {
         self.effects.push(Box::new(effect));
     }
 
-    /// Waits for this process's turn at a record. One turn at most is held, so none can deadlock.
+    /// Waits until no other task of this process is changing the record. A transaction holds one
+    /// such lock at most, so none can deadlock.
     pub async fn lock_key(&mut self, key: &Key) {
         if self.key_lock.is_none() {
             let key_locks = &self.records.key_locks.0;
@@ -196,17 +197,17 @@ impl<'e> Txn<'e> {
     }
 
     pub async fn commit(self) -> Result<()> {
-        let Self { records, now, revision, mut seen, writes, effects, key_lock } = self;
+        let Self { records, now, revision, mut reads, writes, effects, key_lock } = self;
         let mut wake_ups = Vec::new();
         let mut changes = Vec::with_capacity(writes.len());
         for (key, write) in writes {
-            let seen = seen.remove(&key).map(|seen| (seen.condition, seen.due));
-            let condition = |unread| seen.map_or(unread, |(condition, _)| condition);
+            let read = reads.remove(&key).map(|read| (read.condition, read.due));
+            let condition = |unread| read.map_or(unread, |(condition, _)| condition);
             changes.push(match write {
                 Write::Put(Prepared { record, wake_at }) => {
                     // An unchanged due time already has its wake-up, unless that is being handled.
                     let is_new =
-                        |at: &Timestamp| *at <= now || seen.and_then(|(_, due)| due) != Some(*at);
+                        |at: &Timestamp| *at <= now || read.and_then(|(_, due)| due) != Some(*at);
                     wake_ups.extend(wake_at.filter(is_new).map(|at| (key, at)));
                     Change::Put(Record { revision, ..record }, condition(Condition::Absent))
                 }
@@ -215,7 +216,7 @@ impl<'e> Txn<'e> {
             });
         }
         if !changes.is_empty() {
-            changes.extend(seen.into_iter().map(|(key, seen)| Change::Check(key, seen.condition)));
+            changes.extend(reads.into_iter().map(|(key, read)| Change::Check(key, read.condition)));
             records.store.write(changes).await?;
         }
         drop(key_lock);
@@ -233,7 +234,7 @@ impl Records {
             records: self,
             now: self.now(),
             revision: Revision(self.draw()),
-            seen: BTreeMap::new(),
+            reads: BTreeMap::new(),
             writes: BTreeMap::new(),
             effects: Vec::new(),
             key_lock: None,

@@ -1,6 +1,6 @@
 //! Bounds the large payloads that are in memory at once. Small ones pass without being counted.
 //!
-//! Invariant: nobody waits at a gate while holding a pass or a lease, so waiting can neither
+//! Invariant: nobody waits for room while holding a permit or a lease, so waiting can neither
 //! deadlock nor lose a run.
 
 use std::time::Duration;
@@ -8,15 +8,15 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tripline_records::Handled;
 
-/// Up to this size, the host's limit on messages in hand is bound enough.
+/// Up to this size, the host's limit on how many messages it handles at once bounds memory.
 const SMALL_BYTES: usize = 64 * 1024;
-/// Well below what a host has in hand, so that those who wait leave it room for small work.
+/// Fewer than the messages that a host handles at once, so that small ones still get through.
 const MAX_WAITING: usize = 128;
 
 const SOONEST_RETURN: Duration = Duration::from_secs(1);
 const WIDEST_SPREAD: Duration = Duration::from_secs(60);
 
-/// The answer to a message that could not even wait.
+/// The answer to a message for which there is no room, and no place among those that wait.
 pub(crate) const RETRY_SOON: Handled = Handled::Later(SOONEST_RETURN);
 
 /// The same for work that is `late` already. A long backlog comes back rarely, and not all at once.
@@ -54,7 +54,7 @@ impl MemoryBudget {
         self.bytes.try_acquire_many(self.weight(bytes)).ok().map(|permit| Permit(Some(permit)))
     }
 
-    /// Waits its turn. `None` when too many are waiting already.
+    /// Waits for room. `None` when too many are waiting already.
     pub(crate) async fn reserve(&self, bytes: usize) -> Option<Permit<'_>> {
         if let Some(permit) = self.try_reserve(bytes) {
             return Some(permit);
@@ -63,7 +63,8 @@ impl MemoryBudget {
         self.bytes.acquire_many(self.weight(bytes)).await.ok().map(|permit| Permit(Some(permit)))
     }
 
-    /// Anything fits, and nothing shuts all others out.
+    /// A payload counts for three quarters of the budget at most. So even the largest gets room,
+    /// and leaves some for others.
     fn weight(&self, bytes: usize) -> u32 {
         u32::try_from(bytes).unwrap_or(u32::MAX).min(self.capacity / 4 * 3)
     }

@@ -34,7 +34,7 @@ struct Hook<'a> {
     record: &'a WorkflowRecord,
     listener: &'a Listener,
     live: &'a Live,
-    hearing: ListenerState,
+    state: ListenerState,
 
     webhook: &'a Webhook,
 }
@@ -50,7 +50,7 @@ fn obstacle(hook: &Hook, types: &[String], list: Option<&List>, item: &Item) -> 
             return Some(Obstacle { outcome: Outcome::Filtered, reason });
         }
     }
-    paused_obstacle(hook.hearing)
+    paused_obstacle(hook.state)
 }
 
 fn preset(name: &str) -> Result<&'static Preset> {
@@ -75,7 +75,8 @@ fn unauthorized(error: SignatureError) -> Error {
     Error::Unauthorized(error.to_string())
 }
 
-/// Checks the token or the signature. Only a signature gives a sender, who has ways of its own.
+/// Checks the token or the signature. A signature also tells which provider sent it, and so how
+/// to read the body and what to answer.
 fn authenticate<'a>(
     hook: &Hook,
     delivery: &Delivery<'a>,
@@ -150,12 +151,12 @@ impl Webhooks {
         let record =
             self.records.cached_workflow(request.workflow).await?.ok_or_else(unknown_hook)?;
         let (listener, live) = record.listener(request.trigger).ok_or_else(unknown_hook)?;
-        let hearing = listener.state(record.paused).ok_or_else(unknown_hook)?;
+        let state = listener.state(record.paused).ok_or_else(unknown_hook)?;
         let file = self.records.file(&live.file).await?;
         let Source::Webhook(webhook) = &file.trigger(request.trigger)?.source else {
             return Err(unknown_hook());
         };
-        let hook = Hook { record: &record, listener, live, hearing, webhook };
+        let hook = Hook { record: &record, listener, live, state, webhook };
 
         let mut secrets = Vec::new();
         for name in &webhook.secrets {
@@ -180,7 +181,7 @@ impl Webhooks {
             return Err(unknown_hook());
         }
         let sender = authenticate(&hook, &delivery, &endpoint)?;
-        if let (None, Some(why)) = (sender, why_not_listening(hearing)) {
+        if let (None, Some(why)) = (sender, why_not_listening(state)) {
             return Err(Error::conflict(format!("this webhook takes no events while {why}")));
         }
         if is_probe {

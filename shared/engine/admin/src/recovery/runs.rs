@@ -129,10 +129,10 @@ impl Recovery {
             .await?
             .filter(|record| record.id == origin.workflow_id);
         let live = record.as_ref().and_then(|record| record.listener(&origin.trigger));
-        if let Some(bar) = live.and_then(|(listener, _)| listener.stopped.as_deref())
+        if let Some(cause) = live.and_then(|(listener, _)| listener.stopped.as_deref())
             && !origin.by_hand()
         {
-            return Err(Error::conflict(format!("its trigger is stopped: {}", why_stopped(bar))));
+            return Err(Error::conflict(format!("its trigger is stopped: {}", why_stopped(cause))));
         }
         Ok(live.filter(|(listener, _)| !listener.disabled).map(|(_, live)| Origin {
             version: Version::Number(live.version),

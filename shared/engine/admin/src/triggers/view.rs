@@ -64,8 +64,8 @@ impl Triggers {
         record: &WorkflowRecord,
         listener: &Listener,
     ) -> Result<Option<(TriggerState, Option<String>)>> {
-        let Some(hearing) = listener.state(record.paused) else { return Ok(None) };
-        Ok(Some(match hearing {
+        let Some(state) = listener.state(record.paused) else { return Ok(None) };
+        Ok(Some(match state {
             ListenerState::Listening => {
                 let connection = listener.connection.as_deref();
                 let stopped = match listener.poll_ms {

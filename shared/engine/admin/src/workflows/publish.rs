@@ -186,8 +186,8 @@ impl Workflows {
         warnings.extend(made_live.map_err(Error::Invalid)?);
         self.changes.stop_triggers(txn, &mut record, &file.workflow).await?;
         warnings.extend(file.workflow.triggers.keys().filter_map(|name| {
-            let bar = record.listeners.get(name)?.stopped.as_deref()?;
-            Some(format!("trigger `{name}` is stopped: {}", why_stopped(bar)))
+            let cause = record.listeners.get(name)?.stopped.as_deref()?;
+            Some(format!("trigger `{name}` is stopped: {}", why_stopped(cause)))
         }));
         let hooks = self.hooks(&mut record, file, options.dry_run);
         record.conclude(&before, txn.now);

@@ -153,7 +153,7 @@ impl Batches {
     }
 
     /// How long a batch waits for another try at one of its events. The try is made by the event's
-    /// own wake-up, and one that is slow is asked after less often.
+    /// own wake-up. The more overdue that is, the longer the batch waits before it looks again.
     fn wait_for_try(&self, retry_at: Timestamp) -> Duration {
         let (early, late) =
             (until(retry_at, self.records.now()), until(self.records.now(), retry_at));

@@ -13,7 +13,7 @@ use super::Batches;
 const READ_AT_ONCE: usize = 50;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(super) struct BatchProgress {
     /// How many of the first items are decided.
     pub done: usize,
     /// How many of those failed a try.
@@ -21,7 +21,7 @@ pub(super) struct Progress {
     keep_until: Timestamp,
 }
 
-impl Document for Progress {
+impl Document for BatchProgress {
     fn expires(&self) -> Option<Timestamp> {
         Some(self.keep_until)
     }
@@ -32,18 +32,22 @@ fn key(items: &[Item]) -> Key {
 }
 
 impl Batches {
-    pub(super) async fn progress_of(&self, items: &[Item]) -> Result<Progress> {
+    pub(super) async fn progress_of(&self, items: &[Item]) -> Result<BatchProgress> {
         if items.len() < 2 {
-            return Ok(Progress::default());
+            return Ok(BatchProgress::default());
         }
         Ok(self.records.peek(&key(items)).await?.unwrap_or_default())
     }
 
     /// Any count that was ever true stays true, so it does not matter whose write is last.
-    pub(super) async fn save_progress(&self, items: &[Item], progress: Progress) -> Result<()> {
+    pub(super) async fn save_progress(
+        &self,
+        items: &[Item],
+        progress: BatchProgress,
+    ) -> Result<()> {
         let mut txn = self.records.txn();
         let keep_until = after(txn.now, RETENTION);
-        txn.overwrite(&key(items), &Progress { keep_until, ..progress })?;
+        txn.overwrite(&key(items), &BatchProgress { keep_until, ..progress })?;
         txn.commit().await
     }
 

@@ -37,7 +37,7 @@ impl AgentGateway {
         let known = self.authenticate_agent(key).await?;
         let mut agent = known.clone();
         // Most calls change nothing, and cost no second read.
-        if self.hear(&mut agent, &presence)?.is_some() || agent != known {
+        if self.apply_presence(&mut agent, &presence)?.is_some() || agent != known {
             agent = self.records.retrying(|| self.record_presence(&known, &presence)).await?;
         }
         if agent.run.is_none() {
@@ -54,7 +54,11 @@ impl AgentGateway {
     }
 
     /// Takes in what the agent says. Returns a verdict if it has lost its task.
-    fn hear(&self, agent: &mut AgentRecord, presence: &Presence) -> Result<Option<Verdict>> {
+    fn apply_presence(
+        &self,
+        agent: &mut AgentRecord,
+        presence: &Presence,
+    ) -> Result<Option<Verdict>> {
         let session = Some(clip(&presence.session, 100));
         if presence.revision.is_some() && agent.session.is_some() && agent.session != session {
             let name = &agent.name;
@@ -88,7 +92,7 @@ impl AgentGateway {
         let (mut txn, key) = (self.records.txn(), keys::agent(&known.name));
         let stored = txn.get::<AgentRecord>(&key).await?;
         let mut agent = stored.filter(|agent| agent.key == known.key).ok_or_else(wrong_key)?;
-        if let Some(verdict) = self.hear(&mut agent, presence)? {
+        if let Some(verdict) = self.apply_presence(&mut agent, presence)? {
             self.tasks.end(&mut txn, &mut agent, &verdict).await?;
         }
         txn.put(&key, &agent)?;

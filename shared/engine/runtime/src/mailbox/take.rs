@@ -29,14 +29,14 @@ pub(crate) struct Span {
 }
 
 pub(crate) enum Look {
-    Found(Found),
+    Found(Untaken),
     /// Nothing for this run among this many signals.
     Empty {
         posted: u64,
     },
 }
 
-pub(crate) struct Found {
+pub(crate) struct Untaken {
     signal: Signal,
     /// The events that are new to the run, each with its position in the signal.
     events: Vec<(usize, EventId)>,
@@ -92,7 +92,7 @@ impl Mailboxes {
         is_early: bool,
         run: &Run,
         taken: &mut TakenIds,
-    ) -> Result<Option<Found>> {
+    ) -> Result<Option<Untaken>> {
         let all: Vec<EventId> = serde_json::from_str(&self.records.load(&signal.events).await?)?;
         // What came before the run's own event, and has resumed another run, was meant for that one.
         if let Some(first) = all.first().filter(|_| is_early)
@@ -107,12 +107,12 @@ impl Mailboxes {
         };
         let events: Vec<_> = all.into_iter().enumerate().filter(is_new).collect();
         let is_wanted = !events.is_empty() && !run.taken.contains(&signal.mark);
-        Ok(is_wanted.then_some(Found { signal, is_all_new: events.len() == count, events }))
+        Ok(is_wanted.then_some(Untaken { signal, is_all_new: events.len() == count, events }))
     }
 
     /// Marks a signal's events as having resumed the run, and returns their items as a JSON list.
-    pub(crate) async fn take(&self, found: Found, run: &mut Run) -> Result<Arc<str>> {
-        let Found { signal, events, is_all_new } = found;
+    pub(crate) async fn take(&self, found: Untaken, run: &mut Run) -> Result<Arc<str>> {
+        let Untaken { signal, events, is_all_new } = found;
         let mut items = self.records.load(&signal.items).await?;
         if !is_all_new {
             let all: Vec<&RawValue> = serde_json::from_str(&items)?;

@@ -16,7 +16,7 @@ use tripline_workflow::{Poll, Source};
 
 use super::Poller;
 use super::emit::Staged;
-use super::roll::Roll;
+use super::listed::ListedSoFar;
 use crate::arrival::{Arrival, Target};
 use crate::connect::CallError;
 use crate::timers::{Timer, schedule_of};
@@ -70,7 +70,7 @@ pub(super) struct Checker<'a> {
     pub staged: Vec<Staged>,
     /// What the source wants to be told about items that are queued.
     pub marks: Vec<Value>,
-    pub roll: Roll,
+    pub listed_so_far: ListedSoFar,
     key: &'a Key,
     /// As stored, at `revision`.
     timer: Timer,
@@ -106,7 +106,7 @@ impl Poller {
             check,
             staged: Vec::new(),
             marks: Vec::new(),
-            roll: Roll::default(),
+            listed_so_far: ListedSoFar::default(),
             key,
             timer,
             revision,
@@ -121,7 +121,7 @@ impl Poller {
 impl Checker<'_> {
     async fn run(&mut self) -> Result<(), Halt> {
         self.renew().await?;
-        self.load_roll().await?;
+        self.load_listed().await?;
         let worked = async {
             self.read_pages().await?;
             self.emit().await

@@ -62,7 +62,7 @@ impl Checker<'_> {
             self.check.parts.push(part);
             self.staged = Vec::new();
         }
-        self.save_roll().await
+        self.save_listed().await
     }
 
     pub(super) async fn emit(&mut self) -> Result<(), Halt> {

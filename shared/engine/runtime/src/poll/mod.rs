@@ -3,11 +3,11 @@
 mod check;
 mod emit;
 mod items;
+mod listed;
+mod paging;
 mod read;
-mod roll;
 mod seen;
 mod sift;
-mod trail;
 
 use std::sync::Arc;
 

@@ -13,7 +13,7 @@ use tripline_workflow::{Answer, Lead, Next, Scope};
 
 use super::check::{Checker, Halt};
 use super::items::Listed;
-use super::trail::{Onward, Outline, Trail, Witness};
+use super::paging::{Evidence, NextPage, PageSummary, PagesRead};
 
 /// How to ask for a page after the first.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,19 +26,19 @@ struct PageCursor {
 
 impl PageCursor {
     /// `link` is the source's own way on, and `address` is that of the page.
-    fn of(lead: Lead, link: Option<Value>, address: Value) -> Option<(Self, Witness)> {
-        let (resume, cursor, witness) = match lead.next? {
-            Next::Link => (link?, None, Witness::Address),
+    fn of(lead: Lead, link: Option<Value>, address: Value) -> Option<(Self, Evidence)> {
+        let (resume, cursor, evidence) = match lead.next? {
+            Next::Link => (link?, None, Evidence::Address),
             // An absolute URL needs no base, and must compare equal from any page.
             Next::Url(url) if url.as_str().is_some_and(is_absolute) => {
-                (json!({"url": url}), None, Witness::Address)
+                (json!({"url": url}), None, Evidence::Address)
             }
-            Next::Url(url) => (json!({"url": url, "from": address}), None, Witness::Address),
-            Next::Cursor(cursor) => (json!({}), Some(cursor), Witness::Cursor),
-            Next::Guess(cursor) => (json!({"is_guess": true}), Some(cursor), Witness::Nobody),
+            Next::Url(url) => (json!({"url": url, "from": address}), None, Evidence::Address),
+            Next::Cursor(cursor) => (json!({}), Some(cursor), Evidence::Cursor),
+            Next::Guess(cursor) => (json!({"is_guess": true}), Some(cursor), Evidence::Guess),
         };
-        let witness = if lead.has_more { Witness::Certain } else { witness };
-        Some((Self { resume: Some(resume), cursor }, witness))
+        let evidence = if lead.has_more { Evidence::Certain } else { evidence };
+        Some((Self { resume: Some(resume), cursor }, evidence))
     }
 }
 
@@ -59,7 +59,7 @@ fn parsed(json: Option<&Json>) -> Option<Value> {
 
 impl Checker<'_> {
     pub(super) async fn read_pages(&mut self) -> Result<(), Halt> {
-        let (mut trail, mut last_session) = (Trail::default(), Value::Null);
+        let (mut pages_read, mut last_session) = (PagesRead::default(), Value::Null);
         while !self.check.is_read {
             self.make_time(self.timeout()).await?;
             let Asking { ask, scope, mut mask } = self.asking(last_session.take()).await?;
@@ -75,7 +75,7 @@ impl Checker<'_> {
 
             let is_api = matches!(contents, Contents::Response { .. });
             let own_cursor =
-                |resume| (PageCursor { resume: Some(resume), cursor: None }, Witness::Certain);
+                |resume| (PageCursor { resume: Some(resume), cursor: None }, Evidence::Certain);
             let (items, unfiltered, onward) = match contents {
                 Contents::Items(listed) => {
                     (self.items_of(listed, &mask), None, next.map(own_cursor))
@@ -117,18 +117,18 @@ impl Checker<'_> {
                 }
             };
             let mut turn = None;
-            if let Some((onward, witness)) = onward {
-                let outline = match &unfiltered {
-                    Some(listed) => Outline::of(listed.iter()),
-                    None => Outline::of(items.iter().map(|item| &item.polled.json)),
+            if let Some((onward, evidence)) = onward {
+                let summary = match &unfiltered {
+                    Some(listed) => PageSummary::of(listed.iter()),
+                    None => PageSummary::of(items.iter().map(|item| &item.polled.json)),
                 };
                 let text = serde_json::to_string(&onward).map_err(Error::from)?;
                 let followed =
-                    trail.follow(self.check.pages + 1, outline, (&text, witness), is_api);
+                    pages_read.follow(self.check.pages + 1, summary, (&text, evidence), is_api);
                 match followed.map_err(Halt::refused)? {
-                    Onward::Follow => turn = Some(text),
-                    Onward::End => {}
-                    Onward::GiveUp(why) => self.check.cut_short(&why),
+                    NextPage::Follow => turn = Some(text),
+                    NextPage::End => {}
+                    NextPage::GiveUp(why) => self.check.cut_short(&why),
                 }
             }
             self.sift(items).await?;

@@ -103,7 +103,7 @@ impl Checker<'_> {
 
     /// Drops the values that the listing no longer has, from ids that gained none.
     pub(super) async fn drop_gone_values(&mut self) -> Result<()> {
-        let owners = std::mem::take(&mut self.roll.shrinking);
+        let owners = std::mem::take(&mut self.listed_so_far.shrinking);
         self.mark_ids(owners.into_iter().map(|owner| (owner, Vec::new())).collect()).await
     }
 
@@ -118,7 +118,7 @@ impl Checker<'_> {
         let mut earlier = self.read_seen(by_owner.keys().cloned()).await?;
         // A later page may still list a value. A check that notes would then note it again.
         let is_whole = self.check.is_read || self.check.is_baseline;
-        let is_listed = |name: &str| !is_whole || self.roll.has_value(name);
+        let is_listed = |name: &str| !is_whole || self.listed_so_far.has_value(name);
         let records = |(owner, marks): (String, _)| {
             self.recall().records_of_id((&owner, earlier.remove(&owner)), marks, is_listed)
         };

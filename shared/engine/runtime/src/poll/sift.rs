@@ -56,11 +56,11 @@ impl Checker<'_> {
         let recalled = self.look_up(&intake, &items, &identities).await?;
         let actions = self.decide(&intake, &identities, recalled.items).await?;
         self.raise_latest(&identities)?;
-        self.roll.shrinking.extend(recalled.with_several_values);
+        self.listed_so_far.shrinking.extend(recalled.with_several_values);
 
         let mut to_mark = Vec::new();
         for ((item, identity), action) in items.into_iter().zip(&identities).zip(actions) {
-            self.call_roll(identity);
+            self.note_listed(identity);
             match action {
                 Action::Stage(sighting) if item.polled.is_preexisting => {
                     to_mark.push(sighting.mark);
@@ -178,13 +178,13 @@ impl Checker<'_> {
     }
 
     /// Counts an item as listed, and warns if an id that tripline chose hides another item.
-    fn call_roll(&mut self, item: &Identity) {
-        self.roll.add(item);
+    fn note_listed(&mut self, item: &Identity) {
+        self.listed_so_far.add(item);
         // Other sources make their own ids distinct, or are given a `key` on purpose.
         let is_guid = self.arrival.trigger.id.is_none() && self.poll.source.kind() == "feed";
         if let Ok((id, _)) = &item.keys
             && (item.is_known_by_a_field || is_guid)
-            && self.roll.has_namesake(item)
+            && self.listed_so_far.has_namesake(item)
         {
             self.check.warn(&format!(
                 "different items have the id `{}`, so only one counts; give the trigger an `id` \

@@ -28,7 +28,7 @@ enum Taken {
 }
 
 #[allow(clippy::large_enum_variant, reason = "one at a time, and returned at once")]
-enum Recorded {
+enum Committed {
     Holding,
     /// The run is parked, finished or someone else's. Its slot may have passed to an successor.
     Left(Option<(KeyedEntry, Revision)>),
@@ -81,8 +81,8 @@ impl Runner {
         Ok(Taken::Leased(keyed, revision))
     }
 
-    /// Works on a run that was just leased to this process, then on each that inherits its slot.
-    /// An entry with no leased run is left alone. A large run that comes with no `pass`, and finds
+    /// Works on a run that was just leased to this process, then on each that takes its slot.
+    /// An entry with no leased run is left alone. A large run that comes with no `permit`, and finds
     /// no room, is left to a wake-up, which can wait for it.
     pub(crate) async fn drive(
         &self,
@@ -109,22 +109,22 @@ impl Runner {
                 };
                 let may_go_on = self.records.now() < drain_until && !self.shutdown.has_begun();
                 let handover = if may_go_on { Handover::ToCaller } else { Handover::ByWakeUp };
-                match self.record(&mut work, &mut revision, &stop, handover).await? {
-                    Recorded::Holding => work.may_call = true,
-                    Recorded::Left(successor) => break successor,
+                match self.commit_progress(&mut work, &mut revision, &stop, handover).await? {
+                    Committed::Holding => work.may_call = true,
+                    Committed::Left(successor) => break successor,
                 }
             };
         }
         Ok(())
     }
 
-    async fn record(
+    async fn commit_progress(
         &self,
         work: &mut Work<'_>,
         revision: &mut Revision,
         stop: &Stop,
         handover: Handover,
-    ) -> Result<Recorded> {
+    ) -> Result<Committed> {
         let mut conflicts = 0;
         loop {
             let mut txn = self.records.txn();
@@ -132,7 +132,7 @@ impl Runner {
             if conflicts == 0 {
                 txn.assume(&keyed.key, *revision);
             } else if !merge_changes_of_others(&mut txn, &mut keyed).await? {
-                return Ok(Recorded::Left(None));
+                return Ok(Committed::Left(None));
             }
             let committed = async {
                 let successor = self.apply(&mut txn, &mut keyed, work.file, stop, handover).await?;
@@ -145,10 +145,10 @@ impl Runner {
                 Err(error) => return Err(error),
                 Ok((_, at)) if keyed.run()?.lease.is_some() => {
                     (work.keyed, *revision) = (keyed, at);
-                    return Ok(Recorded::Holding);
+                    return Ok(Committed::Holding);
                 }
                 Ok((successor, at)) => {
-                    return Ok(Recorded::Left(successor.map(|successor| (successor, at))));
+                    return Ok(Committed::Left(successor.map(|successor| (successor, at))));
                 }
             }
         }

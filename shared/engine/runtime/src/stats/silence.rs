@@ -13,13 +13,13 @@ impl Statistics {
         self.review_silence(record, trigger, true).await
     }
 
-    /// Compares the trigger's last event with its `expect`. It runs when the timer rings, and
+    /// Compares the trigger's last event with its `expect`. It runs when the timer is due, and
     /// after events have been counted, so that their return is noticed at once.
     pub(super) async fn review_silence(
         &self,
         record: &WorkflowRecord,
         name: &str,
-        rang: bool,
+        is_due: bool,
     ) -> Result<()> {
         let Some(listener) = record.listeners.get(name) else { return Ok(()) };
         let Some(expect) = listener.expect() else { return Ok(()) };
@@ -29,7 +29,7 @@ impl Statistics {
             .retrying(|| async {
                 let mut txn = self.records.txn();
                 let timer = txn.get::<Timer>(&key).await?;
-                let Some(mut timer) = timer.filter(|timer| rang || timer.silent_since.is_some())
+                let Some(mut timer) = timer.filter(|timer| is_due || timer.silent_since.is_some())
                 else {
                     return Ok(None);
                 };

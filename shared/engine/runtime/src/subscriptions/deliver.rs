@@ -54,7 +54,7 @@ fn kept_for_later(record: &WorkflowRecord, listener: &Listener) -> Option<Obstac
             outcome: Outcome::Paused,
             reason: "It came while the workflow was suspended.".to_owned(),
         }),
-        hearing => paused_obstacle(hearing),
+        state => paused_obstacle(state),
     }
 }
 
@@ -175,11 +175,11 @@ impl Deliveries {
         let own_id = app.event_id(kind, &event);
         let id = own_id.as_deref().or(id);
         let occurrence = Occurrence { event: event.into(), delivery, id, hops: 0, obstacle };
-        self.share_out(subscription, &occurrence).await.map(|()| true)
+        self.accept_for_all(subscription, &occurrence).await.map(|()| true)
     }
 
     /// Takes in what a check has fetched from the app's log of failed deliveries.
-    pub(super) async fn share_out_missed(
+    pub(super) async fn accept_missed(
         &self,
         subscription: &SubscriptionRecord,
         missed: &[Missed],
@@ -218,10 +218,10 @@ impl Deliveries {
         let delivery = digest(&[id.unwrap_or(event)]);
         let occurrence =
             Occurrence { event: event.into(), delivery: &delivery, id, hops, obstacle };
-        self.share_out(&subscription, &occurrence).await.map(|()| Handled::Done)
+        self.accept_for_all(&subscription, &occurrence).await.map(|()| Handled::Done)
     }
 
-    async fn share_out(
+    async fn accept_for_all(
         &self,
         subscription: &SubscriptionRecord,
         occurrence: &Occurrence<'_>,

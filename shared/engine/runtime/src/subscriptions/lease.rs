@@ -100,7 +100,11 @@ impl Subscriptions {
     }
 
     /// Notes the failure, and lets go of the lease until it is time for another try.
-    pub(super) async fn put_off(&self, held: &SubscriptionRecord, failure: &Failure) -> Result<()> {
+    pub(super) async fn postpone(
+        &self,
+        held: &SubscriptionRecord,
+        failure: &Failure,
+    ) -> Result<()> {
         let wait = backoff(FIRST_RETRY, held.failures + 1, self.records.draw()).min(SLOWEST_RETRY);
         let review_at =
             after(self.records.now(), wait.max(failure.retry_after.unwrap_or_default()));

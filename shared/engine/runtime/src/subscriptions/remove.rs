@@ -31,7 +31,7 @@ impl Subscriptions {
                 .ask_app(&held, None, |app, unused| async move { app.unsubscribe(&unused).await });
             match asked.await.err().map(CallError::failure).transpose()? {
                 Some(failure) if is_worth_another_try(&held, &failure) => {
-                    return self.put_off(&held, &failure).await;
+                    return self.postpone(&held, &failure).await;
                 }
                 Some(failure) if held.remote.is_some() => {
                     tracing::warn!(%failure, app = held.app, "a subscription is left behind in its app");

@@ -62,7 +62,7 @@ impl SubscriptionMonitor {
                 None => return Ok(Checked::running()),
             },
             Finding::Unchecked(failure) => {
-                self.subscriptions.put_off(&held, &failure).await?;
+                self.subscriptions.postpone(&held, &failure).await?;
                 let message = format!("The subscription will be checked again soon: {failure}");
                 (CheckStatus::Failed, Level::Warn, message, true)
             }
@@ -101,7 +101,7 @@ impl SubscriptionMonitor {
             }
             Some(there) => format!("Its hook was moved from {there}"),
             None if self.needs_making_again(held).await? => "It was made again".to_owned(),
-            None => return self.ask_after(held).await,
+            None => return self.ask_health(held).await,
         };
         match self.subscriptions.subscribe(held).await {
             Ok(()) => Ok(Finding::Works(vec![done])),
@@ -126,7 +126,7 @@ impl SubscriptionMonitor {
         Ok(is_secret_lost || self.subscriptions.connected_at(held).await? != held.connected_at)
     }
 
-    async fn ask_after(&self, held: &SubscriptionRecord) -> Result<Finding> {
+    async fn ask_health(&self, held: &SubscriptionRecord) -> Result<Finding> {
         let (began_at, mut secret) = (self.records.now(), None);
         if let Some(name) = &held.secret {
             secret = self.records.internal_secret(name).await?;
@@ -141,7 +141,7 @@ impl SubscriptionMonitor {
         Ok(match asked.await {
             Ok(Health::Working { subscribed, done, catch_up }) => {
                 // They are queued before the app's cursor, which is in `subscribed`, moves past them.
-                self.deliveries.share_out_missed(held, &catch_up.missed).await?;
+                self.deliveries.accept_missed(held, &catch_up.missed).await?;
                 let confirmed =
                     Confirmed { subscribed, secret, began_at, is_behind: catch_up.has_more };
                 self.subscriptions.keep_subscribed(held, confirmed).await?;
@@ -180,6 +180,6 @@ impl SubscriptionMonitor {
         };
         let lapsed = self.subscriptions.change_held(held, mark).await?;
         self.suspend_users(&lapsed, reason).await?;
-        self.subscriptions.put_off(&lapsed, &Failure::new(Severity::Passing, reason)).await
+        self.subscriptions.postpone(&lapsed, &Failure::new(Severity::Passing, reason)).await
     }
 }

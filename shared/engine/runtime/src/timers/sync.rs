@@ -1,7 +1,7 @@
 //! Keeps one timer record for each schedule, poll and `expect` that is listening.
 //!
 //! Invariant: a timer's key holds its trigger's epoch, so a timer is only ever created or deleted,
-//! and a slow writer cannot undo a newer change. One of a past epoch deletes itself when it rings.
+//! and a slow writer cannot undo a newer change. One of a past epoch deletes itself when it is due.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

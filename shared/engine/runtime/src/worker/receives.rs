@@ -1,6 +1,6 @@
 //! Says when a host gives up on a message that fails.
 
-/// Whether a host gives this receive of a message to [`crate::Engine::handle_dead_letter`], which
+/// Whether a host gives this receive of a message to [`super::Worker::handle_dead_letter`], which
 /// it does while the message keeps its place in its group.
 ///
 /// Waiting, also behind another message, counts as receiving, so a high count does not show that a

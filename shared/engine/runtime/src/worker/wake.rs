@@ -127,7 +127,7 @@ impl Worker {
             self.records.forget_workflow(&timer.workflow);
             record = self.records.cached_workflow(&timer.workflow).await?.filter(is_current);
         }
-        let rung = match (record, timer.purpose) {
+        let handled = match (record, timer.purpose) {
             (Some(record), Purpose::Schedule) => {
                 self.scheduler.fire(&record, (key, revision), timer, deadline).await
             }
@@ -144,6 +144,6 @@ impl Worker {
                 txn.commit().await
             }
         };
-        rung.map(|()| Handled::Done)
+        handled.map(|()| Handled::Done)
     }
 }

@@ -16,8 +16,8 @@ use crate::subscriptions::Enrolment;
 const MAX_LOGGED: usize = 10;
 
 /// A stopped trigger's problem, with its cure.
-pub fn why_stopped(bar: &str) -> String {
-    format!("{bar}; an admin has to reassign this trigger")
+pub fn why_stopped(cause: &str) -> String {
+    format!("{cause}; an admin has to reassign this trigger")
 }
 
 impl WorkflowChanges {
@@ -31,8 +31,8 @@ impl WorkflowChanges {
         let team: Team = txn.get(&keys::team()).await?.unwrap_or_default();
         let stopped = team.stop_triggers(record, workflow);
         for (position, name) in stopped.iter().take(MAX_LOGGED).enumerate() {
-            let bar = record.listeners[name].stopped.as_deref().unwrap_or_default();
-            let message = format!("Stopped: {}", why_stopped(bar));
+            let cause = record.listeners[name].stopped.as_deref().unwrap_or_default();
+            let message = format!("Stopped: {}", why_stopped(cause));
             self.log.write_in(txn, record, name, Level::Error, &message)?;
             if position == 0 {
                 let occasion = [record.id.as_str(), &record.epoch.to_string()];
@@ -81,8 +81,8 @@ impl WorkflowChanges {
                 let listener = record.listeners.get_mut(trigger).filter(|it| !it.removed);
                 let listener = listener.ok_or_else(|| no_such_trigger(name, trigger))?;
                 team.check_user(user)?;
-                if let Some(bar) = team.bar(user, &file.workflow) {
-                    return Err(Error::Conflict(bar));
+                if let Some(cause) = team.bar(user, &file.workflow) {
+                    return Err(Error::Conflict(cause));
                 }
                 (listener.run_as, listener.stopped) = (user.to_owned(), None);
                 self.log.write_in(

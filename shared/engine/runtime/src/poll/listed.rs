@@ -9,7 +9,7 @@ use tripline_rules::{Identity, Json};
 use super::check::Checker;
 
 #[derive(Default)]
-pub(super) struct Roll {
+pub(super) struct ListedSoFar {
     /// The items with a `modified`. An id's other values have gone.
     values: BTreeSet<u64>,
     /// Those of them that are in none of the check's blobs.
@@ -25,7 +25,7 @@ fn short(name: &str) -> u64 {
     u64::from_str_radix(&name[..12], 32).unwrap_or_default()
 }
 
-impl Roll {
+impl ListedSoFar {
     pub(super) fn add(&mut self, item: &Identity) {
         if item.owner.is_some() && self.values.insert(short(&item.name)) {
             self.unsaved.push(short(&item.name));
@@ -44,21 +44,21 @@ impl Roll {
 }
 
 impl Checker<'_> {
-    pub(super) async fn save_roll(&mut self) -> Result<()> {
-        if !self.roll.unsaved.is_empty() {
-            let mut part = Json::Inline(serde_json::to_string(&self.roll.unsaved)?.into());
+    pub(super) async fn save_listed(&mut self) -> Result<()> {
+        if !self.listed_so_far.unsaved.is_empty() {
+            let mut part = Json::Inline(serde_json::to_string(&self.listed_so_far.unsaved)?.into());
             self.poller.records.offload(&mut part, 0, &transit_folder("checks")).await?;
             self.check.roll.push(part);
-            self.roll.unsaved = Vec::new();
+            self.listed_so_far.unsaved = Vec::new();
         }
         Ok(())
     }
 
     /// Takes over from the process that began the check.
-    pub(super) async fn load_roll(&mut self) -> Result<()> {
+    pub(super) async fn load_listed(&mut self) -> Result<()> {
         for part in &self.check.roll {
             let values: Vec<u64> = serde_json::from_str(&self.poller.records.load(part).await?)?;
-            self.roll.values.extend(values);
+            self.listed_so_far.values.extend(values);
         }
         Ok(())
     }
