@@ -20,7 +20,7 @@ const LARGEST_PAGE: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
-struct Refusal {
+struct ApiError {
     status: StatusCode,
     detail: String,
 }
@@ -98,12 +98,12 @@ impl Client {
             Some(detail) => detail.to_owned(),
             None => format!("{} answered {status}", self.server()),
         };
-        Err(Refusal { status, detail }.into())
+        Err(ApiError { status, detail }.into())
     }
 
     /// As [`Self::get`], for what may not exist yet.
     pub async fn find<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>> {
-        let is_absent = |it: &Refusal| it.status == StatusCode::NOT_FOUND;
+        let is_absent = |it: &ApiError| it.status == StatusCode::NOT_FOUND;
         match self.get(path).await {
             Err(error) if error.downcast_ref().is_some_and(is_absent) => Ok(None),
             found => found.map(Some),

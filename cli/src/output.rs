@@ -59,7 +59,7 @@ pub fn say(text: &str) -> Result<()> {
 
 /// As [`say`], for output that may have no end. Returns whether there is still a reader.
 pub fn stream(text: &str) -> Result<bool> {
-    match writeln!(std::io::stdout().lock(), "{}", harmless(text)) {
+    match writeln!(std::io::stdout().lock(), "{}", sanitize(text)) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true).context("could not write the output"),
     }
@@ -67,7 +67,7 @@ pub fn stream(text: &str) -> Result<bool> {
 
 /// Writes a line to standard error, where a failure has nowhere left to be reported.
 pub fn note(text: &str) {
-    let _ = writeln!(std::io::stderr().lock(), "{}", harmless(text));
+    let _ = writeln!(std::io::stderr().lock(), "{}", sanitize(text));
 }
 
 pub fn warn(about: &str, warnings: &[String]) {
@@ -77,7 +77,7 @@ pub fn warn(about: &str, warnings: &[String]) {
 }
 
 /// Escapes as JSON does, so JSON text keeps its meaning.
-fn harmless(text: &str) -> String {
+fn sanitize(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -92,7 +92,7 @@ fn harmless(text: &str) -> String {
 
 /// Text that cannot pass itself off as another row.
 pub fn one_line(text: &str) -> String {
-    harmless(text).replace('\n', "\\n").replace('\t', "\\t")
+    sanitize(text).replace('\n', "\\n").replace('\t', "\\t")
 }
 
 pub fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn harmless_json_means_the_same() {
         let value = serde_json::json!({"a\u{7f}": "\\\u{9b}\u{1b}\u{2066}\n"});
-        let printed = harmless(&value.to_string());
+        let printed = sanitize(&value.to_string());
         assert!(printed.is_ascii(), "{printed}");
         assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), value);
     }

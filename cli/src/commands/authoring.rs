@@ -15,14 +15,14 @@ use crate::output::{Format, count, note, one_line, say, warn};
 const EXAMPLE: &str = include_str!("hello.yaml");
 
 /// A file that has passed every check that needs no server.
-pub struct Checked {
+pub struct ValidFile {
     /// Its path, fit for a message.
     pub file: String,
     pub source: String,
     pub workflow: Workflow,
 }
 
-impl Checked {
+impl ValidFile {
     pub fn read(path: &Path) -> Result<Self> {
         let (file, source) = (one_line(&path.display().to_string()), read_source(path)?);
         match Workflow::parse(&source) {
@@ -63,7 +63,7 @@ pub fn all_or_report<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
 }
 
 pub fn check(paths: &[PathBuf], format: Format) -> Result<()> {
-    for Checked { file, workflow, .. } in Checked::read_all(paths)? {
+    for ValidFile { file, workflow, .. } in ValidFile::read_all(paths)? {
         let report =
             json!({"file": file, "workflow": workflow.name, "warnings": workflow.warnings});
         format.show(&report, |_| format!("{file}: ok"))?;

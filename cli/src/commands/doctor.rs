@@ -16,7 +16,7 @@ use crate::connection::Connection;
 use crate::output::{Format, one_line, table};
 
 /// A new stack's first tick may be a minute away.
-const PATIENCE: Duration = Duration::from_secs(75);
+const TIMEOUT: Duration = Duration::from_secs(75);
 const LATE_SWEEP: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
 
 #[derive(Serialize)]
@@ -26,8 +26,8 @@ struct Finding {
     detail: String,
 }
 
-/// A workflow and a secret, both of this name, that exist only for the visit.
-struct Visit {
+/// A workflow and a secret, both of this name, that exist only for the checkup.
+struct Checkup {
     client: Client,
     name: String,
     token: String,
@@ -37,29 +37,29 @@ struct Visit {
 pub async fn doctor(format: Format) -> Result<()> {
     let token = tripline_engine::new_key(&SystemEntropy);
     let name = format!("doctor-{}", &tripline_engine::new_key(&SystemEntropy)[4..12]);
-    let mut visit = Visit { client: Client::connect()?, name, token, findings: Vec::new() };
-    let status: StatusView = visit.client.get(&["status"]).await?;
-    visit.note("the API and the key", Ok(format!("tripline {}", status.version)));
-    let published = visit.publish(&status).await;
+    let mut checkup = Checkup { client: Client::connect()?, name, token, findings: Vec::new() };
+    let status: StatusView = checkup.client.get(&["status"]).await?;
+    checkup.note("the API and the key", Ok(format!("tripline {}", status.version)));
+    let published = checkup.publish(&status).await;
     let hook = published.as_ref().ok().and_then(|it| it.hooks.get("in")).map(|it| it.url.clone());
-    visit.note("the store and the secrets", published.map(|_| "a workflow was published".into()));
+    checkup.note("the store and the secrets", published.map(|_| "a workflow was published".into()));
     if let Some(hook) = hook {
-        visit.examine(&hook, &status).await;
+        checkup.examine(&hook, &status).await;
     }
-    let cleaned = visit.clean_up().await;
-    visit.note("cleaning up", cleaned);
+    let cleaned = checkup.clean_up().await;
+    checkup.note("cleaning up", cleaned);
 
     let row = |it: &Finding| {
         [if it.ok { "ok" } else { "FAILED" }.to_owned(), it.check.to_owned(), one_line(&it.detail)]
     };
-    format.show(&visit.findings, |findings| {
+    format.show(&checkup.findings, |findings| {
         table(["", "CHECK", "DETAIL"], findings.iter().map(row))
     })?;
-    ensure!(visit.findings.iter().all(|finding| finding.ok), "some checks failed");
+    ensure!(checkup.findings.iter().all(|finding| finding.ok), "some checks failed");
     Ok(())
 }
 
-impl Visit {
+impl Checkup {
     fn note(&mut self, check: &'static str, result: Result<String>) {
         let (ok, detail) = (result.is_ok(), result.unwrap_or_else(|error| format!("{error:#}")));
         self.findings.push(Finding { check, ok, detail });
@@ -165,7 +165,7 @@ async fn until<T>(look: impl AsyncFn() -> Result<Option<T>>) -> Result<Option<T>
     let started = Instant::now();
     loop {
         let found = look().await?;
-        if found.is_some() || started.elapsed() > PATIENCE {
+        if found.is_some() || started.elapsed() > TIMEOUT {
             return Ok(found);
         }
         tokio::time::sleep(Duration::from_millis(300)).await;

@@ -1,7 +1,7 @@
 //! Prints a list's rows as they come and as they change.
 //!
 //! A row is listed under the time that it was accepted, but appears only once it is decided, so new
-//! rows can turn up behind the newest. Each look therefore goes back over rows that it has seen.
+//! rows can turn up behind the newest. Each poll therefore goes back over rows that it has seen.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -18,10 +18,10 @@ use crate::client::Client;
 use crate::output::{Format, cell, note, stream};
 
 const PAUSE: Duration = Duration::from_millis(500);
-/// A look takes in this many rows at least, and all of this span before the newest.
-type Reach = (usize, Duration);
-const NEAR: Reach = (20, Duration::from_secs(5));
-const FAR: Reach = (200, Duration::from_secs(300));
+/// A poll reads at least this many rows, and every row within this span before the newest.
+type Lookback = (usize, Duration);
+const NEAR: Lookback = (20, Duration::from_secs(5));
+const FAR: Lookback = (200, Duration::from_secs(300));
 const FAR_EVERY: Duration = Duration::from_secs(10);
 const ROWS_REMEMBERED: usize = 2_000_000;
 
@@ -34,13 +34,13 @@ pub trait Row: Serialize + DeserializeOwned {
 }
 
 #[derive(Default)]
-struct Seen {
+struct Printed {
     states: HashMap<String, &'static str>,
     oldest_first: VecDeque<String>,
 }
 
-impl Seen {
-    fn is_news(&mut self, row: &impl Row) -> bool {
+impl Printed {
+    fn is_new(&mut self, row: &impl Row) -> bool {
         let earlier = self.states.insert(row.id().to_owned(), row.state());
         if earlier.is_none() {
             self.oldest_first.push_back(row.id().to_owned());
@@ -62,7 +62,7 @@ struct Follower<'a> {
 
 impl Follower<'_> {
     /// Oldest first.
-    async fn look<T: Row>(&mut self, (least, span): Reach) -> Result<Vec<T>> {
+    async fn poll<T: Row>(&mut self, (least, span): Lookback) -> Result<Vec<T>> {
         let request = self.client.request(Method::GET, &[self.list])?.query(&self.filter);
         let paging = Paging { limit: Some(least), cursor: None };
         let Page::<T> { mut items, next } = self.client.send(request.query(&paging)).await?;
@@ -90,30 +90,31 @@ pub async fn follow<T: Row>(
     let (client, mut filter) = (Client::connect()?, serde_json::to_value(filter)?);
     filter.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, it| !it.is_null()));
     let mut follower = Follower { client, list, filter, newest: Timestamp::now() };
-    let mut rows: Vec<T> = follower.look((FAR.0.max(first).min(1000), FAR.1)).await?;
-    let (mut seen, mut looked_far, mut is_lost) = (Seen::default(), Instant::now(), false);
+    let mut rows: Vec<T> = follower.poll((FAR.0.max(first).min(1000), FAR.1)).await?;
+    let (mut printed, mut last_far_poll, mut is_failing) =
+        (Printed::default(), Instant::now(), false);
     for row in rows.drain(..rows.len().saturating_sub(first)) {
-        seen.is_news(&row);
+        printed.is_new(&row);
     }
     note(&format!("Following {list}; stop with Ctrl+C."));
     loop {
-        for row in rows.drain(..).filter(|row| seen.is_news(row)) {
+        for row in rows.drain(..).filter(|row| printed.is_new(row)) {
             let text = || row.cells().map(|text| cell(&text)).join("  ");
             if !stream(&if format.json { serde_json::to_string(&row)? } else { text() })? {
                 return Ok(());
             }
         }
         tokio::time::sleep(PAUSE).await;
-        let is_far = looked_far.elapsed() >= FAR_EVERY;
-        match follower.look(if is_far { FAR } else { NEAR }).await {
-            Ok(found) => (rows, is_lost) = (found, false),
-            Err(error) if !std::mem::replace(&mut is_lost, true) => {
+        let is_far = last_far_poll.elapsed() >= FAR_EVERY;
+        match follower.poll(if is_far { FAR } else { NEAR }).await {
+            Ok(found) => (rows, is_failing) = (found, false),
+            Err(error) if !std::mem::replace(&mut is_failing, true) => {
                 note(&format!("warning: {error:#} (still trying)"));
             }
             Err(_) => {}
         }
         if is_far {
-            looked_far = Instant::now();
+            last_far_poll = Instant::now();
         }
     }
 }

@@ -11,7 +11,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 use tripline_engine::wire::{Drafted, Page, Paging, Published, WorkflowView};
 
-use super::authoring::{Checked, all_or_report};
+use super::authoring::{ValidFile, all_or_report};
 use crate::client::Client;
 use crate::output::{Format, one_line, warn};
 use crate::values::shell_zone;
@@ -33,18 +33,18 @@ pub struct Publish {
 
 impl Publish {
     pub async fn execute(self, format: Format) -> Result<()> {
-        let files = Checked::read_all(&self.paths)?;
+        let files = ValidFile::read_all(&self.paths)?;
         let client = Client::connect()?;
         // This also finds a wrong address or key once, and not for each file.
         let wanted = Paging { limit: (!self.prune).then_some(1), cursor: None };
         let existing: Page<WorkflowView> = client.list(&["workflows"], &(), wanted).await?;
-        let mut rehearsals = Vec::new();
+        let mut previews = Vec::new();
         for file in &files {
-            rehearsals.push(publish(&client, file, true).await);
+            previews.push(publish(&client, file, true).await);
         }
-        for (file, rehearsal) in files.iter().zip(all_or_report(rehearsals)?) {
+        for (file, preview) in files.iter().zip(all_or_report(previews)?) {
             let published =
-                if self.dry_run { rehearsal } else { publish(&client, file, false).await? };
+                if self.dry_run { preview } else { publish(&client, file, false).await? };
             report(&published, self.dry_run, format)?;
         }
         if self.prune {
@@ -67,7 +67,7 @@ impl Publish {
     }
 }
 
-async fn publish(client: &Client, file: &Checked, dry_run: bool) -> Result<Published> {
+async fn publish(client: &Client, file: &ValidFile, dry_run: bool) -> Result<Published> {
     let request = publishing(client, &["workflows", &file.workflow.name, "publish"], dry_run)?;
     let request = request.header(CONTENT_TYPE, YAML).body(file.source.clone());
     client.send(request).await.with_context(|| file.file.clone())
@@ -96,7 +96,7 @@ fn report(published: &Published, dry_run: bool, format: Format) -> Result<()> {
 }
 
 pub async fn draft(path: &Path, format: Format) -> Result<()> {
-    let Checked { source, workflow, .. } = Checked::read(path)?;
+    let ValidFile { source, workflow, .. } = ValidFile::read(path)?;
     let (client, name) = (Client::connect()?, workflow.name);
     let request = client.request(Method::PUT, &["workflows", &name, "draft"])?;
     let drafted: Drafted = client.send(request.header(CONTENT_TYPE, YAML).body(source)).await?;

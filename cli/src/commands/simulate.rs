@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tripline_engine::wire::{Fate, OutcomeChange, Recorded, Simulation, SimulationWindow};
 use tripline_workflow::{Workflow, suggestion};
 
-use super::authoring::Checked;
+use super::authoring::ValidFile;
 use super::recorded;
 use crate::client::Client;
 use crate::output::{Format, count, one_line, plain, table, time};
@@ -42,7 +42,7 @@ pub struct Simulate {
 
 impl Simulate {
     pub async fn execute(self, format: Format) -> Result<()> {
-        let Checked { source, workflow, .. } = Checked::read(&self.file)?;
+        let ValidFile { source, workflow, .. } = ValidFile::read(&self.file)?;
         let report = match &self.events {
             Some(events) => self.offline(&workflow, events)?,
             None => {
@@ -96,11 +96,11 @@ fn require_among(known: &BTreeSet<&str>, name: &str, problem: &str) -> Result<()
     Ok(())
 }
 
-fn fate(fate: &Fate) -> String {
-    match &fate.bucket {
+fn label(outcome: &Fate) -> String {
+    match &outcome.bucket {
         Some(bucket) if bucket.dropped => format!("in a dropped bucket of {}", bucket.items),
         Some(bucket) => format!("in a bucket of {}", bucket.items),
-        None => fate.outcome.clone(),
+        None => outcome.outcome.clone(),
     }
 }
 
@@ -110,7 +110,7 @@ fn row(change: &OutcomeChange) -> [String; 6] {
         Some(bucket) if !bucket.dropped => format!("Its bucket begins with {}.", bucket.first),
         _ => after.reason.clone(),
     };
-    [event.clone(), trigger.clone(), plain(source_id), fate(before), fate(after), why]
+    [event.clone(), trigger.clone(), plain(source_id), label(before), label(after), why]
 }
 
 fn totals(report: &Simulation) -> String {

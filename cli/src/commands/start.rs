@@ -72,9 +72,9 @@ fn is_undecided(decision: &Decision) -> bool {
 
 /// Follows an event that is still in the queue, or whose start is being retried.
 async fn decided(client: &Client, mut decision: Decision) -> Result<Decision> {
-    let mut pace = Pace::default();
+    let mut backoff = Backoff::default();
     while let Some(id) = decision.events.first().filter(|_| is_undecided(&decision)) {
-        pace.pause().await;
+        backoff.pause().await;
         if let Some(EventView { outcome, run, reason, .. }) = client.find(&["events", id]).await? {
             decision = Decision { status: plain(&outcome), run, reason: Some(reason), ..decision };
         }
@@ -83,7 +83,7 @@ async fn decided(client: &Client, mut decision: Decision) -> Result<Decision> {
 }
 
 async fn wait_for(client: &Client, id: &str, format: Format) -> Result<()> {
-    let (mut pace, mut told) = (Pace::default(), None);
+    let (mut backoff, mut told) = (Backoff::default(), None);
     let run = loop {
         let run: RunView = client.get(&["runs", id]).await?;
         if run.status.is_final() {
@@ -93,7 +93,7 @@ async fn wait_for(client: &Client, id: &str, format: Format) -> Result<()> {
             note(&format!("{id} is {}: {}", run.status.as_str(), one_line(&what)));
             told = Some(what);
         }
-        pace.pause().await;
+        backoff.pause().await;
     };
     let run = runs::complete(client, run).await?;
     format.show(&run, runs::describe)?;
@@ -105,9 +105,9 @@ async fn wait_for(client: &Client, id: &str, format: Format) -> Result<()> {
 
 /// Asks often at first, as most runs are short.
 #[derive(Default)]
-struct Pace(Duration);
+struct Backoff(Duration);
 
-impl Pace {
+impl Backoff {
     async fn pause(&mut self) {
         self.0 = (self.0 * 3 / 2).clamp(Duration::from_millis(25), Duration::from_secs(2));
         tokio::time::sleep(self.0).await;

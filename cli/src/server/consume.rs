@@ -1,6 +1,7 @@
 //! Feeds the engine from one lane of the queues, as Lambda's event source mapping does.
 //!
-//! Invariant: one group's messages are handled one after another, and none after one that is put off.
+//! Invariant: one group's messages are handled one after another, and once one is released for
+//! later, so is the rest of its group.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -101,14 +102,14 @@ impl<H: Handler> Consumer<H> {
     }
 
     async fn work_through(&self, group: Vec<Received>) {
-        let mut put_off = None;
+        let mut retry_after = None;
         for message in group {
-            if put_off.is_none() {
+            if retry_after.is_none() {
                 let stopping = *self.stopping.borrow();
-                put_off =
+                retry_after =
                     if stopping { Some(Duration::ZERO) } else { self.attempt(&message).await };
             }
-            let settled = match put_off {
+            let settled = match retry_after {
                 None => self.inbox.delete(self.lane, &message.handle).await,
                 Some(after) => self.inbox.release(self.lane, &message.handle, after).await,
             };

@@ -34,7 +34,7 @@ pub fn owner_key(data: &Path) -> anyhow::Result<String> {
 }
 
 /// Removes an earlier server's `client.json`, so that the file's presence means "ready".
-pub fn withdraw(data: &Path) -> anyhow::Result<()> {
+pub fn remove_client_file(data: &Path) -> anyhow::Result<()> {
     let path = client_file(data);
     match std::fs::remove_file(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),

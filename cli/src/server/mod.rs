@@ -56,8 +56,8 @@ pub struct Server {
     data: PathBuf,
     engine: Arc<Engine>,
     local: Arc<Local>,
-    http: Crew,
-    consumers: Crew,
+    http: TaskGroup,
+    consumers: TaskGroup,
     upkeep: JoinSet<()>,
 }
 
@@ -95,7 +95,7 @@ impl Server {
         let Options { data, bind, public_url, guard, clock } = options;
         // The folder's lock comes first: until it is held, `client.json` may be a live server's.
         let local = Arc::new(Local::open(&data, clock.clone())?);
-        credentials::withdraw(&data)?;
+        credentials::remove_client_file(&data)?;
         let key = credentials::owner_key(&data)?;
         let listener = TcpListener::bind(bind)
             .await
@@ -123,7 +123,7 @@ impl Server {
             api = host_check::protect(api, &public_url);
         }
         let http = serve_http(listener, tripline_web::hooks(engine.clone()).merge(api));
-        let mut consumers = Crew::default();
+        let mut consumers = TaskGroup::default();
         for lane in [Lane::Work, Lane::Ordered] {
             let stopping = consumers.stopping.subscribe();
             consumers.tasks.spawn(consume::run(local.clone(), lane, engine.clone(), stopping));
@@ -137,14 +137,14 @@ impl Server {
     }
 }
 
-/// Tasks that end when they are told to.
+/// Tasks that share one signal to stop, and are aborted if they outlast [`GRACE`].
 #[derive(Default)]
-struct Crew {
+struct TaskGroup {
     stopping: watch::Sender<bool>,
     tasks: JoinSet<()>,
 }
 
-impl Crew {
+impl TaskGroup {
     async fn stop(&mut self) {
         self.stopping.send_replace(true);
         let finished = async { while self.tasks.join_next().await.is_some() {} };
@@ -154,20 +154,20 @@ impl Crew {
     }
 }
 
-fn serve_http(listener: TcpListener, routes: axum::Router) -> Crew {
+fn serve_http(listener: TcpListener, routes: axum::Router) -> TaskGroup {
     let listener = listener.tap_io(|stream| {
         // This fails only on a connection that has already closed.
         let _ = stream.set_nodelay(true);
     });
-    let mut crew = Crew::default();
-    let mut stopping = crew.stopping.subscribe();
+    let mut group = TaskGroup::default();
+    let mut stopping = group.stopping.subscribe();
     let stop = async move { drop(stopping.changed().await) };
-    crew.tasks.spawn(async move {
+    group.tasks.spawn(async move {
         if let Err(error) = axum::serve(listener, routes).with_graceful_shutdown(stop).await {
             tracing::error!(%error, "the HTTP server stopped");
         }
     });
-    crew
+    group
 }
 
 fn local_url(mut address: SocketAddr) -> String {

@@ -17,7 +17,7 @@ use tripline_engine::{Ports, Settings};
 use tripline_outbound::Guard;
 use tripline_ports::{Connectors, SystemClock, SystemEntropy};
 
-pub use crate::consumer::{Feed, consume};
+pub use crate::consumer::{Wiring, consume};
 pub use crate::gateway::serve;
 
 /// One JSON object a line. Only tripline's own level can be raised: below `warn`, the runtime and
@@ -44,8 +44,8 @@ pub fn ports(stack: &Stack) -> Result<Ports, Error> {
     })
 }
 
-/// With users' other systems, and the bus. Only the executor calls the bus, but what the others
-/// leave for it to announce depends on its being there.
+/// As [`ports`], with the connectors and the bus. Only the executor calls the bus, but the other
+/// functions record announcements for it only if they have one too.
 pub fn connected_ports(stack: &Stack) -> Result<Ports, Error> {
     let guard = Guard::allowing(&stack.allowed_addresses())
         .map_err(|error| format!("the stack's AllowedAddresses parameter is wrong: {error}"))?;

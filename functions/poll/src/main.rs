@@ -1,12 +1,12 @@
 //! The Lambda function that checks polled sources, from the checks queue, and queues what is new.
 
-use tripline_functions::{Error, Feed, connected_ports, consume};
+use tripline_functions::{Error, Wiring, connected_ports, consume};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
     consume(async |stack| {
         let ports = connected_ports(stack)?;
-        Ok(Feed {
+        Ok(Wiring {
             ports,
             queues: stack.checks()?,
             dead_letters: stack.dead_checks()?,

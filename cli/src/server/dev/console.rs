@@ -27,18 +27,18 @@ pub fn say(text: &str) {
     print(std::io::stdout(), text);
 }
 
-pub fn complain(text: &str) {
+pub fn print_error(text: &str) {
     print(std::io::stderr(), text);
 }
 
 fn print(mut output: impl Write, text: &str) {
-    let text: String = text.lines().map(|line| harmless(line) + "\n").collect();
+    let text: String = text.lines().map(|line| sanitize(line) + "\n").collect();
     // The server goes on when whatever was reading its output has gone.
     let _ = output.write_all(text.as_bytes());
 }
 
 /// `text` on one line, with each control character spelt out.
-fn harmless(text: &str) -> String {
+fn sanitize(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -61,7 +61,7 @@ impl<S: Subscriber> Layer<S> for Console {
             (event.metadata().target(), jiff::Zoned::now().strftime("%T").to_string());
         match activity(target, &fields) {
             Some(line) => say(&format!("{time} {line}")),
-            None => complain(&format!("{time} {} {}", event.metadata().level(), fields.all())),
+            None => print_error(&format!("{time} {} {}", event.metadata().level(), fields.all())),
         }
     }
 }
@@ -100,7 +100,7 @@ impl Fields {
 
 impl Visit for Fields {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.0.push((field.name(), harmless(value)));
+        self.0.push((field.name(), sanitize(value)));
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
@@ -112,7 +112,7 @@ impl Visit for Fields {
 mod tests {
     #[test]
     fn control_characters_are_spelt_out() {
-        let shown = super::harmless("é\u{1b}[2J\r\n\u{9b}\u{202e}\\ok");
+        let shown = super::sanitize("é\u{1b}[2J\r\n\u{9b}\u{202e}\\ok");
         assert_eq!(shown, r"é\u{1b}[2J\r\n\u{9b}\u{202e}\ok");
     }
 }

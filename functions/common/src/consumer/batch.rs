@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tripline_engine::Handled;
 use tripline_ports::{Inbox, Lane};
 
-use super::event::Record;
+use super::event::SqsRecord;
 use super::metrics::{Metric, Metrics};
 
 /// How long a finished message waits for Lambda to delete it with the rest of its batch.
@@ -33,9 +33,9 @@ impl Batch<'_> {
     /// Gives the messages that must come again.
     pub async fn consume<'r>(
         &self,
-        records: &'r [Record],
-        handle: &impl AsyncFn(&Record) -> Result<Handled, String>,
-    ) -> Vec<&'r Record> {
+        records: &'r [SqsRecord],
+        handle: &impl AsyncFn(&SqsRecord) -> Result<Handled, String>,
+    ) -> Vec<&'r SqsRecord> {
         let done = Mutex::new(Vec::new());
         let groups = groups(records).into_iter().map(async |mut group| {
             while let Some(&record) = group.first() {
@@ -57,8 +57,8 @@ impl Batch<'_> {
 
     async fn attempt(
         &self,
-        record: &Record,
-        handle: &impl AsyncFn(&Record) -> Result<Handled, String>,
+        record: &SqsRecord,
+        handle: &impl AsyncFn(&SqsRecord) -> Result<Handled, String>,
     ) -> Handled {
         if Timestamp::now() >= self.deadline {
             return Handled::Later(Duration::ZERO);
@@ -75,7 +75,7 @@ impl Batch<'_> {
     }
 
     /// The untouched rest of a group goes back too: SQS holds up a group while any of it is out.
-    async fn release(&self, records: &[&Record], after: Duration) {
+    async fn release(&self, records: &[&SqsRecord], after: Duration) {
         for record in records {
             if let Err(error) = self.inbox.release(self.lane, &record.receipt_handle, after).await {
                 tracing::warn!(id = record.message_id, %error, "a message will come back late");
@@ -85,7 +85,7 @@ impl Batch<'_> {
 
     /// Lambda deletes a batch only when its slowest message ends. Until then a finished message
     /// would hold up its group, and would come again if the function died.
-    async fn delete_early(&self, done: &Mutex<Vec<&Record>>) -> Infallible {
+    async fn delete_early(&self, done: &Mutex<Vec<&SqsRecord>>) -> Infallible {
         loop {
             tokio::time::sleep(DELETE_AFTER).await;
             let finished = std::mem::take(&mut *done.lock());
@@ -99,8 +99,8 @@ impl Batch<'_> {
 }
 
 /// A message with no group is a group of its own.
-fn groups(records: &[Record]) -> Vec<Vec<&Record>> {
-    let mut groups: Vec<Vec<&Record>> = Vec::new();
+fn groups(records: &[SqsRecord]) -> Vec<Vec<&SqsRecord>> {
+    let mut groups: Vec<Vec<&SqsRecord>> = Vec::new();
     for record in records {
         let id = &record.attributes.group;
         match groups.iter_mut().find(|group| id.is_some() && group[0].attributes.group == *id) {
@@ -150,7 +150,7 @@ mod tests {
     }
 
     /// A message is written `what` or `group/what`, and is on its third receive.
-    fn record(name: &str) -> Record {
+    fn record(name: &str) -> SqsRecord {
         let group = name.split_once('/').map(|(group, _)| group);
         let record = json!({
             "messageId": name, "receiptHandle": name, "body": name, "eventSourceARN": "queue",
@@ -161,7 +161,7 @@ mod tests {
 
     async fn check(deadline: Timestamp, names: &[&str], want_kept: &[&str], want: &[&str]) {
         let journal = Journal::default();
-        let handle = async |Record { body, .. }: &Record| {
+        let handle = async |SqsRecord { body, .. }: &SqsRecord| {
             journal.lines.lock().push(format!("handle {body}"));
             match body.rsplit('/').next() {
                 Some("later") => return Ok(Handled::Later(Duration::from_secs(7))),

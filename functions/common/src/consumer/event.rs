@@ -6,12 +6,12 @@ use serde_json::Value;
 #[derive(Deserialize)]
 pub struct SqsEvent {
     #[serde(rename = "Records")]
-    pub records: Vec<Record>,
+    pub records: Vec<SqsRecord>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct SqsRecord {
     pub message_id: String,
     pub receipt_handle: String,
     pub body: String,
@@ -30,7 +30,7 @@ pub struct Attributes {
     pub group: Option<String>,
 }
 
-impl Record {
+impl SqsRecord {
     pub fn receives(&self) -> u32 {
         self.attributes.receives.parse().unwrap_or(1)
     }
@@ -47,18 +47,18 @@ impl Record {
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SqsAnswer {
-    batch_item_failures: Vec<Kept>,
+    batch_item_failures: Vec<ItemFailure>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Kept {
+struct ItemFailure {
     item_identifier: String,
 }
 
 impl SqsAnswer {
-    pub fn keeping(records: Vec<&Record>) -> Self {
-        let keep = |record: &Record| Kept { item_identifier: record.message_id.clone() };
+    pub fn keeping(records: Vec<&SqsRecord>) -> Self {
+        let keep = |record: &SqsRecord| ItemFailure { item_identifier: record.message_id.clone() };
         Self { batch_item_failures: records.into_iter().map(keep).collect() }
     }
 }
@@ -76,10 +76,10 @@ mod tests {
             "messageId": "1", "receiptHandle": "1", "eventSourceARN": "queue", "body": r#"{"id": "e"}"#,
             "attributes": {"ApproximateReceiveCount": "1"},
         });
-        assert!(Record::deserialize(&record).unwrap().as_bus_event().is_err());
+        assert!(SqsRecord::deserialize(&record).unwrap().as_bus_event().is_err());
         record["messageAttributes"] =
             json!({"RULE_ARN": {"stringValue": rule, "dataType": "String"}});
-        let message = Record::deserialize(&record).unwrap().as_bus_event().unwrap();
+        let message = SqsRecord::deserialize(&record).unwrap().as_bus_event().unwrap();
         let wanted = json!({"bus_event": {"subscription": "abc123", "event": {"id": "e"}}});
         assert_eq!(message.parse::<Value>().unwrap(), json!({"format": 1, "message": wanted}));
     }

@@ -12,12 +12,13 @@ use tripline_engine::{Engine, Ports, is_last_try};
 use tripline_ports::Lane;
 
 use self::batch::Batch;
-use self::event::{Record, SqsAnswer, SqsEvent};
+use self::event::{SqsAnswer, SqsEvent, SqsRecord};
 use self::metrics::Metrics;
 use crate::{Error, json_logs, settings};
 
-/// Kept back from the engine, to release messages, write statistics and answer.
-const WIND_DOWN: SignedDuration = SignedDuration::from_secs(10);
+/// The end of an invocation is kept back from the engine, to release messages, write statistics and
+/// answer.
+const TIME_RESERVE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Copy)]
 enum QueueKind {
@@ -37,10 +38,12 @@ struct Consumer {
 
 impl Consumer {
     async fn invoke(&self, event: LambdaEvent<SqsEvent>) -> Result<SqsAnswer, Error> {
-        let deadline = Timestamp::try_from(event.context.deadline())? - WIND_DOWN;
+        let deadline = Timestamp::try_from(event.context.deadline())? - TIME_RESERVE;
         let records = &event.payload.records;
         // A batch comes from one queue.
-        let Some(Record { source, .. }) = records.first() else { return Ok(SqsAnswer::default()) };
+        let Some(SqsRecord { source, .. }) = records.first() else {
+            return Ok(SqsAnswer::default());
+        };
         let inboxes = [
             (Some(&self.queues), QueueKind::Ordinary),
             (Some(&self.dead_letters), QueueKind::DeadLetters),
@@ -50,7 +53,7 @@ impl Consumer {
             .into_iter()
             .find_map(|(inbox, kind)| Some((inbox?, inbox?.lane_of(source)?, kind)))
             .ok_or_else(|| format!("{source} is not one of this function's queues"))?;
-        let handle = async |record: &Record| {
+        let handle = async |record: &SqsRecord| {
             // An ordered message has its last try in its own queue, so that none overtakes it.
             let is_last = lane == Lane::Ordered && is_last_try(record.receives());
             let (engine, deadline) = (&self.engine, Some(deadline));
@@ -78,7 +81,7 @@ impl Consumer {
 }
 
 /// What a function that consumes queues is made of.
-pub struct Feed {
+pub struct Wiring {
     pub ports: Ports,
     pub queues: SqsQueues,
     pub dead_letters: SqsQueues,
@@ -86,12 +89,12 @@ pub struct Feed {
     pub undelivered: Option<SqsQueues>,
 }
 
-/// The whole life of such a function.
-pub async fn consume(feed: impl AsyncFnOnce(&Stack) -> Result<Feed, Error>) -> Result<(), Error> {
+/// The `main` of a function that consumes queues.
+pub async fn consume(wire: impl AsyncFnOnce(&Stack) -> Result<Wiring, Error>) -> Result<(), Error> {
     let metrics = Metrics::default();
     tracing_subscriber::registry().with(json_logs()).with(metrics.run_counter()).init();
     let stack = Stack::from_env().await;
-    let Feed { ports, queues, dead_letters, undelivered } = feed(&stack).await?;
+    let Wiring { ports, queues, dead_letters, undelivered } = wire(&stack).await?;
     let engine = Engine::new(ports, settings(&stack)?);
     let consumer =
         Consumer { engine, queues, dead_letters, undelivered, metrics, stack_name: stack.name()? };

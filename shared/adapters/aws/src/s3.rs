@@ -24,13 +24,13 @@ impl S3Blobs {
 
     /// One page of a listing is at most 1,000 objects, as many as one call deletes.
     async fn delete_page(&self, page: Vec<Object>) -> Result<(), Error> {
-        let doomed = page
+        let delete = page
             .into_iter()
             .map(|object| ObjectIdentifier::builder().set_key(object.key).build())
             .collect::<Result<_, _>>()
             .and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build())
             .map_err(|error| Error::unavailable(DELETING, error))?;
-        let answer = self.client.delete_objects().bucket(&self.bucket).delete(doomed).send().await;
+        let answer = self.client.delete_objects().bucket(&self.bucket).delete(delete).send().await;
         match answer.map_err(|error| port_error(DELETING, &error))?.errors().first() {
             Some(failure) => Err(Error::unavailable(DELETING, failure.code().unwrap_or("refused"))),
             None => Ok(()),

@@ -16,7 +16,7 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
 pub const OPERATION_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Codes that come with a 4xx status although the same request may succeed later.
-const PASSING_CODES: [&str; 10] = [
+const TRANSIENT_CODES: [&str; 10] = [
     "ConcurrentModification",
     "ExecutionLimitExceeded",
     "ExpiredToken",
@@ -74,11 +74,12 @@ impl Fault {
     }
 
     fn of_answer(status: u16, code: Option<&str>) -> Self {
-        let passing = code.is_some_and(|code| PASSING_CODES.iter().any(|part| code.contains(part)));
+        let is_transient =
+            code.is_some_and(|code| TRANSIENT_CODES.iter().any(|part| code.contains(part)));
         match status {
             500.. => Self::Unknown,
             408 | 429 => Self::Busy,
-            _ if passing => Self::Busy,
+            _ if is_transient => Self::Busy,
             _ => Self::Rejected,
         }
     }

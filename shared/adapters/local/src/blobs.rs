@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use tripline_ports::{Blobs, Error, TRANSIT_DAYS, TRANSIT_PREFIX};
 
 use crate::Local;
-use crate::batch::Sql;
+use crate::txn::Sql;
 
 const TRANSIT_SECONDS: i64 = TRANSIT_DAYS as i64 * 24 * 60 * 60;
 
@@ -15,11 +15,11 @@ const TRANSIT_SECONDS: i64 = TRANSIT_DAYS as i64 * 24 * 60 * 60;
 impl Blobs for Local {
     async fn put(&self, name: &str, content: Bytes) -> Result<(), Error> {
         let name = name.to_owned();
-        let put = self.writer.commit(move |batch| {
+        let put = self.writer.commit(move |txn| {
             let in_transit = name.starts_with(TRANSIT_PREFIX);
-            let expires = in_transit.then(|| batch.now.as_second() + TRANSIT_SECONDS);
+            let expires = in_transit.then(|| txn.now.as_second() + TRANSIT_SECONDS);
             let sql = "REPLACE INTO blobs (name, expires, content) VALUES (?, ?, ?)";
-            batch.run(sql, (&name, expires, &content[..]))
+            txn.run(sql, (&name, expires, &content[..]))
         });
         put.await.map(drop)
     }
@@ -38,7 +38,7 @@ impl Blobs for Local {
         let prefix = prefix.to_owned();
         // No UTF-8 holds the byte FF.
         let sql = "DELETE FROM blobs WHERE name >= ?1 AND name < ?1 || x'FF'";
-        self.writer.commit(move |batch| batch.run(sql, [&prefix])).await.map(drop)
+        self.writer.commit(move |txn| txn.run(sql, [&prefix])).await.map(drop)
     }
 }
 

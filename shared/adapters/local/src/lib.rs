@@ -3,7 +3,6 @@
 //! Invariant: a write is answered only after a commit that reached the disk. One thread makes every
 //! commit, and puts into each all the writes that are waiting.
 
-mod batch;
 mod blobs;
 mod checkpoint;
 mod file;
@@ -14,6 +13,7 @@ mod secrets;
 mod store;
 #[cfg(test)]
 mod tests;
+mod txn;
 mod writer;
 
 use std::path::Path;
@@ -31,7 +31,7 @@ const PURGED_AT_ONCE: usize = 100;
 pub struct Local {
     readers: Arc<readers::Readers>,
     writer: writer::Writer,
-    signals: Arc<queue::Signals>,
+    lanes: Arc<queue::LaneStates>,
     in_flight: queue::InFlight,
     clock: Arc<dyn Clock>,
 }
@@ -41,19 +41,19 @@ impl Local {
     pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> Result<Self, OpenError> {
         let file = file::DataFile::open(folder)?;
         let path = file.path.clone();
-        let signals = Arc::new(queue::Signals::default());
-        let writer = writer::Writer::start(file, signals.clone(), clock.clone())
+        let lanes = Arc::new(queue::LaneStates::default());
+        let writer = writer::Writer::start(file, lanes.clone(), clock.clone())
             .map_err(|source| OpenError::unusable(&path, source))?;
         let readers = Arc::new(readers::Readers::new(path));
-        Ok(Self { readers, writer, signals, in_flight: queue::InFlight::default(), clock })
+        Ok(Self { readers, writer, lanes, in_flight: queue::InFlight::default(), clock })
     }
 
     /// Deletes expired records and old transit blobs, and says how many.
     pub async fn purge(&self, now: Timestamp) -> Result<usize, Error> {
         let mut total = 0;
         loop {
-            let purged = self.writer.commit(move |batch| {
-                Ok(store::purge(batch, now, PURGED_AT_ONCE)? + blobs::purge(batch, now)?)
+            let purged = self.writer.commit(move |txn| {
+                Ok(store::purge(txn, now, PURGED_AT_ONCE)? + blobs::purge(txn, now)?)
             });
             match purged.await? {
                 0 => return Ok(total),

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use tripline_ports::{Error, MAX_SECRET_BYTES, Secrets};
 
 use crate::Local;
-use crate::batch::Sql;
+use crate::txn::Sql;
 
 #[async_trait]
 impl Secrets for Local {
@@ -20,12 +20,12 @@ impl Secrets for Local {
         }
         let (name, value) = (name.to_owned(), value.to_owned());
         let sql = "REPLACE INTO secrets VALUES (?, ?)";
-        self.writer.commit(move |batch| batch.run(sql, [&name, &value])).await.map(drop)
+        self.writer.commit(move |txn| txn.run(sql, [&name, &value])).await.map(drop)
     }
 
     async fn delete(&self, name: &str) -> Result<(), Error> {
         let name = name.to_owned();
         let sql = "DELETE FROM secrets WHERE name = ?";
-        self.writer.commit(move |batch| batch.run(sql, [&name])).await.map(drop)
+        self.writer.commit(move |txn| txn.run(sql, [&name])).await.map(drop)
     }
 }

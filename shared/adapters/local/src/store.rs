@@ -8,7 +8,7 @@ use tripline_ports::{
     WriteError, check_limits,
 };
 
-use crate::batch::Sql;
+use crate::txn::Sql;
 use crate::{Local, place};
 
 #[async_trait]
@@ -42,7 +42,7 @@ impl Store for Local {
 
     async fn write(&self, changes: Vec<Change>) -> Result<(), WriteError> {
         check_limits(&changes)?;
-        let applied = self.writer.commit(move |batch| write(batch, &changes)).await?;
+        let applied = self.writer.commit(move |txn| write(txn, &changes)).await?;
         if applied { Ok(()) } else { Err(WriteError::Conflict) }
     }
 }

@@ -85,7 +85,7 @@ impl Rig {
     }
 
     async fn pragma(&self, name: &'static str, value: i64) {
-        let set = self.local.writer.commit(move |batch| batch.pragma_update(None, name, value));
+        let set = self.local.writer.commit(move |txn| txn.pragma_update(None, name, value));
         set.await.unwrap();
     }
 }
@@ -232,7 +232,7 @@ async fn a_job_is_synced_even_after_a_commit_that_was_not() {
     let level = rig
         .local
         .writer
-        .commit(|batch| batch.pragma_query_value(None, "synchronous", |row| row.get::<_, u8>(0)));
+        .commit(|txn| txn.pragma_query_value(None, "synchronous", |row| row.get::<_, u8>(0)));
     assert_eq!(level.await.unwrap(), 2, "2 is FULL");
 }
 

@@ -13,16 +13,17 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 use tripline_ports::{Clock, Error};
 
-use crate::batch::{Batch, Sql};
 use crate::checkpoint::Checkpointer;
 use crate::file::{Cause, DataFile};
-use crate::queue::{self, Ends, Settlement, Signals};
+use crate::queue::{self, LaneStates, Settlement, Tails};
+use crate::txn::{Sql, WriteTxn};
 
-/// How long an acknowledgement waits for a commit to ride on, and a failed one for another try.
+/// How long a settlement waits to share another write's commit, and a failed one waits to be
+/// retried.
 const IDLE_FLUSH: Duration = Duration::from_millis(250);
 
 trait Job: Send {
-    fn apply(&mut self, batch: &mut Batch) -> rusqlite::Result<()>;
+    fn apply(&mut self, txn: &mut WriteTxn) -> rusqlite::Result<()>;
 
     fn answer(self: Box<Self>, committed: Result<(), Error>);
 }
@@ -35,11 +36,11 @@ struct Call<F, T> {
 
 impl<F, T> Job for Call<F, T>
 where
-    F: FnMut(&mut Batch) -> rusqlite::Result<T> + Send,
+    F: FnMut(&mut WriteTxn) -> rusqlite::Result<T> + Send,
     T: Send,
 {
-    fn apply(&mut self, batch: &mut Batch) -> rusqlite::Result<()> {
-        self.result = Some((self.work)(batch)?);
+    fn apply(&mut self, txn: &mut WriteTxn) -> rusqlite::Result<()> {
+        self.result = Some((self.work)(txn)?);
         Ok(())
     }
 
@@ -55,52 +56,52 @@ struct Pending {
     jobs: Vec<Box<dyn Job>>,
     settlements: Vec<Settlement>,
     /// Something other than a job wants a commit now.
-    nudged: bool,
+    wants_commit: bool,
     closed: bool,
 }
 
 #[derive(Default)]
-struct Mailbox {
+struct JobQueue {
     pending: Mutex<Pending>,
     wake: Condvar,
 }
 
-/// Closes the mailbox when the thread ends, even by a panic, so that no caller waits for ever.
-struct Attended(Arc<Mailbox>);
+/// Closes the job queue when the thread ends, even by a panic, so that no caller waits for ever.
+struct CloseOnDrop(Arc<JobQueue>);
 
-impl Drop for Attended {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         *self.0.pending.lock() = Pending { closed: true, ..Pending::default() };
     }
 }
 
 pub(crate) struct Writer {
-    mailbox: Arc<Mailbox>,
+    job_queue: Arc<JobQueue>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Writer {
     pub fn start(
         file: DataFile,
-        signals: Arc<Signals>,
+        lanes: Arc<LaneStates>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Cause> {
-        let ends = queue::recover(&file.connection)?;
-        signals.publish(&ends);
+        let tails = queue::recover(&file.connection)?;
+        lanes.publish(&tails);
         let checkpointer = Checkpointer::start(&file)?;
-        let mailbox = Arc::new(Mailbox::default());
-        let committer = Committer { checkpointer, file, ends, signals, clock, synced: true };
+        let job_queue = Arc::new(JobQueue::default());
+        let committer = Committer { checkpointer, file, tails, lanes, clock, synced: true };
         let thread = std::thread::Builder::new().name("store-writer".into()).spawn({
-            let attended = Attended(mailbox.clone());
-            move || committer.serve(&attended.0)
+            let guard = CloseOnDrop(job_queue.clone());
+            move || committer.serve(&guard.0)
         })?;
-        Ok(Self { mailbox, thread: Mutex::new(Some(thread)) })
+        Ok(Self { job_queue, thread: Mutex::new(Some(thread)) })
     }
 
     /// Runs `work` in the next transaction, and gives its result once that is on disk.
     pub async fn commit<T: Send + 'static>(
         &self,
-        work: impl FnMut(&mut Batch) -> rusqlite::Result<T> + Send + 'static,
+        work: impl FnMut(&mut WriteTxn) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
         let job = Box::new(Call { work, result: None, reply });
@@ -114,27 +115,27 @@ impl Writer {
     }
 
     /// Asks for a commit now, so that delayed messages that are due become ready.
-    pub fn nudge(&self) -> Result<(), Error> {
+    pub fn request_commit(&self) -> Result<(), Error> {
         self.post(true, |_| {})
     }
 
     fn post(&self, urgent: bool, add: impl FnOnce(&mut Pending)) -> Result<(), Error> {
-        let mut pending = self.mailbox.pending.lock();
+        let mut pending = self.job_queue.pending.lock();
         if pending.closed {
             return Err(crate::closed());
         }
         add(&mut pending);
-        pending.nudged |= urgent;
+        pending.wants_commit |= urgent;
         drop(pending);
         if urgent {
-            self.mailbox.wake.notify_one();
+            self.job_queue.wake.notify_one();
         }
         Ok(())
     }
 
     pub fn close(&self) {
-        self.mailbox.pending.lock().closed = true;
-        self.mailbox.wake.notify_one();
+        self.job_queue.pending.lock().closed = true;
+        self.job_queue.wake.notify_one();
         if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
             tracing::error!("the store's writer panicked");
         }
@@ -151,22 +152,22 @@ impl Drop for Writer {
 struct Committer {
     checkpointer: Checkpointer,
     file: DataFile,
-    ends: Ends,
-    signals: Arc<Signals>,
+    tails: Tails,
+    lanes: Arc<LaneStates>,
     clock: Arc<dyn Clock>,
     /// Whether the connection is set to sync its commits.
     synced: bool,
 }
 
 impl Committer {
-    fn serve(mut self, mailbox: &Mailbox) {
+    fn serve(mut self, job_queue: &JobQueue) {
         let mut settlements = Vec::new();
         loop {
-            let mut pending = mailbox.pending.lock();
-            if !pending.nudged && !pending.closed {
-                mailbox.wake.wait_for(&mut pending, IDLE_FLUSH);
+            let mut pending = job_queue.pending.lock();
+            if !pending.wants_commit && !pending.closed {
+                job_queue.wake.wait_for(&mut pending, IDLE_FLUSH);
             }
-            pending.nudged = false;
+            pending.wants_commit = false;
             let (mut jobs, closed) = (take(&mut pending.jobs), pending.closed);
             settlements.append(&mut pending.settlements);
             drop(pending);
@@ -196,24 +197,24 @@ impl Committer {
         settlements: &[Settlement],
     ) -> rusqlite::Result<()> {
         let now = self.clock.now();
-        if jobs.is_empty() && settlements.is_empty() && !self.ends.has_due(now) {
+        if jobs.is_empty() && settlements.is_empty() && !self.tails.has_due(now) {
             return Ok(());
         }
         // With no job, nobody was promised anything: losing this commit only repeats messages. The
         // next commit that syncs takes it along.
         self.set_synced(!jobs.is_empty())?;
-        let mut batch = Batch { connection: &self.file.connection, now, ends: self.ends };
-        batch.run("BEGIN IMMEDIATE", [])?;
+        let mut txn = WriteTxn { connection: &self.file.connection, now, tails: self.tails };
+        txn.run("BEGIN IMMEDIATE", [])?;
         for settlement in settlements {
-            settlement.apply(&mut batch)?;
+            settlement.apply(&mut txn)?;
         }
-        queue::promote(&mut batch)?;
+        queue::promote(&mut txn)?;
         for job in jobs {
-            job.apply(&mut batch)?;
+            job.apply(&mut txn)?;
         }
-        batch.run("COMMIT", [])?;
-        self.ends = batch.ends;
-        self.signals.publish(&self.ends);
+        txn.run("COMMIT", [])?;
+        self.tails = txn.tails;
+        self.lanes.publish(&self.tails);
         Ok(())
     }
 

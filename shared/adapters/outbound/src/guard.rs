@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use url::Host;
 
-use crate::ranges::{Reach, destination, reach};
+use crate::ranges::{Class, classify, destination};
 
 /// Which addresses may be dialled. The default allows public ones only.
 #[derive(Clone, Debug, Default)]
@@ -69,11 +69,11 @@ impl Guard {
 
     /// Judges `address`, which is `host` itself or what DNS gave for it.
     pub fn check(&self, host: &str, address: IpAddr) -> Result<(), Refusal> {
-        match reach(address) {
-            Reach::Public => Ok(()),
-            Reach::Internal(_) if self.all_internal || self.lists(host, address) => Ok(()),
-            Reach::Internal(kind) => Err(Refusal::NotListed { host: host.into(), address, kind }),
-            Reach::Forbidden(kind) => Err(Refusal::Forbidden { host: host.into(), address, kind }),
+        match classify(address) {
+            Class::Public => Ok(()),
+            Class::Internal(_) if self.all_internal || self.lists(host, address) => Ok(()),
+            Class::Internal(kind) => Err(Refusal::NotListed { host: host.into(), address, kind }),
+            Class::Forbidden(kind) => Err(Refusal::Forbidden { host: host.into(), address, kind }),
         }
     }
 
@@ -84,8 +84,8 @@ impl Guard {
     }
 
     fn allow_range(&mut self, entry: &str, range: IpNet) -> Result<(), EntryError> {
-        if let (Reach::Forbidden(kind), Reach::Forbidden(_)) =
-            (reach(range.network()), reach(range.broadcast()))
+        if let (Class::Forbidden(kind), Class::Forbidden(_)) =
+            (classify(range.network()), classify(range.broadcast()))
         {
             return Err(EntryError::Forbidden { entry: entry.into(), kind });
         }

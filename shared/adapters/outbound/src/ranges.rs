@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use ipnet::IpNet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum Class {
     Public,
     /// Reachable in development, or if the operator lists it.
     Internal(&'static str),
@@ -14,15 +14,15 @@ pub(crate) enum Reach {
     Forbidden(&'static str),
 }
 
-const METADATA: Reach = Reach::Forbidden("cloud metadata");
-const LINK_LOCAL: Reach = Reach::Forbidden("link-local");
-const MULTICAST: Reach = Reach::Forbidden("multicast or broadcast");
-const LOOPBACK: Reach = Reach::Internal("loopback");
-const PRIVATE: Reach = Reach::Internal("private");
-const RESERVED: Reach = Reach::Internal("reserved");
+const METADATA: Class = Class::Forbidden("cloud metadata");
+const LINK_LOCAL: Class = Class::Forbidden("link-local");
+const MULTICAST: Class = Class::Forbidden("multicast or broadcast");
+const LOOPBACK: Class = Class::Internal("loopback");
+const PRIVATE: Class = Class::Internal("private");
+const RESERVED: Class = Class::Internal("reserved");
 
 /// The first row that matches decides.
-const TABLE: [(&str, Reach); 35] = [
+const TABLE: [(&str, Class); 35] = [
     ("100.100.100.200/32", METADATA), // Alibaba
     ("168.63.129.16/32", METADATA),   // Azure
     ("192.0.0.192/32", METADATA),     // Oracle
@@ -56,24 +56,24 @@ const TABLE: [(&str, Reach); 35] = [
     ("2001::/23", RESERVED), // Teredo and other protocol assignments
     ("2001:db8::/32", RESERVED),
     ("3fff::/20", RESERVED),
-    ("0.0.0.0/0", Reach::Public),
-    ("2000::/3", Reach::Public),
+    ("0.0.0.0/0", Class::Public),
+    ("2000::/3", Class::Public),
     ("::/0", RESERVED),
 ];
 
-static RANGES: LazyLock<[(IpNet, Reach); TABLE.len()]> = LazyLock::new(|| {
-    TABLE.map(|(range, reach)| (range.parse().expect("the table holds valid ranges"), reach))
+static RANGES: LazyLock<[(IpNet, Class); TABLE.len()]> = LazyLock::new(|| {
+    TABLE.map(|(range, class)| (range.parse().expect("the table holds valid ranges"), class))
 });
 
-pub(crate) fn reach(address: IpAddr) -> Reach {
+pub(crate) fn classify(address: IpAddr) -> Class {
     let of = |address: IpAddr| {
         let row = RANGES.iter().find(|(range, _)| range.contains(&address));
-        row.map_or(RESERVED, |(_, reach)| *reach)
+        row.map_or(RESERVED, |(_, class)| *class)
     };
     // A local NAT64 prefix is internal in itself, and may also lead to what is forbidden.
     if let IpAddr::V6(v6) = address
         && let [0x64, 0xff9b, 1, _, _, _, high, low] = v6.segments()
-        && let forbidden @ Reach::Forbidden(_) = of(ipv4(high, low))
+        && let forbidden @ Class::Forbidden(_) = of(ipv4(high, low))
     {
         return forbidden;
     }

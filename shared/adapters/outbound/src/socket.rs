@@ -13,7 +13,7 @@ use crate::resolver::allowed;
 use crate::{Error, Guard};
 
 /// How long an address may stay silent while the host has others to try.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Guard {
     /// The addresses of `host` that may be dialled: at least one. IPv6 may be in brackets.
@@ -39,7 +39,7 @@ impl Guard {
 async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let (last, others) = addresses.split_last().ok_or(io::ErrorKind::AddrNotAvailable)?;
     for address in others {
-        if let Ok(Ok(stream)) = timeout(PATIENCE, TcpStream::connect(address)).await {
+        if let Ok(Ok(stream)) = timeout(DIAL_TIMEOUT, TcpStream::connect(address)).await {
             return Ok(stream);
         }
     }

@@ -15,14 +15,15 @@ pub(crate) fn in_url(text: &str) -> String {
     utf8_percent_encode(text, IN_URLS).to_string()
 }
 
-/// The stretches of letters and digits, which read the same in every spelling.
+/// The runs of letters and digits, which read the same in every spelling.
 pub(crate) fn runs(secret: &str) -> impl Iterator<Item = &str> {
     secret.split(|c: char| !c.is_ascii_alphanumeric())
 }
 
 #[derive(Default)]
 pub(crate) struct Finder {
-    /// Each with its longest run. The longest secret is first, since one may begin with another.
+    /// Each secret, with its longest run of letters and digits. The longest secret is first, since
+    /// one may begin with another.
     secrets: Vec<(String, String)>,
     /// Built only once a run is found, which is hardly ever. `None` if it is too large to build.
     pattern: OnceLock<Option<Regex>>,

@@ -45,7 +45,8 @@ pub fn likely_keys(connection: &Connection) -> Vec<String> {
         let Some((_, path, query)) = split(text) else { continue };
         found.extend(path.split('/').filter(|part| is_key(part)));
         for parameter in query.unwrap_or_default().split('&') {
-            // A word goes only with its name, or `format=json` would spoil every content type.
+            // A value that is an ordinary word is masked only together with its name. Otherwise
+            // `format=json` would mask `json` in every content type.
             let value = parameter.split_once('=').map(|(_, value)| value);
             found.push(value.filter(|it| is_key(it) || !is_word(it)).unwrap_or(parameter));
         }

@@ -26,7 +26,7 @@ const BASIC: &str = "basic";
 /// The secrets of one call.
 #[derive(Default)]
 pub struct Mask {
-    /// Each with a label that says which secret it is, and nothing of its value.
+    /// Each secret, after a label that identifies it without revealing its value.
     secrets: Vec<(String, String)>,
     /// Finds all of `secrets`.
     known: Finder,

@@ -78,15 +78,15 @@ impl Actor {
         StartedBy { kind: kind.to_owned(), name: name.to_owned() }
     }
 
-    /// `deed` completes "this takes the role", as in "to add an owner".
-    pub fn require(&self, role: Role, deed: &str) -> Result<(), Denial> {
+    /// `action` completes "this takes the role", as in "to add an owner".
+    pub fn require(&self, role: Role, action: &str) -> Result<(), Denial> {
         if self.role >= role {
             return Ok(());
         }
         let Self { name, role: held, .. } = self;
         let above = if role == Role::Owner { "" } else { " or above" };
         Err(Denial::Forbidden(format!(
-            "it takes the role `{role}`{above} {deed}, and `{name}` has the role `{held}`"
+            "it takes the role `{role}`{above} {action}, and `{name}` has the role `{held}`"
         )))
     }
 }
@@ -129,9 +129,9 @@ pub struct Team {
     /// By id.
     pub keys: BTreeMap<String, ApiKey>,
     limits: BTreeMap<Asset, BTreeMap<String, BTreeSet<String>>>,
-    /// Counts the changes that may have taken access away.
+    /// How many changes may have taken a user's access away.
     pub losses: u64,
-    /// Set from such a change until every trigger has been checked against it.
+    /// When the triggers are due to be checked against such a change. Absent once all have been.
     pub review_at: Option<Timestamp>,
 }
 
@@ -170,7 +170,7 @@ impl Team {
         self.limits.values().any(|limits| !limits.is_empty())
     }
 
-    /// An owner could lift any limit, so none binds them.
+    /// Refuses a user whom the asset's limit leaves out. Owners are exempt, as they could lift it.
     pub fn check_asset(&self, user: &str, asset: Asset, name: &str) -> Result<(), Denial> {
         let is_left_out = self.limit(asset, name).is_some_and(|users| !users.contains(user));
         if is_left_out && self.role_of(user) != Some(Role::Owner) {

@@ -1,4 +1,4 @@
-//! An agent's record, and what a run has of one.
+//! An agent's record, and a run's claim on an agent.
 //!
 //! Invariant: an agent names at most one run, and that run names it. Both change in one commit.
 
@@ -10,7 +10,7 @@ use tripline_workflow::Overlap;
 
 use crate::{Json, RunId, after};
 
-/// An agent calls each second. Its record is told this often.
+/// An agent calls each second, but `seen_at` is written only this often, to save writes.
 const PRESENCE_WRITTEN_EVERY: Duration = Duration::from_secs(5);
 const ABSENT_AFTER: Duration = Duration::from_secs(20);
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(3600);
@@ -34,7 +34,8 @@ pub struct AgentRecord {
     pub run: Option<RunId>,
     /// That run's latest task.
     pub task: Option<TaskRecord>,
-    /// Set while it is free and runs may be queued for it, so that none jumps the queue.
+    /// When to offer the agent to queued runs. Set while it is free and some may be queued, so that
+    /// a new run cannot take it ahead of them.
     pub offer_at: Option<Timestamp>,
 }
 
@@ -68,7 +69,7 @@ pub enum AgentClaim {
         pool: String,
         place: String,
     },
-    /// `hold` tells this time from any other that the run has had an agent.
+    /// `hold` is unique to this claim, since a run may hold an agent more than once.
     Holding {
         pool: String,
         hold: String,

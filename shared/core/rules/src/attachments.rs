@@ -2,11 +2,12 @@
 
 use crate::digest;
 
-/// With the mark and the extension, a name stays within the 255 bytes that disks allow.
+/// With the hash and the extension, a name stays within the 255 bytes that disks allow.
 const MAX_STEM_BYTES: usize = 150;
 const MAX_EXTENSION_BYTES: usize = 16;
 
-/// One path segment that is safe on any system, and the same for the same `occasion` alone.
+/// A file name that is safe on any system. It ends in a hash of `occasion`, so a retry gets the
+/// same name and any other attachment gets another.
 pub fn file_name(sent_as: &str, occasion: &[&str]) -> String {
     let is_unsafe = |c: char| {
         c.is_control()

@@ -1,4 +1,4 @@
-//! Says whether a schedule's time that has no claim may all the same have had a run.
+//! Says whether a scheduled time that has no claim may have had a run whose claim has expired.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{RETENTION, after};
 
-/// Past this many, the two oldest become one that covers both.
+/// Past this many ranges, the two oldest are merged into one that covers both.
 const MAX_RANGES: usize = 1000;
 
 /// The ranges of one trigger's times that have been backfilled, in the order in which they were.
@@ -24,11 +24,11 @@ struct Backfilled {
     at: Timestamp,
 }
 
-/// How far back a trigger's claims tell the whole story, over all of its versions.
+/// What determines, over all of a trigger's versions, how far back its claims are complete.
 #[derive(Clone, Copy, Debug)]
 pub struct Coverage {
     pub first_published: Timestamp,
-    /// The shortest that it has had.
+    /// The shortest `remember` that the trigger has had.
     pub remember: Duration,
 }
 

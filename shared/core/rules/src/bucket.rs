@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 32 * 1024 * 1024;
 pub struct Bucket {
     /// The run that it will become.
     pub run: RunId,
-    /// The last item's, as are the overlap key and so the run's version.
+    /// The origin of the last item, which sets the run's version. `overlap_key` is that item's too.
     pub origin: Origin,
     pub overlap_key: Option<String>,
     pub contents: BucketRef,

@@ -15,7 +15,7 @@ const MAX_LOOP_BYTES: usize = 16 * 1024 * 1024;
 /// This many parts are joined into one, so that a long loop's record stays small.
 const PARTS_JOINED: usize = 32;
 /// `DescribeExecution` has a quota for the whole account, which all waiting runs share.
-const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(300);
+const LONGEST_POLL_PAUSE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,7 +25,7 @@ pub struct Cursor {
     pub list: Option<Json>,
     /// The loop item that is next.
     pub item: usize,
-    /// Tells its keys from those of forgotten steps of the same name.
+    /// Makes the step's idempotency keys differ from those of forgotten steps of the same name.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) generation: u32,
     /// Failed attempts at that item.
@@ -34,7 +34,7 @@ pub struct Cursor {
     /// When its sleep, its wait or its pending work ends.
     pub until: Option<Timestamp>,
     pub pending: Option<Json>,
-    /// How often the pending work has been asked after.
+    /// How many times the status of the pending work has been polled.
     checks: u32,
     /// The finished items' outputs, as JSON lists. Only the last grows, so a long loop does not
     /// rewrite all that it has gathered.
@@ -50,9 +50,10 @@ pub struct Cursor {
 /// Where a step's pending work goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remote {
-    /// Looking is also how a lost agent is noticed, so it stays frequent.
+    /// On an agent. Polling the task is also how a lost agent is noticed, so it stays frequent.
     Agent,
-    /// `chance` spreads the looks of runs that began together.
+    /// In another service. `chance` adds jitter, so that runs that began together do not poll
+    /// together.
     Service { chance: u64 },
 }
 
@@ -66,14 +67,14 @@ impl Cursor {
         format!("{}-{}", &hash[..10], self.item)
     }
 
-    /// Notes that the work goes on elsewhere, and says when to ask after it.
+    /// Notes that the work goes on elsewhere, and says when to poll its status.
     pub fn follow(&mut self, state: &Value, remote: Remote, now: Timestamp) -> Timestamp {
         self.checks = if self.pending.is_some() { self.checks + 1 } else { 0 };
         self.pending = Some(Json::of(state));
         let mut wait = Duration::from_secs(1 << self.checks.min(5));
         if let Remote::Service { chance } = remote {
             wait += Duration::from_secs(8) * self.checks.saturating_sub(5);
-            wait = wait.min(LONGEST_BETWEEN_LOOKS);
+            wait = wait.min(LONGEST_POLL_PAUSE);
             wait -= Duration::from_secs(chance % (wait.as_secs() / 8 + 1));
         }
         let next = after(now, wait);

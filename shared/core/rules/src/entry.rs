@@ -76,7 +76,8 @@ impl Origin {
     }
 }
 
-/// A copy is judged by when it was accepted, which may be this long before it leaves its queue.
+/// The longest that a message can wait in a queue. A claim is stored this long after it ends,
+/// because a duplicate is judged by when it was accepted, not by when it is handled.
 const LONGEST_QUEUED: Duration = Duration::from_secs(14 * 86_400);
 
 /// Says which event has an id, and for how long.
@@ -210,8 +211,8 @@ impl Entry {
             && self.run.as_ref().is_none_or(Run::stopped_at_its_trigger)
     }
 
-    /// A run that is retried after a trigger error may again get no further than its trigger.
-    /// It then says what became of its event.
+    /// A run that is retried after a trigger error may again get no further than its trigger. The
+    /// run is then dropped, with its event's outcome as the error.
     pub fn explain_unused_retry(&mut self) {
         if let (Some(run), Some(event)) = (&mut self.run, &self.event)
             && run.stopped_at_its_trigger()

@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ClaimId, EventId, Json, MAX_MESSAGE_BYTES, Receipt, RunId, after, clip, is_default};
+use crate::{ClaimId, EventId, Json, MAX_REASON_BYTES, Receipt, RunId, after, clip, is_default};
 
-/// The waits between tries at starting an event. They are short, as its key waits with it.
+/// The waits between tries at starting an event. They are short, because later events with the same
+/// key wait behind it.
 const RETRY_SECONDS: [u64; 4] = [1, 3, 9, 27];
 /// How many duplicates' receipts are kept, so that a redelivered one is not counted again.
 const REPEATS_KEPT: usize = 8;
@@ -112,7 +113,7 @@ pub struct Event {
     pub tries: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_at: Option<Timestamp>,
-    /// The lease of whoever is making that try.
+    /// When the lease of whoever is making the retry ends.
     #[serde(default, skip_serializing_if = "is_default")]
     pub trying_until: Option<Timestamp>,
 }
@@ -175,7 +176,8 @@ impl Event {
         }
     }
 
-    /// Only whoever holds the lease on a retry, and so `is_retrying`, may make it.
+    /// `is_retrying` says that the caller holds the lease on the event's retry. For any other
+    /// caller the event counts as decided.
     pub fn standing(&self, item: &Item, is_retrying: bool, now: Timestamp) -> Standing {
         if self.receipt == item.receipt {
             let retry_is_due = is_retrying && self.retry_at.is_some_and(|at| at <= now);
@@ -189,7 +191,7 @@ impl Event {
 
     pub fn conclude(&mut self, outcome: Outcome, reason: &str) {
         self.outcome = outcome;
-        self.reason = clip(reason, MAX_MESSAGE_BYTES);
+        self.reason = clip(reason, MAX_REASON_BYTES);
     }
 
     /// Notes a failed try at starting it: `error` while tries remain, then `dead`.

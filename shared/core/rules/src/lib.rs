@@ -78,7 +78,7 @@ pub fn clip(text: &str, max_bytes: usize) -> String {
 }
 
 /// The longest reason or error message that a record keeps.
-const MAX_MESSAGE_BYTES: usize = 600;
+const MAX_REASON_BYTES: usize = 600;
 
 /// For `skip_serializing_if`: DynamoDB charges by the byte, attribute names included.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

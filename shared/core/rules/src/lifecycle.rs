@@ -16,7 +16,8 @@ use crate::{Breaks, after, digest, is_default};
 
 /// Removed triggers keep their token and switch, for a rollback, while the record has room.
 const MAX_LISTENERS: usize = 1100;
-/// Whoever changes a workflow sets its timers at once. After this long, another does it for them.
+/// Whoever changes a workflow updates its timers at once. In case that process dies first, a
+/// wake-up does so after this long.
 const SYNC_GRACE: Duration = Duration::from_secs(10);
 
 /// The one record that a publish, a pause or a switch changes, so each is all or nothing.
@@ -42,7 +43,7 @@ pub struct WorkflowRecord {
     /// A hash of the live version's overlap limits and rates.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: Option<String>,
-    /// When those changed, until the locks that have a queue have taken them on.
+    /// Set when those limits change, until every lock that has a queue has taken on the new ones.
     #[serde(default, skip_serializing_if = "is_default")]
     pub review_locks: Option<LockReview>,
 }
@@ -67,7 +68,7 @@ pub struct Live {
     pub file: String,
 }
 
-/// What follows a trigger's or checkpoint's name from version to version.
+/// The state of a trigger or a checkpoint, which is kept under its name from version to version.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Listener {

@@ -24,7 +24,7 @@ pub struct Breaks {
     pub halted_at: Option<Timestamp>,
 }
 
-/// What a check knows if some of the items that it has not seen are not to fire.
+/// When a poll was listening. A check needs this if only some of the unseen items are to fire.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gap {
     /// When the poll was meant to listen, since its last complete check. The last span has no end.
@@ -41,7 +41,7 @@ pub enum Fate {
     Note,
 }
 
-/// When an item says that it came.
+/// When an item was created and last changed, according to its own fields.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Times {
     pub created: Option<Timestamp>,
@@ -49,7 +49,7 @@ pub struct Times {
 }
 
 impl Breaks {
-    /// Notes that a poll which has been meant to listen `since` then gets a new epoch.
+    /// Records a halt or a pause as a poll gets a new epoch. `since` is when it last resumed.
     pub(crate) fn note(
         &mut self,
         since: Timestamp,
@@ -67,7 +67,8 @@ impl Breaks {
 }
 
 impl Span {
-    /// A round time may have been cut to the second, the minute or the day, and all of that must fit.
+    /// Whether `time` is certainly within the span. A round time may have been truncated to the
+    /// second, the minute or the day, so the whole of that unit must fit.
     fn holds(self, time: Timestamp) -> bool {
         let is_round =
             |unit: &u32| time.subsec_nanosecond() == 0 && time.as_second() % i64::from(*unit) == 0;
@@ -77,7 +78,8 @@ impl Span {
 }
 
 impl Gap {
-    /// `unsure` is for an item that cannot be placed. A time after `now` says nothing.
+    /// `unsure` is the result for an item whose times show neither that it came while the poll
+    /// listened nor that it came in the last pause. A time after `now` is ignored.
     pub fn fate(&self, times: Times, unsure: Fate, now: Timestamp) -> Fate {
         let is_in = |span: &Span, time: Option<Timestamp>| {
             time.is_some_and(|time| time <= now && span.holds(time))
@@ -85,7 +87,8 @@ impl Gap {
         if self.listening.iter().any(|it| is_in(it, times.created) || is_in(it, times.changed)) {
             return Fate::Fire;
         }
-        // One that changed in the pause may also have changed before it.
+        // Only `created` counts here: an item that changed in the pause may also have changed
+        // before.
         let is_of_pause = self.last_pause.is_some_and(|pause| is_in(&pause, times.created));
         if is_of_pause { Fate::Note } else { unsure }
     }

@@ -21,8 +21,8 @@ pub struct Lock {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<LockOwner>,
     limit: Option<u32>,
-    rate: Option<Pace>,
-    active: Vec<Holder>,
+    rate: Option<RateLimit>,
+    active: Vec<ActiveRun>,
     pub queued: u32,
     joined: u64,
     jumped: u64,
@@ -37,13 +37,13 @@ pub struct Lock {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Pace {
+struct RateLimit {
     count: u32,
     millis: i64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Holder {
+struct ActiveRun {
     run: RunId,
     #[serde(default)]
     stopping: bool,
@@ -81,8 +81,8 @@ impl Lock {
     pub fn configure(&mut self, overlap: &Overlap) -> bool {
         let before = (self.limit, self.rate);
         self.limit = overlap.limit;
-        let pace = |count, per: Duration| Pace { count, millis: per.as_millis() as i64 };
-        self.rate = overlap.rate.as_ref().map(|rate| pace(rate.count, rate.per));
+        let to_limit = |count, per: Duration| RateLimit { count, millis: per.as_millis() as i64 };
+        self.rate = overlap.rate.as_ref().map(|rate| to_limit(rate.count, rate.per));
         before != (self.limit, self.rate)
     }
 
@@ -103,7 +103,7 @@ impl Lock {
             return Admission::Start(self.start(run, now));
         }
         let is_full = self.is_full();
-        let victim = self.active.iter_mut().find(|holder| !holder.stopping && is_full);
+        let victim = self.active.iter_mut().find(|active| !active.stopping && is_full);
         let displaced = match (overlap.policy, victim, overlap.max_queued) {
             (Policy::Skip, ..) => return Admission::Skip { reason: self.skip_reason() },
             (Policy::Cancel, Some(victim), _) => {
@@ -142,7 +142,7 @@ impl Lock {
 
     fn skip_reason(&self) -> String {
         match self.active.first().filter(|_| self.is_full()) {
-            Some(holder) => format!("{} was still active, and `overlap` is `skip`.", holder.run),
+            Some(active) => format!("{} was still active, and `overlap` is `skip`.", active.run),
             None => "The `rate` allowed no more starts, and `overlap` is `skip`.".to_owned(),
         }
     }
@@ -174,19 +174,19 @@ impl Lock {
             // Rounded up, so that the next start is never a fraction of a millisecond early.
             let millis = (now.as_microsecond() + 999) / 1000;
             self.starts.retain(|start| start + rate.millis >= millis);
-            // Clocks differ, and a start that came later must not leave the span earlier.
+            // Hosts' clocks differ, so a start is never recorded as earlier than the one before it.
             self.starts.push(self.starts.last().map_or(millis, |last| millis.max(*last)));
         }
         if self.limit.is_none() {
             return Hold::Nothing;
         }
-        self.active.push(Holder { run: run.clone(), stopping: false });
+        self.active.push(ActiveRun { run: run.clone(), stopping: false });
         Hold::Slot
     }
 
     /// Frees the run's slot. Releasing twice frees nothing more.
     pub fn release(&mut self, run: &RunId) {
-        self.active.retain(|holder| holder.run != *run);
+        self.active.retain(|active| active.run != *run);
     }
 
     /// Returns the place at the back of the queue.

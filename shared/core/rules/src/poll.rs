@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_workflow::{OnResume, Poll, Start};
 
-use crate::{Fate, Gap, Json, Listener, MAX_MESSAGE_BYTES, Span, Times, after, clip, is_default};
+use crate::{Fate, Gap, Json, Listener, MAX_REASON_BYTES, Span, Times, after, clip, is_default};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
-/// An undated item that comes before a baseline is complete starts nothing, so it is soon tried again.
+/// A failed baseline is retried soon, because an undated item that comes before it completes starts
+/// no run.
 const BASELINE_RETRY: Duration = Duration::from_secs(10);
 const MAX_SPANS: usize = 32;
 
@@ -57,7 +58,8 @@ pub struct Report {
 pub struct Check {
     pub started_at: Timestamp,
     pub since: Option<Timestamp>,
-    /// It only notes what exists, but for the items that its `gap` can place.
+    /// The check marks existing items as seen without firing them, except those whose times show
+    /// that they came while the poll was listening.
     pub is_baseline: bool,
     /// Absent when every item that has not been seen fires.
     #[serde(default)]
@@ -85,7 +87,7 @@ pub struct Check {
     pub parts: Vec<Json>,
     pub staged_bytes: usize,
     pub staged_items: usize,
-    /// How many of the new items are queued, and how many of those as `paused`.
+    /// How many of the new items have been queued. `kept` counts those of them that are `paused`.
     pub taken: usize,
     #[serde(default)]
     pub kept: usize,
@@ -209,7 +211,7 @@ impl PollState {
     pub fn complete(&mut self, listener: &Listener, check: &Check) {
         let (new, message) = (check.fired() as u64, check.summary());
         let message = match &check.unread {
-            Some(unread) => clip(&format!("{message}, but {unread}"), MAX_MESSAGE_BYTES),
+            Some(unread) => clip(&format!("{message}, but {unread}"), MAX_REASON_BYTES),
             None => message,
         };
         let earlier = std::mem::take(self);
@@ -242,7 +244,7 @@ impl PollState {
         self.ended += 1;
         self.failures += 1;
         self.report =
-            Some(Report { message: clip(message, MAX_MESSAGE_BYTES), new: 0, is_partial: false });
+            Some(Report { message: clip(message, MAX_REASON_BYTES), new: 0, is_partial: false });
     }
 
     pub fn problem(&self) -> Option<&str> {
@@ -262,14 +264,14 @@ impl PollState {
 impl Check {
     /// The first warning becomes the trigger's problem.
     pub fn warn(&mut self, warning: &str) {
-        self.unread.get_or_insert_with(|| clip(warning, MAX_MESSAGE_BYTES));
+        self.unread.get_or_insert_with(|| clip(warning, MAX_REASON_BYTES));
     }
 
     pub fn cut_short(&mut self, why: &str) {
-        (self.unread, self.is_cut_short) = (Some(clip(why, MAX_MESSAGE_BYTES)), true);
+        (self.unread, self.is_cut_short) = (Some(clip(why, MAX_REASON_BYTES)), true);
     }
 
-    /// Whether it leaves some unseen items without a run.
+    /// Whether the check may leave some unseen items without a run.
     pub fn may_note(&self) -> bool {
         self.is_baseline || self.gap.is_some()
     }

@@ -28,7 +28,7 @@ pub struct Identity {
     pub name: String,
     /// The same, with any time in that value as it was written.
     pub literal_name: String,
-    /// Names its id alone, if it has a `modified`.
+    /// The name of the seen record that all values of its id share, if it has a `modified`.
     pub owner: Option<String>,
     /// Its `modified`, if that is a time.
     pub time: Option<Timestamp>,
@@ -64,7 +64,7 @@ impl Identity {
         &self.payload
     }
 
-    /// When an id was created says nothing of a change to it.
+    /// For a change, the time of creation is left out, since it does not say when the change came.
     pub fn times(&self, is_change: bool) -> Times {
         let created = || self.date.or_else(|| times::created(&self.payload));
         let changed = self.owner.as_ref().and_then(|_| times::instant(&self.age));
@@ -167,7 +167,8 @@ impl Splitter<'_> {
     /// `delivery` must stay the same until a check completes: an item that is queued twice before
     /// then is a redelivery. `version` tells a second look at an item from the first.
     pub fn polled(&self, basis: &str, item: &Identity, memory: &Memory, version: &str) -> Item {
-        // An item that comes to pass `when` before then must not be taken for a redelivery.
+        // The receipt of an item that `when` held back includes its content. If the item changes
+        // and passes `when` before the check completes, it is then not taken for a redelivery.
         let version = match &memory.screening {
             Screening::Filtered(content) | Screening::Failed(content) => content,
             Screening::Passed | Screening::Unknown => version,

@@ -11,7 +11,7 @@ use tripline_workflow::{Action, OnError, Retry, Step};
 use utoipa::ToSchema;
 
 use crate::{
-    Cursor, ErrorSource, Json, MAX_MESSAGE_BYTES, Run, RunError, Status, after, clip, is_default,
+    Cursor, ErrorSource, Json, MAX_REASON_BYTES, Run, RunError, Status, after, clip, is_default,
 };
 
 pub const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
@@ -137,7 +137,7 @@ impl Run {
     }
 
     /// A loop that starts over has a new list, and so needs new keys. A step with no loop keeps one
-    /// key, which no loop's first item may have had.
+    /// idempotency key, which must differ from that of the first item of any loop that it replaces.
     fn generation(&self, step: &Step) -> u32 {
         let mut earlier = self.forgotten.iter().filter(|it| it.name == step.name);
         match step.for_each {
@@ -198,7 +198,8 @@ impl StepRecord {
         if step.for_each.is_some() {
             return self.cursor().finish_item(&output);
         }
-        // A checkpoint's items were bounded when they were accepted, and are taken by now.
+        // A `wait` step is exempt. Its items were limited in size when they were accepted, and have
+        // already left the mailbox, so failing here would lose them.
         if output.len() > MAX_OUTPUT_BYTES && !matches!(step.action, Action::Wait(_)) {
             return self.fail_step(step, "its output is over the limit of 1 MB");
         }
@@ -236,11 +237,12 @@ impl StepRecord {
         now: Timestamp,
         chance: u64,
     ) -> AfterFailure {
-        let message = clip(message, MAX_MESSAGE_BYTES);
+        let message = clip(message, MAX_REASON_BYTES);
         let cursor = self.cursor();
         cursor.failures += 1;
         cursor.failed_executions += u32::from(fault == Fault::Execution);
-        // A passing failure to ask after pending work says nothing about that work.
+        // If polling pending work fails transiently, the work may still be going, so it stays
+        // pending.
         if !matches!(fault, Fault::Passing { .. }) {
             cursor.pending = None;
         }
@@ -263,7 +265,7 @@ impl StepRecord {
 
     /// Fails the whole step, with no retry.
     pub fn fail_step(&mut self, step: &Step, message: &str) {
-        let message = clip(message, MAX_MESSAGE_BYTES);
+        let message = clip(message, MAX_REASON_BYTES);
         self.status = StepStatus::Failed;
         if step.on_error == OnError::Continue {
             self.output = Some(Json::of(&json!({ "error": message })));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::progress::Forgotten;
-use crate::{AgentClaim, Json, MAX_MESSAGE_BYTES, RunId, StepRecord, clip, is_default};
+use crate::{AgentClaim, Json, MAX_REASON_BYTES, RunId, StepRecord, clip, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -65,7 +65,7 @@ pub struct RunError {
 
 impl RunError {
     pub fn new(source: ErrorSource, message: &str) -> Self {
-        Self { source, message: clip(message, MAX_MESSAGE_BYTES) }
+        Self { source, message: clip(message, MAX_REASON_BYTES) }
     }
 }
 
@@ -80,7 +80,7 @@ pub struct Lease {
     pub timed_by_message: bool,
 }
 
-/// What a run has of an overlap lock.
+/// A run's slot in an overlap lock, or its place in that lock's queue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
     pub lock: String,
@@ -93,7 +93,7 @@ pub struct Slot {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BucketRef {
     pub items: u32,
-    /// Of its items' payloads together.
+    /// The total size of the items' payloads.
     #[serde(default)]
     pub bytes: usize,
     pub last_received_at: Timestamp,
@@ -125,7 +125,7 @@ pub struct Run {
     /// Rises with each new holder, so that an old one's write is refused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fence: u32,
-    /// Holders that died since the run last recorded anything.
+    /// How many holders of its lease have died since the run last recorded anything.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost_leases: u32,
     /// The unfinished steps that a retry on another version made it forget, oldest first.
@@ -217,7 +217,8 @@ impl Run {
         }
     }
 
-    /// Leaves the run until `wake_at`. With nothing to wait for, it is only changing hands.
+    /// Leaves the run until `wake_at`. With no `waiting_for`, it stays running and is only handed
+    /// to another worker.
     pub fn park(&mut self, wake_at: Timestamp, waiting_for: Option<String>) {
         self.status = if waiting_for.is_some() { Status::Waiting } else { Status::Running };
         self.waiting_for = waiting_for;

@@ -23,7 +23,8 @@ pub struct Seen {
     pub keep_until: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     screening: Screening,
-    /// By name. There are several if the source lists an id's history.
+    /// The `modified` values of the id's last listing, by name. There are several if the source
+    /// lists an id's history.
     #[serde(default, skip_serializing_if = "is_default")]
     values: BTreeMap<String, Memory>,
     /// The greatest round of any value so far.
@@ -32,7 +33,7 @@ pub struct Seen {
     /// The id has been listed with too many values at once, so any that has been seen is known.
     #[serde(default, skip_serializing_if = "is_default")]
     has_overflowed: bool,
-    /// The one check in which items may take over what an earlier release remembered here.
+    /// If an earlier release wrote this record, items may inherit it in this one check only.
     #[serde(default, skip_serializing_if = "is_default")]
     inherited_in: Option<u64>,
 }
@@ -45,14 +46,15 @@ pub enum Screening {
     #[default]
     Unknown,
     Passed,
-    /// With the hash of its content then.
+    /// `when` was false. Holds the hash of the item's content at that time.
     Filtered(String),
-    /// The same, for an item whose event says that `when` could not be evaluated.
+    /// `when` could not be evaluated, as the item's event reports. Holds the same hash.
     Failed(String),
 }
 
 impl Screening {
-    /// For an item that gets no event now, and has had none that shows an error.
+    /// Turns `Failed` into `Filtered`, for an item that gets no event to report the error, so that
+    /// a later change reports it.
     pub fn unreported(self) -> Self {
         match self {
             Self::Failed(content) => Self::Filtered(content),
@@ -88,7 +90,8 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// Its id's record, if its value replaces one that could come back, as a time cannot.
+    /// The name of its id's record, if its value replaces one that could come back. A time cannot
+    /// come back.
     pub fn replaces_in(&self) -> Option<&String> {
         self.owner.as_ref().filter(|_| self.memory.round > 0 && self.memory.time.is_none())
     }
@@ -130,14 +133,15 @@ impl Review {
         now: impl Fn() -> Option<Screening>,
     ) -> Self {
         use Screening::{Failed, Filtered, Passed, Unknown};
-        let is_news = || match now() {
+        let is_changed = || match now() {
             Some(Filtered(_)) => false,
             Some(Failed(_)) => !matches!(screening, Failed(_)),
             _ => true,
         };
         match screening {
-            Filtered(then) | Failed(then) if *then != content() && is_news() => Self::LookAgain,
-            // A replay may have used it, and its claim will not outlast the refreshed record.
+            Filtered(then) | Failed(then) if *then != content() && is_changed() => Self::LookAgain,
+            // A replay may have used the item. Its claim shows that now, but will expire before the
+            // refreshed record does.
             Filtered(_) | Failed(_) if is_due => Self::Doubt,
             Unknown if now().is_some_and(|now| now != Passed) => Self::Doubt,
             _ if is_due => Self::Refresh,
@@ -153,7 +157,7 @@ pub struct Recall {
     /// Records that were last listed before this have been forgotten.
     pub forgets_before: Timestamp,
     pub remember: Duration,
-    /// It stays the same until a check completes.
+    /// The number of completed checks, so a check that is tried again has the same one.
     pub check: u64,
 }
 
@@ -168,14 +172,15 @@ impl Seen {
 }
 
 impl Recall {
-    fn is_fading(&self, seen: &Seen) -> bool {
+    fn is_half_expired(&self, seen: &Seen) -> bool {
         after(seen.listed_at, self.remember / 2) <= self.started_at
     }
 
     fn counts(&self, seen: &Seen) -> bool {
-        // Under a longer `remember` than today's, a listed id was refreshed that much less often.
+        // A record that was written under a longer `remember` was refreshed less often, so it
+        // counts for that much longer.
         let longer_by = until(seen.keep_until, after(after(seen.listed_at, self.remember), GRACE));
-        !self.is_fading(seen) || after(seen.listed_at, longer_by) >= self.forgets_before
+        !self.is_half_expired(seen) || after(seen.listed_at, longer_by) >= self.forgets_before
     }
 
     /// Absent if the item's record, or its id's, does not hold it.
@@ -185,7 +190,7 @@ impl Recall {
             Some(_) => record.values.get(&item.name)?.clone(),
             None => Memory { screening: record.screening.clone(), ..Memory::default() },
         };
-        Some(Familiarity::Known { memory, is_due: self.is_fading(record) })
+        Some(Familiarity::Known { memory, is_due: self.is_half_expired(record) })
     }
 
     /// For an item that is not [known](Self::known). `past` is the record of its `modified` value,
@@ -199,8 +204,8 @@ impl Recall {
     ) -> Familiarity {
         let live = record.filter(|record| self.counts(record));
         let is_open = |seen: &Seen| seen.inherited_in.is_none_or(|check| check == self.check);
-        let is_heir = |seen: &Seen| seen.is_inheritable() && self.counts(seen) && is_open(seen);
-        if record.is_none_or(is_open) && past.into_iter().chain(former).any(is_heir) {
+        let can_inherit = |seen: &Seen| seen.is_inheritable() && self.counts(seen) && is_open(seen);
+        if record.is_none_or(is_open) && past.into_iter().chain(former).any(can_inherit) {
             let memory = Memory { time: item.time, ..Memory::default() };
             return Familiarity::Known { memory, is_due: true };
         }
@@ -216,7 +221,7 @@ impl Recall {
         };
         if record.has_overflowed && self.counts(past) {
             let memory = Memory { screening: past.screening.clone(), round: 0, time: item.time };
-            return Familiarity::Known { memory, is_due: self.is_fading(past) };
+            return Familiarity::Known { memory, is_due: self.is_half_expired(past) };
         }
         let newest = live.and_then(|record| record.values.values().filter_map(|it| it.time).max());
         if item.time.is_some_and(|time| Some(time) < newest) {
@@ -238,7 +243,8 @@ impl Recall {
         }
     }
 
-    /// Closes a former record after this check, since it may stand for items that are now told apart.
+    /// Marks an earlier release's record so that no later check can inherit it, since it may stand
+    /// for several items that are now told apart.
     pub fn inherited(&self, former: &Seen) -> Option<Seen> {
         let is_open = former.is_inheritable() && former.inherited_in.is_none();
         is_open.then(|| Seen { inherited_in: Some(self.check), ..former.clone() })

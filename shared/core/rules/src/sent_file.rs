@@ -15,7 +15,7 @@ const LONGEST_IN_QUEUE: Duration = Duration::from_secs(15 * 60);
 /// The last time that a path was sent and not skipped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SentFile {
-    /// The agent's id for it.
+    /// The agent's id for the event.
     pub sighting: String,
     pub event: EventId,
     pub was_empty: bool,
@@ -23,8 +23,8 @@ pub struct SentFile {
 }
 
 impl SentFile {
-    /// Whether the change counts whatever the run does: it is this very one, sent again after a lost
-    /// answer, or the contents that a scanner writes after making an empty file.
+    /// Whether `next` counts even if this one's run is unfinished: it is the same event, sent again
+    /// after a lost answer, or the contents that a scanner writes after making an empty file.
     pub fn gives_way_to(&self, next: &Self) -> bool {
         self.sighting == next.sighting || (self.was_empty && !next.was_empty)
     }

@@ -15,14 +15,14 @@ pub(crate) const HOUR: u32 = 3_600;
 pub(crate) const DAY: u32 = 24 * HOUR;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Clock {
+pub(crate) enum TimesOfDay {
     /// Each combination of some hours, minutes and seconds.
     Fields(Box<cron::Schedule>),
     /// The same seconds of each hour, in order. Cron cannot say "every 90 seconds".
     Hourly(Vec<u32>),
 }
 
-impl Clock {
+impl TimesOfDay {
     pub(crate) fn fields(
         hours: &BTreeSet<u32>,
         minutes: &BTreeSet<u32>,

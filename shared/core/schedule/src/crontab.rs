@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::clock::Clock;
+use crate::clock::TimesOfDay;
 use crate::days::{CronDays, Days, MonthDay, WeekDay};
 use crate::error::{SpecError, quoted};
 use crate::literal::{self, MONTHS, WEEKDAYS};
@@ -64,7 +64,7 @@ pub(crate) fn parse(text: &str) -> Result<Pattern, SpecError> {
     }
     let starred = |a: &str, b: &str| a.starts_with('*') || b.starts_with('*');
     Ok(Pattern {
-        clock: Clock::fields(&HOUR.list(hour)?, &MINUTE.list(minute)?, &SECOND.list(second)?)?,
+        clock: TimesOfDay::fields(&HOUR.list(hour)?, &MINUTE.list(minute)?, &SECOND.list(second)?)?,
         days: Days::Cron(CronDays {
             months: MONTH.list(month)?,
             of_month: list(of_month, month_days)?,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::Schedule;
-use crate::clock::Clock;
+use crate::clock::TimesOfDay;
 use crate::days::{CronDays, Days, MonthDay, Period, WeekDay};
 use crate::literal::{MONTHS, UNITS, WEEKDAYS};
 use crate::pattern::Pattern;
@@ -41,8 +41,8 @@ pub(crate) fn instant(zone: &TimeZone, time: Timestamp) -> String {
 
 fn pattern(pattern: &Pattern) -> String {
     let clock = match &pattern.clock {
-        Clock::Fields(fields) => clock(fields),
-        Clock::Hourly(marks) => hourly(marks),
+        TimesOfDay::Fields(fields) => clock(fields),
+        TimesOfDay::Hourly(marks) => hourly(marks),
     };
     match days(&pattern.days) {
         Some(days) => format!("{clock} {days}"),

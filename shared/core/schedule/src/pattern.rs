@@ -6,7 +6,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::clock::{Clock, DAY, second_of_day};
+use crate::clock::{DAY, TimesOfDay, second_of_day};
 use crate::days::{Days, dates_from};
 use crate::zone::{next_change, resolve};
 
@@ -17,7 +17,7 @@ const SEARCH_CHANGES: usize = 100;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
-    pub clock: Clock,
+    pub clock: TimesOfDay,
     pub days: Days,
     pub change: ClockChange,
 }
@@ -40,7 +40,8 @@ impl Pattern {
     }
 
     fn next_once(&self, zone: &TimeZone, from: Timestamp) -> Option<Timestamp> {
-        // At the very end of a gap, the old offset keeps the skipped times in view.
+        // The offset is that of a second earlier, so that a search from the very end of a gap still
+        // finds the local times that were skipped.
         let first_on_old_clock = |time: Timestamp| {
             let offset = zone.to_offset(time.checked_sub(SECOND).ok()?);
             resolve(zone, self.next_local(offset.to_datetime(time))?)
@@ -49,7 +50,7 @@ impl Pattern {
         if found >= from {
             return Some(found);
         }
-        // `from` is in the second pass of a repeated hour, whose times have had their turn.
+        // `from` is in the second pass of a repeated hour, whose times have already fired.
         first_on_old_clock(next_change(zone, found)?)
     }
 

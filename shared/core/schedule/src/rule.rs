@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::clock::{Clock, HOUR};
+use crate::clock::{HOUR, TimesOfDay};
 use crate::days::{Days, MAX_INTERVAL, Period};
 use crate::error::{SpecError, quoted};
 use crate::literal::{self, WEEKDAYS};
@@ -98,7 +98,7 @@ impl Rule {
         let calendar = |period, at| {
             let interval = spec.interval.unwrap_or(1);
             Ok(Self::Pattern(Pattern {
-                clock: Clock::at(literal::time(form.key(), at)?)?,
+                clock: TimesOfDay::at(literal::time(form.key(), at)?)?,
                 days: Days::Calendar { period, interval, anchor: zone.to_datetime(anchor).date() },
                 change: ClockChange::Once,
             }))
@@ -157,7 +157,7 @@ fn every(
         Some("hour") if seconds <= HOUR.into() => {
             let local = zone.to_datetime(anchor);
             Ok(Rule::Pattern(Pattern {
-                clock: Clock::hourly(local.minute() as u32, seconds as u32),
+                clock: TimesOfDay::hourly(local.minute() as u32, seconds as u32),
                 days: Days::Calendar { period: Period::Day, interval: 1, anchor: local.date() },
                 change: ClockChange::Follow,
             }))

@@ -16,14 +16,14 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum CallError {
     #[error("the server answered {0}")]
     Status(StatusCode),
     #[error("{0}")]
     Transport(String),
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for CallError {
     fn from(error: reqwest::Error) -> Self {
         Self::Transport(root_cause(&error.without_url()))
     }
@@ -60,21 +60,21 @@ impl Client {
         Ok(Self { http: http.build().map_err(|error| Error::Http(root_cause(&error)))?, base })
     }
 
-    pub async fn sync(&self, presence: &Presence) -> Result<Orders, Failure> {
+    pub async fn sync(&self, presence: &Presence) -> Result<Orders, CallError> {
         let request = self.http.post(self.url(&["sync"])).timeout(SYNC_TIMEOUT).json(presence);
         Ok(send(request).await?.json().await?)
     }
 
-    pub async fn report(&self, sightings: &Sightings) -> Result<(), Failure> {
+    pub async fn report(&self, sightings: &Sightings) -> Result<(), CallError> {
         acknowledged(self.http.post(self.url(&["events"])).json(sightings)).await
     }
 
-    pub async fn input(&self, task: &str, part: usize) -> Result<Vec<u8>, Failure> {
+    pub async fn input(&self, task: &str, part: usize) -> Result<Vec<u8>, CallError> {
         let url = self.url(&["tasks", task, "input", &part.to_string()]);
         Ok(send(self.http.get(url)).await?.bytes().await?.into())
     }
 
-    pub async fn conclude(&self, task: &str, verdict: &Verdict) -> Result<(), Failure> {
+    pub async fn conclude(&self, task: &str, verdict: &Verdict) -> Result<(), CallError> {
         acknowledged(self.http.post(self.url(&["tasks", task])).json(verdict)).await
     }
 
@@ -87,19 +87,19 @@ impl Client {
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, Failure> {
+async fn send(request: RequestBuilder) -> Result<Response, CallError> {
     let response = request.send().await?;
     match response.status() {
         status if status.is_success() => Ok(response),
-        status => Err(Failure::Status(status)),
+        status => Err(CallError::Status(status)),
     }
 }
 
 /// Only 204 will do: a proxy's sign-in page answers 200, and has kept nothing.
-async fn acknowledged(request: RequestBuilder) -> Result<(), Failure> {
+async fn acknowledged(request: RequestBuilder) -> Result<(), CallError> {
     match request.send().await?.status() {
         StatusCode::NO_CONTENT => Ok(()),
-        status => Err(Failure::Status(status)),
+        status => Err(CallError::Status(status)),
     }
 }
 

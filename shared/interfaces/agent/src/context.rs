@@ -16,9 +16,9 @@ pub struct Context {
     pub settings: Settings,
     pub client: Client,
     pub store: Store,
-    /// Wakes the courier.
+    /// Wakes the uploader.
     pub spooled: Notify,
-    /// As of the last call that was answered.
+    /// The server's clock against this machine's, as measured by the last call that was answered.
     pub skew: Mutex<Skew>,
     /// Dropped last, when every thread has let go and the state folder is free again.
     pub _released: oneshot::Sender<()>,

@@ -1,11 +1,10 @@
 //! Watches folders and hotkeys, and runs tasks, on a user's machine for tripline.
 //!
-//! A `session` takes the server's orders and hands them to the `listeners` and the `tasks`. Listeners
-//! write events to the `store`, from which the `courier` sends them.
+//! A `session` takes the server's orders and hands them to the `listeners` and the `tasks`.
+//! Listeners write events to the `store`, from which the `uploader` sends them.
 
 mod client;
 mod context;
-mod courier;
 mod error;
 mod files;
 mod hotkeys;
@@ -15,6 +14,7 @@ mod settings;
 mod skew;
 mod store;
 mod tasks;
+mod uploader;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,8 +32,8 @@ pub use settings::{Allowed, Settings};
 use store::Store;
 
 /// Long enough to stop a stubborn program. Whatever is unsent after it stays on disk.
-const WIND_DOWN: Duration = Duration::from_secs(4);
-const THREADS_END: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(4);
+const THREADS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Serves until `stop` resolves or the server sends the agent away. An outage ends nothing.
 pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
@@ -42,19 +42,19 @@ pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(
     let (spooled, skew) = (Notify::new(), Mutex::default());
     let context = Arc::new(Context { settings, client, store, spooled, skew, _released });
     let mut session = Session::resume(context.clone()).await?;
-    let (stop_courier, courier_stopped) = oneshot::channel::<()>();
-    let mut courier = Box::pin(courier::run(context, courier_stopped));
+    let (stop_uploader, uploader_stopped) = oneshot::channel::<()>();
+    let mut uploader = Box::pin(uploader::run(context, uploader_stopped));
     let outcome = tokio::select! {
         () = stop => Ok(()),
         error = session.run() => Err(error),
-        () = &mut courier => unreachable!("the courier runs until it is stopped"),
+        () = &mut uploader => unreachable!("the uploader runs until it is stopped"),
     };
     if outcome.is_ok() {
-        session.take_leave().await;
+        session.sign_off().await;
     }
-    let slot = session.into_slot();
-    drop(stop_courier);
-    _ = timeout(WIND_DOWN, async { tokio::join!(slot.shut_down(), courier) }).await;
-    _ = timeout(THREADS_END, released).await;
+    let runner = session.into_runner();
+    drop(stop_uploader);
+    _ = timeout(STOP_TIMEOUT, async { tokio::join!(runner.shut_down(), uploader) }).await;
+    _ = timeout(THREADS_TIMEOUT, released).await;
     outcome
 }

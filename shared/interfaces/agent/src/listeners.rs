@@ -82,7 +82,8 @@ impl Listeners {
         let listener = Arc::new(Listener { watch, problem: None.into(), retired: false.into() });
         let thread = match &listener.watch.subject {
             Subject::File { folder, pattern, recursive, settle_ms } => {
-                let rules = files::Rules::new(folder, pattern.as_deref(), *recursive, *settle_ms);
+                let rules =
+                    files::WatchRules::new(folder, pattern.as_deref(), *recursive, *settle_ms);
                 files::spawn(self.context.clone(), listener.clone(), rules)
             }
             Subject::Hotkey { .. } => None,

@@ -9,12 +9,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tripline_protocol::{Orders, Presence};
 
 use crate::Error;
-use crate::client::Failure;
+use crate::client::CallError;
 use crate::context::{Context, random_id};
 use crate::listeners::Listeners;
 use crate::skew::Skew;
 use crate::store::Store;
-use crate::tasks::Slot;
+use crate::tasks::TaskRunner;
 
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 /// Right after a task, when the next is likeliest. It doubles back up to the usual one.
@@ -25,7 +25,7 @@ pub struct Session {
     id: String,
     revision: Option<String>,
     listeners: Listeners,
-    slot: Slot,
+    runner: TaskRunner,
 }
 
 impl Session {
@@ -36,8 +36,8 @@ impl Session {
         let (watches, task) = stored.map_err(|error| error.about(&context.settings.state))?;
         let mut listeners = Listeners::new(context.clone());
         listeners.follow(watches);
-        let slot = Slot::new(context.clone(), task);
-        Ok(Self { context, id: random_id(), revision: None, listeners, slot })
+        let runner = TaskRunner::new(context.clone(), task);
+        Ok(Self { context, id: random_id(), revision: None, listeners, runner })
     }
 
     /// Goes on until the server sends the agent away.
@@ -55,12 +55,12 @@ impl Session {
                     if let Some(now) = orders.now {
                         *self.context.skew.lock() = Skew::measure(sent, now, Timestamp::now());
                     }
-                    self.obey(orders).await;
+                    self.apply_orders(orders).await;
                 }
-                Err(Failure::Status(StatusCode::CONFLICT)) => return Error::Replaced,
-                Err(Failure::Status(StatusCode::UNAUTHORIZED)) => return Error::KeyRefused,
+                Err(CallError::Status(StatusCode::CONFLICT)) => return Error::Replaced,
+                Err(CallError::Status(StatusCode::UNAUTHORIZED)) => return Error::KeyRefused,
                 // Once the key has worked, a 403 is a firewall's or a proxy's, and may pass.
-                Err(Failure::Status(StatusCode::FORBIDDEN)) if self.revision.is_none() => {
+                Err(CallError::Status(StatusCode::FORBIDDEN)) if self.revision.is_none() => {
                     return Error::KeyRefused;
                 }
                 Err(error) if changed => tracing::warn!("cannot reach the server: {error}"),
@@ -68,13 +68,13 @@ impl Session {
             }
             pause = tokio::select! {
                 () = sleep_until(began + pause) => (pause * 2).min(USUAL_PAUSE),
-                () = self.slot.freed() => SHORTEST_PAUSE,
+                () = self.runner.freed() => SHORTEST_PAUSE,
             };
         }
     }
 
     /// If this call is lost, the server finds out from the silence.
-    pub async fn take_leave(&mut self) {
+    pub async fn sign_off(&mut self) {
         if self.revision.is_some() {
             let last = Presence { is_leaving: true, ..self.presence() };
             _ = timeout(USUAL_PAUSE, self.context.client.sync(&last)).await;
@@ -82,8 +82,8 @@ impl Session {
     }
 
     /// Stops listening. The task is the caller's to stop.
-    pub fn into_slot(self) -> Slot {
-        self.slot
+    pub fn into_runner(self) -> TaskRunner {
+        self.runner
     }
 
     fn presence(&self) -> Presence {
@@ -92,12 +92,12 @@ impl Session {
             revision: self.revision.clone(),
             system: std::env::consts::OS.to_owned(),
             problems: self.listeners.problems(),
-            task: self.slot.task().map(str::to_owned),
+            task: self.runner.task().map(str::to_owned),
             is_leaving: false,
         }
     }
 
-    async fn obey(&mut self, orders: Orders) {
+    async fn apply_orders(&mut self, orders: Orders) {
         if let Some(watches) = orders.watches {
             let kept = watches.clone();
             if let Err(error) = self.context.with_store(move |store| store.set_watches(&kept)).await
@@ -107,6 +107,6 @@ impl Session {
             self.listeners.follow(watches);
         }
         self.revision = Some(orders.revision);
-        self.slot.follow(orders.task);
+        self.runner.follow(orders.task);
     }
 }

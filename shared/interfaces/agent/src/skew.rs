@@ -12,7 +12,8 @@ pub struct Skew {
 impl Skew {
     /// The server's clock showed `server` at some time between `sent` and `answered`.
     pub fn measure(sent: Timestamp, server: Timestamp, answered: Timestamp) -> Self {
-        // Clocks that may agree usually do, and more closely than a call can show.
+        // If the server's time lies within the call, the clocks are taken to agree. They are
+        // usually synchronised more closely than one call can measure.
         if (sent..=answered).contains(&server) {
             return Self::default();
         }

@@ -24,30 +24,30 @@ const ADD: &str = "SET #revision = :zero, #format = :format ADD #count :amount";
 
 /// A condition with its placeholders, built together because an unused one is an error.
 #[derive(Default)]
-struct Guard {
+struct Clause {
     condition: Option<&'static str>,
     names: Option<HashMap<String, String>>,
     values: Option<Item>,
 }
 
-/// Gives a guard to any of the SDK's builders, which have these methods but no trait for them.
-macro_rules! guarded {
-    ($builder:expr, $guard:expr) => {{
-        let guard: Guard = $guard;
+/// Sets a [`Clause`] on any of the SDK's builders, which have these methods but no trait for them.
+macro_rules! with_clause {
+    ($builder:expr, $clause:expr) => {{
+        let clause: Clause = $clause;
         $builder
-            .set_condition_expression(guard.condition.map(str::to_owned))
-            .set_expression_attribute_names(guard.names)
-            .set_expression_attribute_values(guard.values)
+            .set_condition_expression(clause.condition.map(str::to_owned))
+            .set_expression_attribute_names(clause.names)
+            .set_expression_attribute_values(clause.values)
     }};
 }
 
-impl Guard {
+impl Clause {
     fn of(condition: Condition) -> Self {
-        let guard = Self::default();
+        let clause = Self::default();
         match condition {
-            Condition::Any => guard,
-            Condition::Absent => guard.when("attribute_not_exists(#pk)").name(item::PARTITION),
-            Condition::At(revision) => guard
+            Condition::Any => clause,
+            Condition::Absent => clause.when("attribute_not_exists(#pk)").name(item::PARTITION),
+            Condition::At(revision) => clause
                 .when("#revision = :revision")
                 .name(item::REVISION)
                 .value(":revision", item::number(revision.0)),
@@ -56,7 +56,7 @@ impl Guard {
 
     /// For the update [`ADD`]. An amount that is over the cap by itself can never be added.
     fn adding(amount: u64, cap: Option<u64>) -> Result<Self, WriteError> {
-        let guard = Self::default()
+        let clause = Self::default()
             .name(item::REVISION)
             .name(item::FORMAT_VERSION)
             .name("count")
@@ -64,7 +64,7 @@ impl Guard {
             .value(":format", item::number(FORMAT))
             .value(":amount", item::number(amount));
         let room = cap.unwrap_or(u64::MAX).checked_sub(amount).ok_or(WriteError::Conflict)?;
-        Ok(guard
+        Ok(clause
             .when("attribute_not_exists(#count) OR #count <= :room")
             .value(":room", item::number(room)))
     }
@@ -85,13 +85,13 @@ impl Guard {
 }
 
 /// How one attempt at a plain write failed.
-enum Miss {
+enum WriteFailure {
     /// The condition did not hold. A put learns which revision it met.
     Unmet(Option<Revision>),
     Failed(Fault, Error),
 }
 
-impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for Miss {
+impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for WriteFailure {
     fn from(error: SdkError<E>) -> Self {
         match error.code() {
             Some("ConditionalCheckFailedException") => Self::Unmet(None),
@@ -103,7 +103,8 @@ impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for Miss {
 /// Whether a write may be sent again when it is not known to have failed.
 #[derive(Clone, Copy, PartialEq)]
 enum Repeat {
-    /// With the revision by which the write would recognise itself.
+    /// A put has its revision here. If a retry finds that revision stored, the first attempt
+    /// worked.
     Harmless(Option<Revision>),
     Harmful,
 }
@@ -112,27 +113,28 @@ impl DynamoStore {
     pub(super) async fn write_one(&self, change: &Change) -> Result<(), WriteError> {
         match change {
             Change::Put(record, condition) => {
-                let request = guarded!(self.unretried.put_item(), Guard::of(*condition))
+                let request = with_clause!(self.unretried.put_item(), Clause::of(*condition))
                     .table_name(&self.table)
                     .set_item(Some(item::from_record(record)?))
                     .return_values_on_condition_check_failure(
                         ReturnValuesOnConditionCheckFailure::AllOld,
                     );
-                let attempt = || async { request.clone().send().await.map_err(put_miss) };
+                let attempt = || async { request.clone().send().await.map_err(put_failure) };
                 persist(Repeat::Harmless(Some(record.revision)), attempt).await
             }
             Change::Delete(key, condition) => {
-                let request = guarded!(self.unretried.delete_item(), Guard::of(*condition))
+                let request = with_clause!(self.unretried.delete_item(), Clause::of(*condition))
                     .table_name(&self.table)
                     .set_key(Some(item::from_key(key)));
                 persist(Repeat::Harmless(None), || async { Ok(request.clone().send().await?) })
                     .await
             }
             Change::Add { key, amount, cap } => {
-                let request = guarded!(self.unretried.update_item(), Guard::adding(*amount, *cap)?)
-                    .table_name(&self.table)
-                    .set_key(Some(item::from_key(key)))
-                    .update_expression(ADD);
+                let request =
+                    with_clause!(self.unretried.update_item(), Clause::adding(*amount, *cap)?)
+                        .table_name(&self.table)
+                        .set_key(Some(item::from_key(key)))
+                        .update_expression(ADD);
                 persist(Repeat::Harmful, || async { Ok(request.clone().send().await?) }).await
             }
             Change::Check(key, condition) => self.check(key, *condition).await,
@@ -188,25 +190,25 @@ impl DynamoStore {
         let table = &self.table;
         let key = Some(item::from_key(change.key()));
         let action: Result<_, BuildError> = match change {
-            Change::Put(record, condition) => guarded!(Put::builder(), Guard::of(*condition))
+            Change::Put(record, condition) => with_clause!(Put::builder(), Clause::of(*condition))
                 .table_name(table)
                 .set_item(Some(item::from_record(record)?))
                 .build()
                 .map(|put| action.put(put)),
-            Change::Delete(_, condition) => guarded!(Delete::builder(), Guard::of(*condition))
+            Change::Delete(_, condition) => with_clause!(Delete::builder(), Clause::of(*condition))
                 .table_name(table)
                 .set_key(key)
                 .build()
                 .map(|delete| action.delete(delete)),
             Change::Check(_, condition) => {
-                guarded!(ConditionCheck::builder(), Guard::of(*condition))
+                with_clause!(ConditionCheck::builder(), Clause::of(*condition))
                     .table_name(table)
                     .set_key(key)
                     .build()
                     .map(|check| action.condition_check(check))
             }
             Change::Add { amount, cap, .. } => {
-                guarded!(Update::builder(), Guard::adding(*amount, *cap)?)
+                with_clause!(Update::builder(), Clause::adding(*amount, *cap)?)
                     .table_name(table)
                     .set_key(key)
                     .update_expression(ADD)
@@ -218,10 +220,10 @@ impl DynamoStore {
     }
 }
 
-fn put_miss(error: SdkError<PutItemError>) -> Miss {
+fn put_failure(error: SdkError<PutItemError>) -> WriteFailure {
     match error.as_service_error() {
         Some(PutItemError::ConditionalCheckFailedException(unmet)) => {
-            Miss::Unmet(unmet.item().and_then(|met| item::revision(met).ok()))
+            WriteFailure::Unmet(unmet.item().and_then(|met| item::revision(met).ok()))
         }
         _ => error.into(),
     }
@@ -229,15 +231,15 @@ fn put_miss(error: SdkError<PutItemError>) -> Miss {
 
 async fn persist<T, F>(repeat: Repeat, attempt: impl Fn() -> F) -> Result<(), WriteError>
 where
-    F: Future<Output = Result<T, Miss>>,
+    F: Future<Output = Result<T, WriteFailure>>,
 {
     let mut backoff = Backoff::new();
     let mut unanswered = None;
     loop {
         let (fault, error) = match attempt().await {
             Ok(_) => return Ok(()),
-            Err(Miss::Failed(fault, error)) => (fault, error),
-            Err(Miss::Unmet(met)) => {
+            Err(WriteFailure::Failed(fault, error)) => (fault, error),
+            Err(WriteFailure::Unmet(met)) => {
                 return match unanswered {
                     None => Err(WriteError::Conflict),
                     Some(_) if met.is_some() && repeat == Repeat::Harmless(met) => Ok(()),

@@ -10,7 +10,7 @@ const MAX_ENTRIES: usize = 10;
 const MAX_BATCH_BYTES: usize = 1024 * 1024;
 
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct SendPlan {
     pub work: Vec<Entry>,
     pub checks: Vec<Entry>,
     /// Each round has at most one message of a group, because an entry of a batch can fail alone,
@@ -18,8 +18,8 @@ pub(super) struct Plan {
     pub ordered_rounds: Vec<Vec<Entry>>,
 }
 
-pub(super) fn plan(messages: Vec<Outgoing>) -> Result<Plan, Error> {
-    let mut plan = Plan::default();
+pub(super) fn plan(messages: Vec<Outgoing>) -> Result<SendPlan, Error> {
+    let mut plan = SendPlan::default();
     let mut next_rounds = HashMap::<String, usize>::new();
     for (position, Outgoing { route, body }) in messages.into_iter().enumerate() {
         if body.len() > MAX_MESSAGE_BYTES {

@@ -85,7 +85,7 @@ impl SqsQueues {
 #[async_trait]
 impl Queue for SqsQueues {
     async fn send(&self, messages: Vec<Outgoing>) -> Result<(), Error> {
-        let batches::Plan { work, checks, ordered_rounds } = batches::plan(messages)?;
+        let batches::SendPlan { work, checks, ordered_rounds } = batches::plan(messages)?;
         let ordered = async {
             for round in ordered_rounds {
                 self.send_in_any_order(&self.ordered_url, round).await?;

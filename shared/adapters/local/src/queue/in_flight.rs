@@ -7,26 +7,26 @@ use rusqlite::Connection;
 use tripline_ports::{Error, Lane, Received};
 
 use super::Settlement;
-use crate::batch::Sql;
 use crate::readers::Readers;
+use crate::txn::Sql;
 
-/// One long group must not take all of a receiver's room.
-const MESSAGES_A_TURN: usize = 32;
+/// Bounds a group batch, so that one long group cannot take all of a receiver's room.
+const MAX_GROUP_BATCH: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct InFlight {
     /// The last id handed out.
     last_work: Mutex<i64>,
-    turns: Mutex<Turns>,
+    batches: Mutex<GroupBatches>,
 }
 
 #[derive(Default)]
-struct Turns {
+struct GroupBatches {
     last: i64,
-    open: HashMap<i64, Turn>,
+    open: HashMap<i64, GroupBatch>,
 }
 
-struct Turn {
+struct GroupBatch {
     group: String,
     unsettled: Vec<i64>,
     settled: Vec<(i64, Option<i64>)>,
@@ -43,7 +43,7 @@ impl InFlight {
     ) -> Result<Vec<Received>, Error> {
         match lane {
             Lane::Work => self.take_work(readers, last_ready, max),
-            Lane::Ordered => self.take_turns(readers, last_ready, max),
+            Lane::Ordered => self.take_batches(readers, last_ready, max),
         }
     }
 
@@ -63,23 +63,23 @@ impl InFlight {
         Ok(rows.into_iter().map(|row| received(row.id.to_string(), row, None)).collect())
     }
 
-    fn take_turns(
+    fn take_batches(
         &self,
         readers: &Readers,
         last_ready: i64,
         max: usize,
     ) -> Result<Vec<Received>, Error> {
-        let mut turns = self.turns.lock();
-        if turns.last >= last_ready {
+        let mut batches = self.batches.lock();
+        if batches.last >= last_ready {
             return Ok(Vec::new());
         }
         let mut messages = Vec::new();
-        for (id, group, rows) in readers.read_now(|it| next_turns(it, turns.last, max))? {
+        for (id, group, rows) in readers.read_now(|it| next_batches(it, batches.last, max))? {
             let unsettled = rows.iter().map(|row| row.id).collect();
             let receive = |row: Message| received(format!("{id}.{}", row.id), row, Some(&group));
             messages.extend(rows.into_iter().map(receive));
-            turns.open.insert(id, Turn { group, unsettled, settled: Vec::new() });
-            turns.last = id;
+            batches.open.insert(id, GroupBatch { group, unsettled, settled: Vec::new() });
+            batches.last = id;
         }
         Ok(messages)
     }
@@ -97,23 +97,23 @@ impl InFlight {
         match lane {
             Lane::Work => Ok(Some(Settlement::Work { id: number(handle)?, again_at })),
             Lane::Ordered => {
-                let (turn, message) = handle.split_once('.').ok_or_else(unknown)?;
-                Ok(self.turns.lock().settle(number(turn)?, number(message)?, again_at))
+                let (batch, message) = handle.split_once('.').ok_or_else(unknown)?;
+                Ok(self.batches.lock().settle(number(batch)?, number(message)?, again_at))
             }
         }
     }
 }
 
-impl Turns {
+impl GroupBatches {
     fn settle(&mut self, id: i64, message: i64, again_at: Option<i64>) -> Option<Settlement> {
-        let turn = self.open.get_mut(&id)?;
-        turn.unsettled.swap_remove(turn.unsettled.iter().position(|it| *it == message)?);
-        turn.settled.push((message, again_at));
-        if !turn.unsettled.is_empty() {
+        let batch = self.open.get_mut(&id)?;
+        batch.unsettled.swap_remove(batch.unsettled.iter().position(|it| *it == message)?);
+        batch.settled.push((message, again_at));
+        if !batch.unsettled.is_empty() {
             return None;
         }
-        let Turn { group, settled, .. } = self.open.remove(&id)?;
-        Some(Settlement::Turn { id, group, messages: settled })
+        let GroupBatch { group, settled, .. } = self.open.remove(&id)?;
+        Some(Settlement::GroupBatch { id, group, messages: settled })
     }
 }
 
@@ -132,8 +132,8 @@ fn received(handle: String, message: Message, group: Option<&str>) -> Received {
     Received { handle, body: message.body, group: group.map(String::from), receives }
 }
 
-/// The turns after `last`, each with its group and that group's first messages: `max` in all.
-fn next_turns(
+/// The group batches with ids after `last`, each with its group and its messages: `max` in all.
+fn next_batches(
     connection: &Connection,
     last: i64,
     max: usize,
@@ -141,15 +141,15 @@ fn next_turns(
     let mut statement =
         connection.prepare_cached("SELECT id, body FROM turns WHERE id > ? ORDER BY id")?;
     let mut rows = statement.query([last])?;
-    let (mut turns, mut room) = (Vec::new(), max);
+    let (mut batches, mut room) = (Vec::new(), max);
     while room > 0
         && let Some(row) = rows.next()?
     {
         let (id, group): (i64, String) = row.try_into()?;
         let sql = "SELECT id, receives, body FROM ordered WHERE group_name = ? ORDER BY id";
-        let messages = connection.up_to(room.min(MESSAGES_A_TURN), sql, [&group], message)?;
+        let messages = connection.up_to(room.min(MAX_GROUP_BATCH), sql, [&group], message)?;
         room -= messages.len();
-        turns.push((id, group, messages));
+        batches.push((id, group, messages));
     }
-    Ok(turns)
+    Ok(batches)
 }

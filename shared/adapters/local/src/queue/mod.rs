@@ -1,8 +1,10 @@
 //! The `Queue` and `Inbox` ports.
 //!
 //! Each lane has a table that holds only what may be handed out now, with ids that only rise: the
-//! work messages themselves, or a turn for each group. Receiving reads on from the last id handed
-//! out, so it never passes over a delayed message, a blocked group or a message in flight.
+//! work messages themselves or, in the table `turns`, a row for each group that has messages. Such
+//! a row is handed out as a *group batch*: the first few messages of its group. Receiving reads on
+//! from the last id handed out, so it never passes over a delayed message, a blocked group or a
+//! message in flight.
 //!
 //! Invariant: only memory knows what is in flight, so after a restart all of it comes again.
 
@@ -16,34 +18,35 @@ use tokio::sync::watch;
 use tripline_ports::{Error, Inbox, Lane, MAX_MESSAGE_BYTES, Outgoing, Queue, Received};
 
 pub(crate) use in_flight::InFlight;
-pub(crate) use tables::{Ends, Settlement, promote, recover};
+pub(crate) use tables::{Settlement, Tails, promote, recover};
 
 use crate::Local;
 
 /// How the writer tells receivers what it has committed.
 #[derive(Default)]
-pub(crate) struct Signals {
-    work: watch::Sender<Signal>,
-    ordered: watch::Sender<Signal>,
+pub(crate) struct LaneStates {
+    work: watch::Sender<LaneState>,
+    ordered: watch::Sender<LaneState>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Signal {
+struct LaneState {
     last_ready: i64,
     next_due: Option<i64>,
 }
 
-impl Signals {
-    fn of(&self, lane: Lane) -> &watch::Sender<Signal> {
+impl LaneStates {
+    fn of(&self, lane: Lane) -> &watch::Sender<LaneState> {
         match lane {
             Lane::Work => &self.work,
             Lane::Ordered => &self.ordered,
         }
     }
 
-    pub fn publish(&self, ends: &Ends) {
-        for (lane, last_ready) in [(Lane::Work, ends.last_work), (Lane::Ordered, ends.last_turn)] {
-            let new = Signal { last_ready, next_due: ends.next_due };
+    pub fn publish(&self, tails: &Tails) {
+        for (lane, last_ready) in [(Lane::Work, tails.last_work), (Lane::Ordered, tails.last_batch)]
+        {
+            let new = LaneState { last_ready, next_due: tails.next_due };
             self.of(lane).send_if_modified(|old| std::mem::replace(old, new) != new);
         }
     }
@@ -60,8 +63,8 @@ impl Queue for Local {
             return Ok(());
         }
         let sent = self.clock.now();
-        let send = self.writer.commit(move |batch| {
-            messages.iter().try_for_each(|message| tables::add(batch, message, sent))
+        let send = self.writer.commit(move |txn| {
+            messages.iter().try_for_each(|message| tables::add(txn, message, sent))
         });
         send.await
     }
@@ -76,18 +79,18 @@ impl Inbox for Local {
         max: usize,
         wait: Duration,
     ) -> Result<Vec<Received>, Error> {
-        let mut signals = self.signals.of(lane).subscribe();
+        let mut lanes = self.lanes.of(lane).subscribe();
         let mut timeout = self.clock.sleep(wait);
         loop {
-            let Signal { last_ready, next_due } = *signals.borrow_and_update();
+            let LaneState { last_ready, next_due } = *lanes.borrow_and_update();
             let messages = self.in_flight.take(&self.readers, lane, last_ready, max)?;
             if !messages.is_empty() {
                 return Ok(messages);
             }
             tokio::select! {
                 biased;
-                _ = signals.changed() => {}
-                error = self.nudge_at(next_due) => return Err(error),
+                _ = lanes.changed() => {}
+                error = self.promote_at(next_due) => return Err(error),
                 () = &mut timeout => return Ok(Vec::new()),
             }
         }
@@ -104,12 +107,12 @@ impl Inbox for Local {
 
 impl Local {
     /// Has the writer move delayed messages when the first is due. Returns only if that fails.
-    async fn nudge_at(&self, due: Option<i64>) -> Error {
+    async fn promote_at(&self, due: Option<i64>) -> Error {
         if let Some(due) = due {
             while let Ok(left @ 1..) = u64::try_from(due - self.clock.now().as_microsecond()) {
                 self.clock.sleep(Duration::from_micros(left)).await;
             }
-            if let Err(error) = self.writer.nudge() {
+            if let Err(error) = self.writer.request_commit() {
                 return error;
             }
         }

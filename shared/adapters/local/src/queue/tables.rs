@@ -8,21 +8,22 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 use tripline_ports::{Lane, MAX_DELAY, Outgoing, Route};
 
-use crate::batch::{Batch, Sql};
+use crate::txn::{Sql, WriteTxn};
 
 /// Bounds one commit when many delayed messages fall due together.
 const PROMOTED_AT_ONCE: usize = 256;
 
 /// Where the queue tables end.
 #[derive(Clone, Copy)]
-pub(crate) struct Ends {
-    /// SQLite would use a deleted last id again, behind the receivers' backs.
+pub(crate) struct Tails {
+    /// Ids are counted here because SQLite would reuse a deleted last id, and receivers, which have
+    /// read past it, would miss the new row.
     pub last_work: i64,
-    pub last_turn: i64,
+    pub last_batch: i64,
     pub next_due: Option<i64>,
 }
 
-impl Ends {
+impl Tails {
     pub fn has_due(&self, now: Timestamp) -> bool {
         self.next_due.is_some_and(|due| due <= now.as_microsecond())
     }
@@ -32,8 +33,8 @@ impl Ends {
 pub(crate) enum Settlement {
     /// A work message was deleted or, with a time, released.
     Work { id: i64, again_at: Option<i64> },
-    /// All the messages of a group's turn were, each in one of those ways.
-    Turn { id: i64, group: String, messages: Vec<(i64, Option<i64>)> },
+    /// Every message of a group batch was deleted or released.
+    GroupBatch { id: i64, group: String, messages: Vec<(i64, Option<i64>)> },
 }
 
 impl Settlement {
@@ -42,10 +43,10 @@ impl Settlement {
         !matches!(self, Self::Work { again_at: None, .. })
     }
 
-    pub fn apply(&self, batch: &mut Batch) -> Result<()> {
+    pub fn apply(&self, txn: &mut WriteTxn) -> Result<()> {
         match self {
-            Self::Work { id, again_at } => settle_work(batch, *id, *again_at),
-            Self::Turn { id, group, messages } => settle_turn(batch, *id, group, messages),
+            Self::Work { id, again_at } => settle_work(txn, *id, *again_at),
+            Self::GroupBatch { id, group, messages } => settle_batch(txn, *id, group, messages),
         }
     }
 }
@@ -55,73 +56,73 @@ pub(super) fn due_at(now: Timestamp, delay: Duration) -> i64 {
     now.as_microsecond().saturating_add(delay)
 }
 
-/// Finds the ends after a restart, and makes what had been released due at once: whatever it was
+/// Finds the tails after a restart, and makes what had been released due at once: whatever it was
 /// waiting out belonged to the process that has gone.
-pub(crate) fn recover(connection: &Connection) -> Result<Ends> {
+pub(crate) fn recover(connection: &Connection) -> Result<Tails> {
     connection.execute("UPDATE delayed SET due = 0 WHERE receives > 0", [])?;
     let sql = "SELECT (SELECT coalesce(max(id), 0) FROM work),
                       (SELECT coalesce(max(id), 0) FROM turns),
                       (SELECT min(due) FROM delayed)";
     connection.query_row(sql, [], |row| {
-        Ok(Ends { last_work: row.get(0)?, last_turn: row.get(1)?, next_due: row.get(2)? })
+        Ok(Tails { last_work: row.get(0)?, last_batch: row.get(1)?, next_due: row.get(2)? })
     })
 }
 
-pub(super) fn add(batch: &mut Batch, message: &Outgoing, sent: Timestamp) -> Result<()> {
+pub(super) fn add(txn: &mut WriteTxn, message: &Outgoing, sent: Timestamp) -> Result<()> {
     match &message.route {
         Route::Work { delay } | Route::Check { delay } => {
             let due = (!delay.is_zero()).then(|| due_at(sent, MAX_DELAY.min(*delay)));
-            enqueue(batch, Lane::Work, due, 0, &message.body)
+            enqueue(txn, Lane::Work, due, 0, &message.body)
         }
         Route::Ordered { group, .. } => {
-            if !has_messages(batch, group)? {
-                enqueue(batch, Lane::Ordered, None, 0, group)?;
+            if !has_messages(txn, group)? {
+                enqueue(txn, Lane::Ordered, None, 0, group)?;
             }
             let sql = "INSERT INTO ordered (group_name, receives, body) VALUES (?, 0, ?)";
-            batch.run(sql, [group, &message.body]).map(drop)
+            txn.run(sql, [group, &message.body]).map(drop)
         }
     }
 }
 
 /// Makes ready the delayed rows that are due.
-pub(crate) fn promote(batch: &mut Batch) -> Result<()> {
-    if !batch.ends.has_due(batch.now) {
+pub(crate) fn promote(txn: &mut WriteTxn) -> Result<()> {
+    if !txn.tails.has_due(txn.now) {
         return Ok(());
     }
     let sql = "SELECT id FROM delayed WHERE due <= ? ORDER BY due, id";
-    let due = batch.up_to(PROMOTED_AT_ONCE, sql, [batch.now.as_microsecond()], |row| row.get(0))?;
+    let due = txn.up_to(PROMOTED_AT_ONCE, sql, [txn.now.as_microsecond()], |row| row.get(0))?;
     due.into_iter().try_for_each(|id: i64| {
         let sql = "SELECT is_turn, receives, body FROM delayed WHERE id = ?";
-        let row = batch.first(sql, [id], |row| <(bool, u32, String)>::try_from(row))?;
-        batch.run("DELETE FROM delayed WHERE id = ?", [id])?;
-        row.map_or(Ok(()), |(is_turn, receives, body)| {
-            enqueue(batch, if is_turn { Lane::Ordered } else { Lane::Work }, None, receives, &body)
+        let row = txn.first(sql, [id], |row| <(bool, u32, String)>::try_from(row))?;
+        txn.run("DELETE FROM delayed WHERE id = ?", [id])?;
+        row.map_or(Ok(()), |(is_ordered, receives, body)| {
+            enqueue(txn, if is_ordered { Lane::Ordered } else { Lane::Work }, None, receives, &body)
         })
     })?;
-    let next_due = batch.first("SELECT min(due) FROM delayed", [], |row| row.get(0))?;
-    batch.ends.next_due = next_due.flatten();
+    let next_due = txn.first("SELECT min(due) FROM delayed", [], |row| row.get(0))?;
+    txn.tails.next_due = next_due.flatten();
     Ok(())
 }
 
-/// Adds a work message or a turn, at the back of its lane or with the delayed ones.
+/// Adds a work message or a row of `turns`, at the back of its lane or with the delayed ones.
 fn enqueue(
-    batch: &mut Batch,
+    txn: &mut WriteTxn,
     lane: Lane,
     due: Option<i64>,
     receives: u32,
     body: &str,
 ) -> Result<()> {
-    if let Some(due) = due.filter(|due| *due > batch.now.as_microsecond()) {
-        batch.ends.next_due = Some(batch.ends.next_due.map_or(due, |next| next.min(due)));
+    if let Some(due) = due.filter(|due| *due > txn.now.as_microsecond()) {
+        txn.tails.next_due = Some(txn.tails.next_due.map_or(due, |next| next.min(due)));
         let sql = "INSERT INTO delayed (due, is_turn, receives, body) VALUES (?, ?, ?, ?)";
-        return batch.run(sql, (due, lane == Lane::Ordered, receives, body)).map(drop);
+        return txn.run(sql, (due, lane == Lane::Ordered, receives, body)).map(drop);
     }
     let (sql, last) = match lane {
-        Lane::Work => ("INSERT INTO work VALUES (?, ?, ?)", &mut batch.ends.last_work),
-        Lane::Ordered => ("INSERT INTO turns VALUES (?, ?, ?)", &mut batch.ends.last_turn),
+        Lane::Work => ("INSERT INTO work VALUES (?, ?, ?)", &mut txn.tails.last_work),
+        Lane::Ordered => ("INSERT INTO turns VALUES (?, ?, ?)", &mut txn.tails.last_batch),
     };
     *last += 1;
-    batch.connection.run(sql, (*last, receives, body)).map(drop)
+    txn.connection.run(sql, (*last, receives, body)).map(drop)
 }
 
 fn has_messages(connection: &Connection, group: &str) -> Result<bool> {
@@ -129,18 +130,18 @@ fn has_messages(connection: &Connection, group: &str) -> Result<bool> {
     Ok(connection.first(sql, [group], |_| Ok(()))?.is_some())
 }
 
-fn settle_work(batch: &mut Batch, id: i64, again_at: Option<i64>) -> Result<()> {
+fn settle_work(txn: &mut WriteTxn, id: i64, again_at: Option<i64>) -> Result<()> {
     let sql = "SELECT receives, body FROM work WHERE id = ?";
     if again_at.is_some()
-        && let Some(row) = batch.first(sql, [id], |row| <(u32, String)>::try_from(row))?
+        && let Some(row) = txn.first(sql, [id], |row| <(u32, String)>::try_from(row))?
     {
-        enqueue(batch, Lane::Work, again_at, row.0.saturating_add(1), &row.1)?;
+        enqueue(txn, Lane::Work, again_at, row.0.saturating_add(1), &row.1)?;
     }
-    batch.run("DELETE FROM work WHERE id = ?", [id]).map(drop)
+    txn.run("DELETE FROM work WHERE id = ?", [id]).map(drop)
 }
 
-fn settle_turn(
-    batch: &mut Batch,
+fn settle_batch(
+    txn: &mut WriteTxn,
     id: i64,
     group: &str,
     messages: &[(i64, Option<i64>)],
@@ -150,12 +151,12 @@ fn settle_turn(
             Some(_) => "UPDATE ordered SET receives = receives + 1 WHERE id = ?",
             None => "DELETE FROM ordered WHERE id = ?",
         };
-        batch.run(sql, [message])?;
+        txn.run(sql, [message])?;
     }
-    batch.run("DELETE FROM turns WHERE id = ?", [id])?;
-    if has_messages(batch, group)? {
+    txn.run("DELETE FROM turns WHERE id = ?", [id])?;
+    if has_messages(txn, group)? {
         let due = messages.iter().filter_map(|(_, again_at)| *again_at).max();
-        enqueue(batch, Lane::Ordered, due, due.is_some().into(), group)?;
+        enqueue(txn, Lane::Ordered, due, due.is_some().into(), group)?;
     }
     Ok(())
 }

@@ -25,7 +25,8 @@ pub enum Denial {
     Invalid(String),
 }
 
-/// In lower case only, so that nobody passes for another, or for `API` or `Schedule`.
+/// Names are in lower case only, so that nobody can pass for another member, or for `API` or
+/// `Schedule`.
 fn check_name(kind: &str, name: &str) -> Result<(), Denial> {
     let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
     let is_name = name.len() <= MAX_NAME_BYTES
@@ -75,7 +76,7 @@ impl Team {
         let member = self.member_under(by, name)?;
         let was_owner = std::mem::replace(&mut member.role, role) == Role::Owner;
         let member = member.clone();
-        // Limits bind them from now on.
+        // A former owner is no longer exempt from limits, so they may have lost access.
         self.losses += u64::from(was_owner);
         Ok(member)
     }
@@ -88,7 +89,7 @@ impl Team {
         Ok(())
     }
 
-    /// Whoever gets the name next inherits nothing.
+    /// Takes the user out of every limit, so that whoever gets the name next inherits no access.
     fn forget(&mut self, user: &str) {
         for users in self.limits.values_mut().flat_map(|limits| limits.values_mut()) {
             users.remove(user);

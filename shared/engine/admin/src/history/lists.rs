@@ -6,7 +6,7 @@ use tripline_rules::Status;
 
 use super::History;
 use super::large::bytes_of;
-use super::scan::Found;
+use super::scan::EntryPage;
 use super::views::Extent;
 use crate::wire::{EventFilter, EventView, Page, Paging, RunFilter, RunView};
 
@@ -16,7 +16,7 @@ const IN_LISTS: Extent = Extent { events: 100, bytes: MAX_PAGE_BYTES };
 
 /// Shows entries until the page is full.
 pub(crate) async fn fill<'f, T: Serialize, F: Future<Output = Result<T>>>(
-    found: &'f Found,
+    found: &'f EntryPage,
     view: impl Fn(&'f KeyedEntry) -> F,
 ) -> Result<Page<T>> {
     let (mut items, mut bytes) = (Vec::new(), 0);
@@ -59,7 +59,7 @@ impl History {
         queued.sort_by(|a, b| a.0.cmp(&b.0));
         let next = (queued.len() > size).then(|| queued[size - 1].0.clone());
         let hits: Vec<_> = queued.into_iter().take(size).map(|(_, hit)| hit).collect();
-        let mut found = Found { next, ..Found::default() };
+        let mut found = EntryPage { next, ..EntryPage::default() };
         for (hit, keyed) in self.read_hits(&hits).await? {
             let ListKey { place, order, .. } = ListKey::parse(&hit.sort);
             if keyed.entry.origin.workflow_id == record.id

@@ -1,8 +1,8 @@
 //! Finds and shows runs and events.
 
-mod lanes;
 mod large;
 mod lists;
+mod merge;
 mod replayed;
 mod scan;
 mod scope;

@@ -23,8 +23,8 @@ struct Marker {
 }
 
 impl Document for Marker {
-    /// Leaves time for the event's run. An event that outlives its marker is listed where its
-    /// entry is.
+    /// Twice the retention, since the event is kept until its run has expired too. An event that
+    /// outlives its marker is listed where its entry is.
     fn expires(&self) -> Option<Timestamp> {
         Some(after(self.replayed_at, 2 * RETENTION))
     }
@@ -48,7 +48,7 @@ fn marker_key(entry: &Key) -> Key {
     Key::new(format!("{KEY_PREFIX}{}", entry.partition), &entry.sort)
 }
 
-/// KeyLocks a marker's key into its entry's, and leaves any other as it is.
+/// Turns a marker's key into its entry's, and leaves any other as it is.
 pub(super) fn follow_marker(key: &mut Key) {
     if let Some(partition) = key.partition.strip_prefix(KEY_PREFIX) {
         key.partition = partition.to_owned();

@@ -8,7 +8,7 @@ use tripline_records::{EntryList, KeyedEntry, ListKey, Result, keys};
 use tripline_rules::{ClaimId, Entry, Origin, Outcome, Status, stamp};
 
 use super::History;
-use super::lanes::{Course, Lane, Stretch, lanes, order_of, past};
+use super::merge::{Bounds, Chunk, Slice, end_of, order_of, slices};
 use super::replayed::{list_name, received_order};
 use super::text::Needle;
 use crate::wire::{EventFilter, Paging, RunFilter};
@@ -33,19 +33,20 @@ enum Wanted {
 pub(crate) struct Search<'a> {
     wanted: Wanted,
     workflow: Option<&'a str>,
-    /// Of the workflow that has that name now. An earlier one's history is not its own.
+    /// The id of the workflow that has that name now, which leaves out the history of a deleted
+    /// workflow of the same name.
     workflow_id: Option<String>,
     trigger: Option<&'a str>,
     status: Option<Status>,
     outcome: Option<Outcome>,
     source_id: Option<&'a str>,
     text: Option<Needle>,
-    course: Course,
+    bounds: Bounds,
 }
 
 /// A page of entries.
 #[derive(Default)]
-pub(crate) struct Found {
+pub(crate) struct EntryPage {
     pub items: Vec<KeyedEntry>,
     /// For each item, the cursor that goes on after it.
     pub cursors: Vec<String>,
@@ -64,13 +65,13 @@ impl<'a> Search<'a> {
             outcome: None,
             source_id: None,
             text: None,
-            course: Course { above: None, below: None, order: Order::Descending },
+            bounds: Bounds { above: None, below: None, order: Order::Descending },
         }
     }
 
     fn between(mut self, since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
-        self.course.above = since.map(stamp);
-        self.course.below = until.map(|until| past(&stamp(until)));
+        self.bounds.above = since.map(stamp);
+        self.bounds.below = until.map(|until| end_of(&stamp(until)));
         self
     }
 
@@ -84,8 +85,8 @@ impl<'a> Search<'a> {
 
     /// Oldest first, and nothing that arrived after `until`.
     pub(crate) fn oldest_first(mut self, until: Timestamp) -> Self {
-        self.course.order = Order::Ascending;
-        self.course.end_before(past(&stamp(until)));
+        self.bounds.order = Order::Ascending;
+        self.bounds.end_before(end_of(&stamp(until)));
         self
     }
 
@@ -93,13 +94,13 @@ impl<'a> Search<'a> {
     pub(crate) fn after(mut self, cursor: Option<&str>) -> Result<Self> {
         match cursor {
             Some(cursor) if !ListKey::is_order(cursor) => return Err(Paging::bad_cursor()),
-            Some(cursor) => self.course.pass(cursor),
+            Some(cursor) => self.bounds.resume_after(cursor),
             None => {}
         }
         Ok(self)
     }
 
-    /// The partitions of the state index in which all that fits is listed, if there are such.
+    /// The partitions of the state index that together list every match. Empty if none do.
     fn states(&self) -> Vec<String> {
         let states: &[&str] = match (self.status, self.outcome) {
             (Some(Status::Succeeded), _) | (None, None | Some(Outcome::Started)) => &[],
@@ -114,7 +115,8 @@ impl<'a> Search<'a> {
         states.iter().map(ToString::to_string).collect()
     }
 
-    /// The same in the time index or, given a workflow, in the workflow index.
+    /// The lists that together hold every match: in the time index or, given a workflow, in the
+    /// workflow index.
     fn list_names(&self, workflow: Option<&str>) -> Vec<String> {
         let only_runs = self.wanted == Wanted::Runs || self.outcome == Some(Outcome::Started);
         let list_names = [Some(EntryList::Runs), (!only_runs).then_some(EntryList::OtherEvents)];
@@ -122,20 +124,21 @@ impl<'a> Search<'a> {
         names.chain(self.markers(workflow)).collect()
     }
 
-    /// The shelf that lists replayed events at the time when they were received.
+    /// The list that has replayed events at the time when they were received.
     fn markers(&self, workflow: Option<&str>) -> Option<String> {
         (self.wanted == Wanted::Events).then(|| list_name(workflow))
     }
 
-    /// The lists that each hold all that fits, given the workflow's own lanes if they are known.
-    fn lists(&self, own: Option<Vec<Lane>>) -> Vec<Vec<Lane>> {
+    /// Alternative lists to read, each of which holds every match. `own` is the workflow's own
+    /// slices, if they are known.
+    fn lists(&self, own: Option<Vec<Slice>>) -> Vec<Vec<Slice>> {
         let mut by_state =
-            Some(lanes(Index::State, &self.states(), "")).filter(|it| !it.is_empty());
+            Some(slices(Index::State, &self.states(), "")).filter(|it| !it.is_empty());
         if let Some(by_state) = &mut by_state {
-            by_state.extend(lanes(Index::Time, self.markers(None).as_slice(), ""));
+            by_state.extend(slices(Index::Time, self.markers(None).as_slice(), ""));
         }
         let lists: Vec<_> = by_state.into_iter().chain(own).collect();
-        if lists.is_empty() { vec![lanes(Index::Time, &self.list_names(None), "")] } else { lists }
+        if lists.is_empty() { vec![slices(Index::Time, &self.list_names(None), "")] } else { lists }
     }
 
     fn names_fit(&self, workflow: &str, trigger: &str) -> bool {
@@ -185,27 +188,28 @@ impl History {
     }
 
     /// Up to `size` entries that fit, and where to go on if there may be more.
-    pub(crate) async fn search(&self, mut search: Search<'_>, size: usize) -> Result<Found> {
-        let (mut found, mut cost, mut reads) = (Found::default(), 0, 0);
+    pub(crate) async fn search(&self, mut search: Search<'_>, size: usize) -> Result<EntryPage> {
+        let (mut found, mut cost, mut reads) = (EntryPage::default(), 0, 0);
         // Nothing has so long a name, and the store might refuse it as a key.
         if [search.workflow, search.trigger].iter().flatten().any(|name| name.len() > 64) {
             return Ok(found);
         }
         let own_list_names = search.workflow.map(|workflow| search.list_names(Some(workflow)));
         let own = own_list_names.as_ref().zip(search.trigger).map(|(list_names, trigger)| {
-            lanes(Index::Workflow, list_names, &ListKey::trigger_prefix(trigger))
+            slices(Index::Workflow, list_names, &ListKey::trigger_prefix(trigger))
         });
-        // Finding a workflow's triggers takes queries, which a page that fills at once is spared.
+        // Finding a workflow's triggers takes extra queries, so it is put off until the first chunk
+        // has failed to fill the page.
         let mut unexplored = own_list_names.filter(|_| own.is_none());
         let (mut lists, mut batch) = (search.lists(own), (size + 1).min(BATCH));
         loop {
-            let mut stretch = self.candidates(&search, &lists, batch).await?;
-            cost += stretch.cost;
-            stretch.hits.retain(|hit| {
+            let mut chunk = self.candidates(&search, &lists, batch).await?;
+            cost += chunk.cost;
+            chunk.hits.retain(|hit| {
                 let listing = ListKey::parse(&hit.sort);
                 search.names_fit(listing.workflow, listing.trigger)
             });
-            let mut hits = stretch.hits.as_slice();
+            let mut hits = chunk.hits.as_slice();
             while !hits.is_empty() {
                 let (these, rest) = hits.split_at(batch.min(hits.len()));
                 for (hit, keyed) in self.read_hits(these).await? {
@@ -213,7 +217,7 @@ impl History {
                         continue;
                     }
                     if found.items.len() == size {
-                        return Ok(Found { next: found.cursors.last().cloned(), ..found });
+                        return Ok(EntryPage { next: found.cursors.last().cloned(), ..found });
                     }
                     found.items.push(keyed);
                     found.cursors.push(order_of(hit).to_owned());
@@ -221,15 +225,17 @@ impl History {
                 (hits, reads, batch) = (rest, reads + these.len(), BATCH);
                 if reads >= MAX_READS && !hits.is_empty() {
                     let next = these.last().map(|it| order_of(it).to_owned());
-                    return Ok(Found { next, ..found });
+                    return Ok(EntryPage { next, ..found });
                 }
             }
-            match stretch.reached {
-                Some(order) if cost < MAX_HITS && reads < MAX_READS => search.course.pass(&order),
-                next => return Ok(Found { next, ..found }),
+            match chunk.reached {
+                Some(order) if cost < MAX_HITS && reads < MAX_READS => {
+                    search.bounds.resume_after(&order)
+                }
+                next => return Ok(EntryPage { next, ..found }),
             }
             if let Some(list_names) = unexplored.take() {
-                lists = search.lists(self.trigger_lanes(&list_names).await?);
+                lists = search.lists(self.trigger_slices(&list_names).await?);
             }
             batch = BATCH;
         }
@@ -264,26 +270,27 @@ impl History {
         }
     }
 
-    /// The next stretch of whichever list gets furthest, as that has the least that does not fit.
+    /// Reads the next chunk of each list and keeps the one that reaches furthest, since that list
+    /// has the fewest entries that do not match.
     async fn candidates(
         &self,
         search: &Search<'_>,
-        lists: &[Vec<Lane>],
+        lists: &[Vec<Slice>],
         batch: usize,
-    ) -> Result<Stretch> {
-        let course = &search.course;
+    ) -> Result<Chunk> {
+        let bounds = &search.bounds;
         if let Some(source_id) = search.source_id {
-            let hits = self.with_source_id(course, source_id).await?;
-            return Ok(Stretch { hits, reached: None, cost: 0 });
+            let hits = self.with_source_id(bounds, source_id).await?;
+            return Ok(Chunk { hits, reached: None, cost: 0 });
         }
-        let mut best = Stretch { hits: Vec::new(), reached: None, cost: 0 };
-        for (position, lanes) in lists.iter().enumerate() {
-            let limit = (HITS_AT_ONCE / lanes.len().max(1)).clamp(1, batch);
-            let stretch = self.stretch(lanes, course, limit).await?;
-            let cost = best.cost + stretch.cost;
-            let ends = best.reached.as_deref().zip(stretch.reached.as_deref());
-            if position == 0 || ends.is_none_or(|(best, this)| course.is_before(best, this)) {
-                best = stretch;
+        let mut best = Chunk { hits: Vec::new(), reached: None, cost: 0 };
+        for (position, slices) in lists.iter().enumerate() {
+            let limit = (HITS_AT_ONCE / slices.len().max(1)).clamp(1, batch);
+            let chunk = self.read_chunk(slices, bounds, limit).await?;
+            let cost = best.cost + chunk.cost;
+            let ends = best.reached.as_deref().zip(chunk.reached.as_deref());
+            if position == 0 || ends.is_none_or(|(best, this)| bounds.is_before(best, this)) {
+                best = chunk;
             }
             best.cost = cost;
             if best.reached.is_none() {
@@ -294,16 +301,16 @@ impl History {
     }
 
     /// Needs no index: all events with one source id are in one partition.
-    async fn with_source_id(&self, course: &Course, source_id: &str) -> Result<Vec<Hit>> {
+    async fn with_source_id(&self, bounds: &Bounds, source_id: &str) -> Result<Vec<Hit>> {
         let partition = keys::entries(&ClaimId::source_part(source_id));
         let entries = self.records.peek_all::<Entry>(&partition, MAX_WITH_SOURCE_ID).await?;
         let hit = |(key, entry): (_, Entry)| {
             let Origin { workflow, trigger, .. } = &entry.origin;
             let sort = format!("{}#{workflow}#{trigger}", received_order(&entry));
-            course.holds(&sort).then_some(Hit { sort, key })
+            bounds.contains(&sort).then_some(Hit { sort, key })
         };
         let mut hits: Vec<_> = entries.into_iter().filter_map(hit).collect();
-        course.sort(&mut hits);
+        bounds.sort(&mut hits);
         Ok(hits)
     }
 }

@@ -1,7 +1,7 @@
 //! Checks the workflow and the trigger that a filter names.
 //!
-//! Invariant: a name that neither a workflow nor history has is an error, so that a slip of the
-//! hand never reads as "nothing matched".
+//! Invariant: a name that neither a workflow nor history has is an error, so that a typo never
+//! reads as "nothing matched".
 
 use std::collections::BTreeSet;
 
@@ -73,7 +73,7 @@ impl History {
         self.records.all(keys::WORKFLOW).await
     }
 
-    /// Those of the live versions and, if `wanted` is not among them, of the drafts.
+    /// The trigger names of the live versions and, if `wanted` is not among them, of the drafts.
     async fn trigger_names(
         &self,
         records: &[WorkflowRecord],

@@ -10,8 +10,8 @@ pub(super) struct Advice {
     pub command: Option<String>,
 }
 
-/// What became of its run, as the end of a sentence.
-fn run_went(status: Status) -> &'static str {
+/// A run's status, as the end of a sentence.
+fn status_phrase(status: Status) -> &'static str {
     match status {
         Status::Queued => "is queued",
         Status::Running => "is running",
@@ -24,15 +24,15 @@ fn run_went(status: Status) -> &'static str {
     }
 }
 
-fn with_a_run(record: &Recorded, run: &str, status: Status, run_says: Option<&str>) -> Advice {
+fn with_a_run(record: &Recorded, run: &str, status: Status, run_note: Option<&str>) -> Advice {
     let got = match record.outcome {
         Outcome::Collected => "It was collected in a bucket, which became",
         Outcome::Resumed => "It reached a checkpoint and resumed",
         Outcome::Started => "It started",
         _ => "It got",
     };
-    let says = run_says.map(|says| format!(" {says}")).unwrap_or_default();
-    let summary = format!("{got} {run}, which {}.{says}", run_went(status));
+    let says = run_note.map(|says| format!(" {says}")).unwrap_or_default();
+    let summary = format!("{got} {run}, which {}.{says}", status_phrase(status));
     let (next, command) = match status {
         Status::Queued => (
             "It will start by itself. To hurry it, move it to the front of its queue.",
@@ -47,8 +47,8 @@ fn with_a_run(record: &Recorded, run: &str, status: Status, run_says: Option<&st
     Advice { summary, next: Some(next), command: Some(command) }
 }
 
-/// Why it has no working run, as a clause, and what to do.
-fn turned_away(record: &Recorded) -> (&'static str, &'static str) {
+/// Why the event has no working run, as a clause, and what the user can do about that.
+fn why_no_run(record: &Recorded) -> (&'static str, &'static str) {
     match (record.outcome, record.stopped_at()) {
         (Outcome::Failed, _) => (
             "its trigger could not be evaluated on it",
@@ -99,11 +99,11 @@ fn turned_away(record: &Recorded) -> (&'static str, &'static str) {
     }
 }
 
-/// `run_says` is the error of its run, or what that waits for, as a sentence.
-pub(super) fn advise(record: &Recorded, run_says: Option<&str>) -> Advice {
+/// `run_note` is a sentence with the error of the event's run, or with what that run waits for.
+pub(super) fn advise(record: &Recorded, run_note: Option<&str>) -> Advice {
     let has_a_run = record.was_used() && record.outcome != Outcome::NoListener;
     let mut advice = match record.run.as_ref().zip(record.trace.run).filter(|_| has_a_run) {
-        Some((id, run)) => with_a_run(record, id, run.status, run_says),
+        Some((id, run)) => with_a_run(record, id, run.status, run_note),
         None if record.outcome == Outcome::Collected => Advice {
             summary: "It was collected in a bucket, which is still open.".to_owned(),
             next: Some("Its run will start by itself when the bucket closes."),
@@ -111,13 +111,13 @@ pub(super) fn advise(record: &Recorded, run_says: Option<&str>) -> Advice {
         },
         None if has_a_run => Advice { summary: record.reason.clone(), next: None, command: None },
         None => {
-            let (why, next) = turned_away(record);
+            let (why, next) = why_no_run(record);
             let command = match &record.run {
                 _ if record.stopped_at() == Some(StageName::Remember) => None,
                 Some(run) => Some(format!("tripline retry {run}")),
                 None => Some(format!("tripline replay {}", record.id)),
             };
-            let summary = format!("It ran nothing, because {why}. {}", ended(&record.reason));
+            let summary = format!("It ran nothing, because {why}. {}", as_sentence(&record.reason));
             Advice { summary, next: Some(next), command }
         }
     };
@@ -130,6 +130,6 @@ pub(super) fn advise(record: &Recorded, run_says: Option<&str>) -> Advice {
 }
 
 /// The text as a sentence that another can follow.
-pub(super) fn ended(text: &str) -> String {
+pub(super) fn as_sentence(text: &str) -> String {
     format!("{}.", text.trim_end().trim_end_matches('.'))
 }

@@ -53,7 +53,7 @@ impl Recorded {
         self.outcome == Outcome::TooLarge && self.reason.contains("the plan's")
     }
 
-    /// The stage that turned it away, or at which it waits. Absent if it has got through.
+    /// The stage that refused the event, or at which it waits. Absent if it passed every stage.
     pub(super) fn stopped_at(&self) -> Option<StageName> {
         let says = |words| self.reason.contains(words);
         Some(match self.outcome {
@@ -82,7 +82,8 @@ impl Recorded {
         })
     }
 
-    /// Whether a run, a bucket or a checkpoint took it, which keeps it as its stages left it.
+    /// Whether a run, a bucket or a checkpoint took the event. If so, its payload is stored as
+    /// `enrich` and `select` left it, and not as it arrived.
     pub(super) fn was_used(&self) -> bool {
         match self.outcome {
             Outcome::Started | Outcome::Queued | Outcome::Collected | Outcome::Resumed => true,
@@ -91,7 +92,7 @@ impl Recorded {
         }
     }
 
-    /// The payload without the `enrich` answers, but for those that `keeps`.
+    /// The payload without the `enrich` answers, except those whose names `keeps` accepts.
     pub(super) fn payload_with(&self, keeps: impl Fn(&str) -> bool) -> Value {
         let mut payload = self.payload.clone();
         if let Value::Object(fields) = &mut payload {
@@ -162,22 +163,23 @@ pub(super) fn keys_of<'a>(workflow: &'a Workflow, trigger: &'a Trigger) -> [Opti
     [trigger.key.as_ref(), bucket, overlap_of(workflow, trigger).and_then(|it| it.key.as_ref())]
 }
 
-/// The stack's vars, as far as they can be trusted.
+/// The stack's vars whose values are known for the time of the event.
 #[derive(Clone, Copy)]
 pub(super) struct Vars<'a> {
     pub values: &'a Value,
-    /// Why any other has no value, as a clause.
+    /// Why a var that is not in `values` is unknown, as a clause.
     pub lacking: &'static str,
 }
 
-/// A recorded event, set before a trigger that may not be the one that decided it.
+/// A recorded event, paired with the trigger to evaluate it against. That may be another version
+/// than the one that decided it.
 pub(super) struct Evidence<'a> {
     pub record: &'a Recorded,
     pub trigger: &'a Trigger,
     /// The run's inputs, or why the trigger cannot give it any.
     pub inputs: Result<Map<String, Value>, String>,
     pub arrived: Arc<str>,
-    /// With those answers to the trigger's `enrich` that the record has.
+    /// The payload, with whichever answers to the trigger's `enrich` the record still has.
     pub enriched: Arc<str>,
     /// Holds the event as it arrived.
     pub scope: Scope,
@@ -189,7 +191,7 @@ fn find<'v>(value: &'v Value, path: &[String]) -> Option<&'v Value> {
     path.iter().try_fold(value, |value, name| value.get(name))
 }
 
-/// Trimming an object or a list leaves such a value as it was.
+/// A scalar that is in the record is whole, whereas an object or a list may have been trimmed.
 fn is_scalar(value: &Value) -> bool {
     !value.is_object() && !value.is_array()
 }
@@ -222,26 +224,26 @@ impl<'a> Evidence<'a> {
     }
 
     /// Why `expr` cannot be evaluated as it would have been at `stage`, if it cannot.
-    pub(super) fn gap_in(&self, expr: &Expr, stage: StageName) -> Option<String> {
+    pub(super) fn why_unknown(&self, expr: &Expr, stage: StageName) -> Option<String> {
         expr.reads().iter().find_map(|path| {
-            Some(format!("`{}` is not known: {}.", path.join("."), self.gap(path, stage)?))
+            Some(format!("`{}` is not known: {}.", path.join("."), self.why_lost(path, stage)?))
         })
     }
 
-    fn gap(&self, path: &[String], stage: StageName) -> Option<&'static str> {
+    fn why_lost(&self, path: &[String], stage: StageName) -> Option<&'static str> {
         let (variable, rest) = path.split_first()?;
         match variable.as_str() {
             "vars" => {
                 let is_lacking = rest.first().is_some_and(|it| self.vars.values.get(it).is_none());
                 is_lacking.then_some(self.vars.lacking)
             }
-            "event" => self.answer_gap(rest, stage).or_else(|| self.select_gap(rest)),
-            "request" => self.request_gap(rest),
+            "event" => self.lost_answer(rest, stage).or_else(|| self.lost_to_select(rest)),
+            "request" => self.lost_from_request(rest),
             _ => None,
         }
     }
 
-    fn answer_gap(&self, path: &[String], stage: StageName) -> Option<&'static str> {
+    fn lost_answer(&self, path: &[String], stage: StageName) -> Option<&'static str> {
         let is_read = |name: &&String| path.first().is_none_or(|first| first == *name);
         let mut read = self.trigger.enrich.keys().filter(is_read);
         let is_lacking = read.any(|name| !self.record.trace.enriched.contains(name));
@@ -249,7 +251,7 @@ impl<'a> Evidence<'a> {
             .then_some("the record does not have the answer to `enrich`")
     }
 
-    fn select_gap(&self, path: &[String]) -> Option<&'static str> {
+    fn lost_to_select(&self, path: &[String]) -> Option<&'static str> {
         let covers = |kept: &String| {
             let mut path = path.iter();
             kept.split('.').all(|segment| path.next().is_some_and(|name| name == segment))
@@ -259,13 +261,13 @@ impl<'a> Evidence<'a> {
         (!is_kept).then_some("`select` did not keep it")
     }
 
-    fn request_gap(&self, path: &[String]) -> Option<&'static str> {
+    fn lost_from_request(&self, path: &[String]) -> Option<&'static str> {
         let Some(request) = &self.request else { return Some("the record has no request") };
         if path.first().is_some_and(|name| name != "body") {
             return None;
         }
         if self.record.trace.is_whole_body {
-            return self.select_gap(path.get(1..).unwrap_or_default());
+            return self.lost_to_select(path.get(1..).unwrap_or_default());
         }
         let is_kept = find(request, path).is_some_and(is_scalar);
         (!is_kept).then_some("the rest of the delivery's body was not kept")
@@ -283,9 +285,9 @@ impl<'a> Evidence<'a> {
             "trigger": {"name": record.trigger, "title": title, "kind": self.trigger.source.kind()},
         });
         let read = |path: &Vec<String>| {
-            let gap = self.gap(path, stage);
-            let value = find(&variables, path).filter(|_| gap.is_none()).map(shown);
-            let note = value.is_none().then(|| gap.unwrap_or("it is missing").to_owned());
+            let why_lost = self.why_lost(path, stage);
+            let value = find(&variables, path).filter(|_| why_lost.is_none()).map(shown);
+            let note = value.is_none().then(|| why_lost.unwrap_or("it is missing").to_owned());
             FieldRead { path: path.join("."), value, note }
         };
         expr.reads().iter().map(read).collect()

@@ -4,7 +4,7 @@ use serde_json::Value;
 use tripline_records::{KeyedEntry, Result};
 
 use super::Insight;
-use super::advice::{Advice, advise, ended};
+use super::advice::{Advice, advise, as_sentence};
 use super::evidence::{Evidence, Vars};
 use super::stages::stages;
 use crate::history::listed_event;
@@ -19,7 +19,7 @@ impl Insight {
         let origin = &keyed.entry.origin;
         let runs = self.shared_runs(std::slice::from_ref(keyed)).await?;
         let record = self.recorded(keyed, &runs).await?;
-        let run_says = self.run_says(keyed).await?;
+        let run_note = self.run_note(keyed).await?;
 
         let (file, settings) =
             (self.records.file(&origin.file).await?, self.records.stack_settings().await?);
@@ -30,9 +30,9 @@ impl Insight {
         }
         let vars = Vars { values: &values, lacking: "the var has changed since" };
         let evidence = Evidence::new(&file.workflow, file.trigger(&origin.trigger)?, &record, vars);
-        let stages = stages(&file.workflow, &evidence, run_says.as_deref());
+        let stages = stages(&file.workflow, &evidence, run_note.as_deref());
 
-        let Advice { summary, next, command } = advise(&record, run_says.as_deref());
+        let Advice { summary, next, command } = advise(&record, run_note.as_deref());
         Ok(Explanation {
             event: self.history.event_view(keyed).await?,
             version: origin.version,
@@ -46,13 +46,13 @@ impl Insight {
     }
 
     /// The error of the event's run, or what that waits for.
-    async fn run_says(&self, keyed: &KeyedEntry) -> Result<Option<String>> {
+    async fn run_note(&self, keyed: &KeyedEntry) -> Result<Option<String>> {
         let run = match &keyed.event()?.run {
             Some(id) => self.records.txn().entry(&id.0).await?.and_then(|keyed| keyed.entry.run),
             None => keyed.entry.run.clone(),
         };
         let Some(run) = run else { return Ok(None) };
         let waits = run.waiting_for.map(|what| format!("It waits for {what}."));
-        Ok(run.error.map(|error| ended(&error.message)).or(waits))
+        Ok(run.error.map(|error| as_sentence(&error.message)).or(waits))
     }
 }

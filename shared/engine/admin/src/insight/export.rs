@@ -1,4 +1,4 @@
-//! KeyLocks entries into recorded events, which need no store to be explained or simulated.
+//! Turns entries into recorded events, which need no store to be explained or simulated.
 
 use std::collections::BTreeMap;
 

@@ -121,7 +121,7 @@ impl Insight {
         let arrival = target.arrival(&self.records).await?;
         let item = item_of(&arrival, event, payload);
 
-        // Its own id is here if this is where it was exported from.
+        // The event's original id is looked up too, in case it was exported from this very stack.
         for id in [Some(item.id.clone()), EventId::parse(&event.id)].into_iter().flatten() {
             let found = self.records.txn().entry(&id.0).await?;
             if found.is_some_and(|keyed| keyed.entry.origin.workflow_id == record.id) {

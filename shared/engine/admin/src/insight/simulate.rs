@@ -15,9 +15,9 @@ use tripline_workflow::{Trigger, Workflow};
 
 use super::Insight;
 use super::evidence::{Evidence, Vars};
-use super::fate::Lot;
-use super::route::{Route, Trial};
-use super::timeline::{ENDLESS, Played, Script, duration_of, play};
+use super::outcome::SimOutcome;
+use super::predict::{Prediction, Trial};
+use super::timeline::{ENDLESS, Playback, Scenario, duration_of, play};
 use crate::wire::{
     EventFilter, Fingerprint, OutcomeChange, Recorded, Simulation, SimulationWindow, StageName,
     UnknownOutcome,
@@ -28,7 +28,7 @@ const DEFAULT_EVENTS: usize = 1000;
 const MAX_EVENTS: usize = 10_000;
 const MAX_BYTES: usize = 16 * 1024 * 1024;
 const READ_AT_ONCE: usize = 250;
-/// Each is bounded, and a rare trigger's may find little.
+/// One search reads a bounded number of entries, so a rare trigger's events may take many.
 const MAX_SEARCHES: usize = 100;
 const MAX_LISTED: usize = 1000;
 
@@ -36,9 +36,10 @@ struct Comparison<'a> {
     workflow: &'a Workflow,
     records: Vec<&'a Recorded>,
     settings: BTreeMap<&'a str, (&'a Trigger, Fingerprint)>,
-    /// The places of the events whose way cannot be worked out.
+    /// The indexes of the events whose outcome cannot be predicted.
     unknown: BTreeSet<usize>,
-    /// Events that could take no place in a bucket or a lock.
+    /// How many events could join no bucket or lock, because their records no longer have their
+    /// keys.
     keyless: usize,
     report: Simulation,
 }
@@ -92,43 +93,45 @@ fn compare(
         keyless: 0,
         report,
     };
-    let (control, trial) = comparison.routes(Vars { values: vars, lacking: "the var is not set" });
+    let (control, trial) = comparison.predict(Vars { values: vars, lacking: "the var is not set" });
 
     let records = comparison.records.clone();
-    let (recorded, typical) = (Lot::as_recorded(&records), typical_duration(&records));
-    let script = Script { workflow, records: &records, recorded: &recorded, typical, now };
-    let (control, trial) = (play(&script, &control), play(&script, &trial));
+    let (recorded, typical) = (SimOutcome::as_recorded(&records), typical_duration(&records));
+    let scenario = Scenario { workflow, records: &records, recorded: &recorded, typical, now };
+    let (control, trial) = (play(&scenario, &control), play(&scenario, &trial));
     comparison.compare(&recorded, &control, &trial);
     comparison.note_assumptions(&trial, typical);
     comparison.report
 }
 
 impl Comparison<'_> {
-    /// Each event's route with the verdicts that it got, and with those that it would get.
-    fn routes(&mut self, vars: Vars) -> (Vec<Route>, Vec<Route>) {
-        let (mut controls, mut routes) = (Vec::new(), Vec::new());
+    /// Two predictions for each event: from its recorded results, and from the file that is tried.
+    fn predict(&mut self, vars: Vars) -> (Vec<Prediction>, Vec<Prediction>) {
+        let (mut controls, mut trials) = (Vec::new(), Vec::new());
         for (n, record) in self.records.iter().enumerate() {
             let Some((trigger, settings)) = self.settings.get(record.trigger.as_str()) else {
-                controls.push(Route::as_recorded(record));
-                routes.push(Route::ending(Outcome::NoListener, "The file has no such trigger."));
+                controls.push(Prediction::as_recorded(record));
+                trials
+                    .push(Prediction::ending(Outcome::NoListener, "The file has no such trigger."));
                 continue;
             };
             let evidence = Evidence::new(self.workflow, trigger, record, vars);
             let trial = Trial { workflow: self.workflow, evidence, settings };
             self.keyless += usize::from(trial.has_lost_its_keys());
             controls.push(trial.control());
-            routes.push(trial.route().unwrap_or_else(|reason| {
+            trials.push(trial.predict().unwrap_or_else(|reason| {
                 self.unknown.insert(n);
                 if self.report.unknowns.len() < MAX_LISTED {
                     let (event, trigger) = (record.id.clone(), record.trigger.clone());
                     let source_id = record.source_id.clone();
                     self.report.unknowns.push(UnknownOutcome { event, trigger, source_id, reason });
                 }
-                // It keeps its place among the others, as if its verdict stood.
+                // The event still competes with the others, as if its recorded results had not
+                // changed.
                 trial.control()
             }));
         }
-        (controls, routes)
+        (controls, trials)
     }
 
     fn differs(&self, record: &Recorded, part: impl Fn(&Fingerprint) -> &String) -> bool {
@@ -136,7 +139,7 @@ impl Comparison<'_> {
         tried.is_none() || tried != record.trace.settings.as_ref().map(&part)
     }
 
-    fn compare(&mut self, recorded: &[Lot], control: &Played, trial: &Played) {
+    fn compare(&mut self, recorded: &[SimOutcome], control: &Playback, trial: &Playback) {
         let has_new_flow = |record: &Recorded| self.differs(record, |settings| &settings.flow);
         let shares_a_lock = |record: &Recorded| {
             let own = self.settings.get(record.trigger.as_str()).map(|(it, _)| &it.overlap);
@@ -150,9 +153,9 @@ impl Comparison<'_> {
         report.unknown = self.unknown.len();
         (report.runs.waited, report.runs.cancelled) = (trial.waited, trial.cancelled);
         for (n, (record, before)) in self.records.iter().zip(recorded).enumerate() {
-            let stands =
-                self.unknown.contains(&n) || !is_new[n] && trial.lots[n].is_like(&control.lots[n]);
-            let after = if stands { before } else { &trial.lots[n] };
+            let stands = self.unknown.contains(&n)
+                || !is_new[n] && trial.outcomes[n].is_like(&control.outcomes[n]);
+            let after = if stands { before } else { &trial.outcomes[n] };
             *report.before.entry(before.outcome.to_owned()).or_default() += 1;
             *report.after.entry(after.outcome.to_owned()).or_default() += 1;
             report.runs.before += usize::from(before.makes_a_run(n));
@@ -175,7 +178,7 @@ impl Comparison<'_> {
         }
     }
 
-    fn note_assumptions(&mut self, trial: &Played, typical: Duration) {
+    fn note_assumptions(&mut self, trial: &Playback, typical: Duration) {
         let any = |is_so: &dyn Fn(&Recorded) -> bool| self.records.iter().any(|it| is_so(it));
         let enriches = |record: &Recorded| {
             let tried = self.settings.get(record.trigger.as_str());

@@ -9,7 +9,7 @@ use super::evidence::{Evidence, shown, types_of};
 use crate::wire::{Stage, StageName, StageVerdict};
 
 /// A stage that the trigger has: its expression, and what it does to an event that passes.
-type Passage<'a> = (StageName, Option<&'a Expr>, String);
+type StagePlan<'a> = (StageName, Option<&'a Expr>, String);
 
 fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect::<Vec<_>>().join(", ")
@@ -40,7 +40,7 @@ fn limits(overlap: &Overlap) -> String {
 }
 
 /// The stages up to the point where a duplicate is known.
-fn intake<'a>(evidence: &Evidence<'a>) -> Vec<Option<Passage<'a>>> {
+fn intake<'a>(evidence: &Evidence<'a>) -> Vec<Option<StagePlan<'a>>> {
     let (record, trigger) = (evidence.record, evidence.trigger);
     let source = match record.trace.by_hand {
         Some(_) => format!("It was given to `{}` by hand.", record.trigger),
@@ -72,7 +72,7 @@ fn intake<'a>(evidence: &Evidence<'a>) -> Vec<Option<Passage<'a>>> {
     ]
 }
 
-fn screening<'a>(evidence: &Evidence<'a>) -> Vec<Option<Passage<'a>>> {
+fn screening<'a>(evidence: &Evidence<'a>) -> Vec<Option<StagePlan<'a>>> {
     let trigger = evidence.trigger;
     let answers = Some(&trigger.enrich).filter(|requests| !requests.is_empty());
     let answers = answers.map(|it| format!("The answers were added as {}.", listed(it.keys())));
@@ -90,7 +90,7 @@ fn screening<'a>(evidence: &Evidence<'a>) -> Vec<Option<Passage<'a>>> {
     ]
 }
 
-fn admission<'a>(workflow: &'a Workflow, evidence: &Evidence<'a>) -> Vec<Option<Passage<'a>>> {
+fn admission<'a>(workflow: &'a Workflow, evidence: &Evidence<'a>) -> Vec<Option<StagePlan<'a>>> {
     let (record, trigger) = (evidence.record, evidence.trigger);
     let run = record.run.as_deref().unwrap_or_default();
     if workflow.checkpoints.contains_key(&record.trigger) {
@@ -111,8 +111,9 @@ fn admission<'a>(workflow: &'a Workflow, evidence: &Evidence<'a>) -> Vec<Option<
     vec![bucket, overlap, Some((StageName::Run, None, format!("It started {run}.")))]
 }
 
-/// Where the event stopped or waits, and why. `run_says` is what its run has to say.
-fn halt(evidence: &Evidence, run_says: Option<&str>) -> Option<(StageName, StageVerdict, String)> {
+/// Where the event stopped or waits, and why. `run_note` is its run's error, or what that run waits
+/// for.
+fn stop(evidence: &Evidence, run_note: Option<&str>) -> Option<(StageName, StageVerdict, String)> {
     let record = evidence.record;
     if record.outcome != Outcome::Collected {
         let stage = record.stopped_at()?;
@@ -131,7 +132,7 @@ fn halt(evidence: &Evidence, run_says: Option<&str>) -> Option<(StageName, Stage
         _ if run.started_at.is_none() => StageVerdict::Stopped,
         _ => return None,
     };
-    Some((StageName::Run, verdict, run_says.unwrap_or_default().to_owned()))
+    Some((StageName::Run, verdict, run_note.unwrap_or_default().to_owned()))
 }
 
 /// What the expression gave: from the record where it tells, else evaluated again.
@@ -149,16 +150,16 @@ fn result(evidence: &Evidence, stage: &Stage, expr: &Expr) -> Option<Value> {
 pub(super) fn stages(
     workflow: &Workflow,
     evidence: &Evidence,
-    run_says: Option<&str>,
+    run_note: Option<&str>,
 ) -> Vec<Stage> {
     use StageName::{Bucket, Enrich, Id, Inputs, Items, Modified, Select, Types, When};
     let record = evidence.record;
-    let halt = halt(evidence, run_says);
-    let stage = |(name, expr, passed): Passage| {
+    let stop = stop(evidence, run_note);
+    let stage = |(name, expr, passed): StagePlan| {
         let is_left_out = record.trace.by_hand.is_some()
             && matches!(name, Types | Items | Id | Modified | Bucket);
         let not_reached = (StageVerdict::NotReached, "It did not get this far.".to_owned());
-        let (verdict, summary) = match &halt {
+        let (verdict, summary) = match &stop {
             Some((at, verdict, reason)) if *at == name => (*verdict, reason.clone()),
             Some((at, ..)) if *at < name => not_reached,
             // Inputs that do not fit are found before any request is made.
@@ -174,7 +175,7 @@ pub(super) fn stages(
         }
         if let Some(expr) = expr {
             stage.reads = evidence.reads(expr, name);
-            stage.caveat = evidence.gap_in(expr, name);
+            stage.caveat = evidence.why_unknown(expr, name);
             stage.result = result(evidence, &stage, expr).as_ref().map(shown);
         }
         let caveat = match (name, record.was_used()) {
@@ -186,6 +187,6 @@ pub(super) fn stages(
         };
         Stage { caveat: Some(caveat.to_owned()), ..stage }
     };
-    let passages = [intake(evidence), screening(evidence), admission(workflow, evidence)];
-    passages.into_iter().flatten().flatten().map(stage).collect()
+    let plans = [intake(evidence), screening(evidence), admission(workflow, evidence)];
+    plans.into_iter().flatten().flatten().map(stage).collect()
 }

@@ -14,34 +14,34 @@ use tripline_rules::{
 use tripline_runtime::lifecycle::WAITED_TOO_LONG;
 use tripline_workflow::{Trigger, Workflow};
 
-use super::fate::{Group, Lot};
-use super::route::{End, Route, origin_of};
+use super::outcome::{SimBucket, SimOutcome};
+use super::predict::{End, Prediction, origin_of};
 use crate::wire::Recorded;
 
 /// Stands for the duration of a run that is still going, which keeps its slot to the end.
 pub(super) const ENDLESS: Duration = Duration::MAX;
 
 /// What every play of the same events has in common.
-pub(super) struct Script<'a> {
+pub(super) struct Scenario<'a> {
     pub workflow: &'a Workflow,
     /// In order of acceptance.
     pub records: &'a [&'a Recorded],
-    pub recorded: &'a [Lot],
+    pub recorded: &'a [SimOutcome],
     /// How long a run takes if the record does not say.
     pub typical: Duration,
     pub now: Timestamp,
 }
 
 #[derive(Default)]
-pub(super) struct Played {
-    pub lots: Vec<Lot>,
+pub(super) struct Playback {
+    pub outcomes: Vec<SimOutcome>,
     pub waited: usize,
     pub cancelled: usize,
     /// Runs that held a slot for the typical time.
     pub guessed: usize,
 }
 
-/// A run is named by the place of its last event.
+/// Something due at a simulated time. A run is identified by the index of its last event.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Alarm {
     Finish { lock: String, run: usize },
@@ -58,8 +58,8 @@ struct QueuedLock {
 }
 
 struct Timeline<'a> {
-    script: &'a Script<'a>,
-    played: Played,
+    scenario: &'a Scenario<'a>,
+    playback: Playback,
     now: Timestamp,
     alarms: BTreeSet<(Timestamp, Alarm)>,
     /// The event that has each id, and until when.
@@ -84,10 +84,10 @@ fn run_id(run: usize) -> RunId {
 }
 
 /// `routes` has one for each record.
-pub(super) fn play(script: &Script, routes: &[Route]) -> Played {
+pub(super) fn play(scenario: &Scenario, predictions: &[Prediction]) -> Playback {
     let mut timeline = Timeline {
-        script,
-        played: Played { lots: script.recorded.to_vec(), ..Played::default() },
+        scenario,
+        playback: Playback { outcomes: scenario.recorded.to_vec(), ..Playback::default() },
         now: Timestamp::MIN,
         alarms: BTreeSet::new(),
         claims: BTreeMap::new(),
@@ -96,20 +96,20 @@ pub(super) fn play(script: &Script, routes: &[Route]) -> Played {
         locks: BTreeMap::new(),
         runs: BTreeMap::new(),
     };
-    for (event, route) in routes.iter().enumerate() {
-        timeline.advance(script.records[event].accepted_at());
-        timeline.arrive(event, route);
+    for (event, prediction) in predictions.iter().enumerate() {
+        timeline.advance(scenario.records[event].accepted_at());
+        timeline.arrive(event, prediction);
     }
-    timeline.advance(script.now.max(timeline.now));
+    timeline.advance(scenario.now.max(timeline.now));
     for (_, events) in std::mem::take(&mut timeline.buckets).into_values() {
-        timeline.group(&events, false);
+        timeline.set_bucket(&events, false);
     }
-    timeline.played
+    timeline.playback
 }
 
 impl<'a> Timeline<'a> {
     fn trigger(&self, event: usize) -> Option<&'a Trigger> {
-        self.script.workflow.listener(&self.script.records[event].trigger)
+        self.scenario.workflow.listener(&self.scenario.records[event].trigger)
     }
 
     fn advance(&mut self, to: Timestamp) {
@@ -124,13 +124,13 @@ impl<'a> Timeline<'a> {
     fn on_alarm(&mut self, alarm: Alarm) {
         match alarm {
             Alarm::Finish { lock, run } => {
-                self.change_lock(lock, |_, line| line.lock.release(&run_id(run)));
+                self.change_lock(lock, |_, state| state.lock.release(&run_id(run)));
             }
             Alarm::Promote { lock } => self.change_lock(lock, |_, _| {}),
-            Alarm::GiveUp { lock, run } => self.change_lock(lock, |timeline, line| {
-                if let Some(place) = line.queue.iter().position(|(queued, _)| *queued == run) {
-                    line.queue.remove(place);
-                    line.lock.leave();
+            Alarm::GiveUp { lock, run } => self.change_lock(lock, |timeline, state| {
+                if let Some(place) = state.queue.iter().position(|(queued, _)| *queued == run) {
+                    state.queue.remove(place);
+                    state.lock.leave();
                     timeline.conclude(run, Outcome::Dropped, WAITED_TOO_LONG);
                 }
             }),
@@ -142,24 +142,25 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn arrive(&mut self, event: usize, route: &Route) {
-        let claim = route.claim.as_ref().and_then(|claim| self.claims.get(claim));
+    fn arrive(&mut self, event: usize, prediction: &Prediction) {
+        let claim = prediction.claim.as_ref().and_then(|claim| self.claims.get(claim));
         if let Some((holder, _)) = claim.filter(|(_, until)| self.now < *until) {
-            let reason = format!("{} has its id.", self.script.records[*holder].id);
-            self.played.lots[event] = Lot { outcome: "duplicate", reason, group: None };
+            let reason = format!("{} has its id.", self.scenario.records[*holder].id);
+            self.playback.outcomes[event] =
+                SimOutcome { outcome: "duplicate", reason, bucket: None };
             return;
         }
-        match &route.end {
+        match &prediction.end {
             End::AsRecorded => {}
-            End::At(lot) => self.played.lots[event] = lot.clone(),
+            End::Stops(outcome) => self.playback.outcomes[event] = outcome.clone(),
             End::Enters { keys, bytes } => match &keys.bucket {
                 Some(bucket) => self.collect(event, bucket, keys, *bytes),
                 None => self.open_run(event, keys.overlap.as_deref()),
             },
         }
         let used = ["started", "queued", "failed", "collected", "resumed", "dropped"];
-        if let Some((claim, trigger)) = route.claim.clone().zip(self.trigger(event))
-            && used.contains(&self.played.lots[event].outcome)
+        if let Some((claim, trigger)) = prediction.claim.clone().zip(self.trigger(event))
+            && used.contains(&self.playback.outcomes[event].outcome)
         {
             self.claims.insert(claim, (event, after(self.now, trigger.remember)));
         }
@@ -170,12 +171,13 @@ impl<'a> Timeline<'a> {
         if self.buckets.get(id).is_some_and(|(bucket, _)| !bucket.takes(bytes, self.now)) {
             self.close(id);
         }
-        let (record, now) = (self.script.records[event], self.now);
+        let (record, now) = (self.scenario.records[event], self.now);
         let open = || (Bucket::open(run_id(event), origin_of(record), now), Vec::new());
         let (bucket, events) = self.buckets.entry(id.to_owned()).or_insert_with(open);
         events.push(event);
         bucket.overlap_key.clone_from(&keys.overlap);
-        self.played.lots[event] = Lot::new(Outcome::Collected, "It is collected in a bucket.");
+        self.playback.outcomes[event] =
+            SimOutcome::new(Outcome::Collected, "It is collected in a bucket.");
         if bucket.add(settings, bytes, now) {
             self.close(id);
         } else {
@@ -186,38 +188,40 @@ impl<'a> Timeline<'a> {
     fn close(&mut self, id: &str) {
         let Some((bucket, events)) = self.buckets.remove(id) else { return };
         let run = events[events.len() - 1];
-        self.group(&events, false);
+        self.set_bucket(&events, false);
         self.members.insert(run, events);
         self.open_run(run, bucket.overlap_key.as_deref());
     }
 
-    fn group(&mut self, events: &[usize], is_dropped: bool) {
-        let group = Group::of(events, is_dropped);
-        events.iter().for_each(|event| self.played.lots[*event].group = Some(group));
+    fn set_bucket(&mut self, events: &[usize], is_dropped: bool) {
+        let bucket = SimBucket::of(events, is_dropped);
+        events.iter().for_each(|event| self.playback.outcomes[*event].bucket = Some(bucket));
     }
 
     /// A bucket's events stay `collected`, whatever becomes of its run.
     fn conclude(&mut self, run: usize, outcome: Outcome, reason: &str) {
         if !self.members.contains_key(&run) {
-            self.played.lots[run] = Lot::new(outcome, reason);
+            self.playback.outcomes[run] = SimOutcome::new(outcome, reason);
         } else if matches!(outcome, Outcome::Skipped | Outcome::Dropped) {
             let events = self.members.remove(&run).unwrap_or_default();
-            self.group(&events, true);
+            self.set_bucket(&events, true);
             let reason = format!("The run of its bucket is dropped. {reason}");
-            events.iter().for_each(|event| self.played.lots[*event].reason.clone_from(&reason));
+            events
+                .iter()
+                .for_each(|event| self.playback.outcomes[*event].reason.clone_from(&reason));
         }
     }
 
     fn open_run(&mut self, run: usize, key: Option<&str>) {
         let Some(trigger) = self.trigger(run) else { return };
-        let Some((overlap, key)) = overlap_of(self.script.workflow, trigger).zip(key) else {
+        let Some((overlap, key)) = overlap_of(self.scenario.workflow, trigger).zip(key) else {
             return self.conclude(run, Outcome::Started, "It starts a run.");
         };
-        let id = lock_id(&origin_of(self.script.records[run]), trigger, key);
-        self.change_lock(id.clone(), |timeline, line| {
-            line.lock.configure(overlap);
+        let id = lock_id(&origin_of(self.scenario.records[run]), trigger, key);
+        self.change_lock(id.clone(), |timeline, state| {
+            state.lock.configure(overlap);
             let (give_up_at, displaced) =
-                match line.lock.admit(&run_id(run), String::new(), overlap, timeline.now) {
+                match state.lock.admit(&run_id(run), String::new(), overlap, timeline.now) {
                     Admission::Start(hold) => return timeline.start(run, &id, hold),
                     Admission::Skip { reason } => {
                         return timeline.conclude(
@@ -233,23 +237,23 @@ impl<'a> Timeline<'a> {
                 };
             match displaced {
                 Some(Displaced::Queued) => {
-                    let newcomer = &timeline.script.records[run].id;
+                    let newcomer = &timeline.scenario.records[run].id;
                     let reason = format!("The run of {newcomer} takes its place in the queue.");
-                    if let Some((replaced, _)) = line.queue.pop_front() {
+                    if let Some((replaced, _)) = state.queue.pop_front() {
                         timeline.conclude(replaced, Outcome::Dropped, &reason);
                     }
                 }
-                // Its work is taken to stop at once.
+                // The cancelled run is assumed to stop at once, which frees its slot.
                 Some(Displaced::Active(victim)) => {
-                    line.lock.release(&victim);
-                    timeline.played.cancelled += 1;
+                    state.lock.release(&victim);
+                    timeline.playback.cancelled += 1;
                 }
                 None => {}
             }
-            let reason = format!("Its run is still waiting for {}.", line.lock.obstacle());
+            let reason = format!("Its run is still waiting for {}.", state.lock.obstacle());
             timeline.conclude(run, Outcome::Queued, &reason);
-            timeline.played.waited += usize::from(!line.lock.can_start(timeline.now));
-            line.queue.push_back((run, give_up_at));
+            timeline.playback.waited += usize::from(!state.lock.can_start(timeline.now));
+            state.queue.push_back((run, give_up_at));
             timeline
                 .alarms
                 .extend(give_up_at.map(|at| (at, Alarm::GiveUp { lock: id.clone(), run })));
@@ -258,20 +262,20 @@ impl<'a> Timeline<'a> {
 
     /// Makes a change to a lock, then starts what it lets in.
     fn change_lock(&mut self, id: String, change: impl FnOnce(&mut Self, &mut QueuedLock)) {
-        let mut line = self.locks.remove(&id).unwrap_or_default();
-        change(self, &mut line);
-        while line.lock.can_promote(self.now)
-            && let Some((next, give_up_at)) = line.queue.pop_front()
+        let mut state = self.locks.remove(&id).unwrap_or_default();
+        change(self, &mut state);
+        while state.lock.can_promote(self.now)
+            && let Some((next, give_up_at)) = state.queue.pop_front()
         {
-            match line.lock.promote(&run_id(next), give_up_at, self.now) {
+            match state.lock.promote(&run_id(next), give_up_at, self.now) {
                 Some(hold) => self.start(next, &id, hold),
                 None => self.conclude(next, Outcome::Dropped, WAITED_TOO_LONG),
             }
         }
-        line.lock.reschedule(self.now);
-        let due = line.lock.due.filter(|due| *due > self.now);
+        state.lock.reschedule(self.now);
+        let due = state.lock.due.filter(|due| *due > self.now);
         self.alarms.extend(due.map(|due| (due, Alarm::Promote { lock: id.clone() })));
-        self.locks.insert(id, line);
+        self.locks.insert(id, state);
     }
 
     fn start(&mut self, run: usize, lock: &str, hold: Hold) {
@@ -280,9 +284,9 @@ impl<'a> Timeline<'a> {
             return;
         }
         self.runs.insert(run_id(run), run);
-        let recorded = duration_of(self.script.records[run]);
-        self.played.guessed += usize::from(recorded.is_none());
-        let duration = recorded.unwrap_or(self.script.typical);
+        let recorded = duration_of(self.scenario.records[run]);
+        self.playback.guessed += usize::from(recorded.is_none());
+        let duration = recorded.unwrap_or(self.scenario.typical);
         let lock = lock.to_owned();
         self.alarms.insert((after(self.now, duration), Alarm::Finish { lock, run }));
     }
@@ -291,7 +295,7 @@ impl<'a> Timeline<'a> {
     fn in_events(&self, reason: &str) -> String {
         let named = reason.split_once(' ').and_then(|(first, rest)| {
             let run = self.runs.get(&RunId::parse(first)?)?;
-            Some(format!("The run of {} {rest}", self.script.records[*run].id))
+            Some(format!("The run of {} {rest}", self.scenario.records[*run].id))
         });
         named.unwrap_or_else(|| reason.to_owned())
     }

@@ -120,7 +120,7 @@ impl Insight {
         let size = Paging { limit, cursor: None }.size()?.min(MAX_EXPLAINED);
         let (found_by, page) = self.find_explained(query, size, paging.position()?).await?;
         let mut summary = summary(query.id.trim(), found_by, &page);
-        if found_by == FoundBy::Nothing && self.a_namesake_had(query).await? {
+        if found_by == FoundBy::Nothing && self.deleted_workflow_had(query).await? {
             summary = format!(
                 "Only an earlier workflow of this name, since deleted, has an event with the id `{}`. \
                  Ask without naming the workflow to see it.",
@@ -154,7 +154,7 @@ impl Insight {
     }
 
     /// Whether a workflow that was deleted, and whose name another now has, had the id.
-    async fn a_namesake_had(&self, query: &WhyQuery) -> Result<bool> {
+    async fn deleted_workflow_had(&self, query: &WhyQuery) -> Result<bool> {
         let Some(name) = &query.workflow else { return Ok(false) };
         let Some(record) = self.records.cached_workflow(name).await? else { return Ok(false) };
         let no_filter = EventFilter::default();
@@ -207,7 +207,7 @@ impl Insight {
         Ok((FoundBy::Payload, Page { items: page.items, next }))
     }
 
-    /// What is so now, then the latest of what the logs say.
+    /// Clues from the triggers' present states, followed by the newest clues from their logs.
     async fn clues(
         &self,
         workflow: Option<&String>,

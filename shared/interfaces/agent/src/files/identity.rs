@@ -9,7 +9,7 @@ use super::fingerprint::Fingerprint;
 
 /// What the system says of a file. Each option is absent where it does not say.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct FileStamp {
     pub size: u64,
     pub modified: Timestamp,
     /// Unix's ctime, which a move sets too and which no copy can carry over.
@@ -21,7 +21,7 @@ pub struct Stamp {
 /// A file that has been sent, or that was there before the trigger.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Known {
-    pub stamp: Stamp,
+    pub stamp: FileStamp,
     /// It seemed to go away, as it does when a share is unmounted.
     pub missed: bool,
     #[serde(default)]
@@ -39,7 +39,7 @@ pub enum Contents {
     Read(Fingerprint),
 }
 
-impl Stamp {
+impl FileStamp {
     pub fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
         let (changed, inode) = {
@@ -76,25 +76,25 @@ impl Stamp {
         (was.size, was.modified, was.changed) != (self.size, self.modified, self.changed)
     }
 
-    pub fn has_origin_of(&self, other: &Self) -> bool {
+    pub fn is_same_file(&self, other: &Self) -> bool {
         (self.born, self.inode) == (other.born, other.inode)
     }
 }
 
 impl Known {
     /// Whether another file now has this one's name. A change to its contents does not count.
-    pub fn is_replaced_by(&self, now: &Stamp) -> bool {
+    pub fn is_replaced_by(&self, now: &FileStamp) -> bool {
         let was = &self.stamp;
         let touched = now.is_touched_since(was);
         // Some shares number their files afresh at each mount, so a new inode alone proves nothing.
         was.born != now.born || (touched && (self.missed || was.inode != now.inode))
     }
 
-    /// Whether the file has more to it than an append or a touch. `still_begins_with` says if its
-    /// first bytes, as many as it had, have that fingerprint.
+    /// Whether the file has changed by more than an append or a touch. `still_begins_with` says if
+    /// its first bytes, as many as it had, have that fingerprint.
     pub fn has_new_contents<E>(
         &self,
-        now: &Stamp,
+        now: &FileStamp,
         still_begins_with: impl FnOnce(Fingerprint) -> Result<bool, E>,
     ) -> Result<bool, E> {
         let was = &self.stamp;
@@ -117,9 +117,9 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn stamp(born: Option<i64>, inode: u64, changed: i64) -> Stamp {
+    fn stamp(born: Option<i64>, inode: u64, changed: i64) -> FileStamp {
         let (changed, born, inode) = (Some(at(changed)), born.map(at), Some(inode));
-        Stamp { size: 1, modified: at(0), changed, born, inode }
+        FileStamp { size: 1, modified: at(0), changed, born, inode }
     }
 
     #[test]
@@ -139,7 +139,7 @@ mod tests {
 
     #[test]
     fn a_change_is_dated_by_the_file_only_if_that_can_be_right() {
-        let undated = Stamp { changed: None, ..stamp(None, 7, 0) };
+        let undated = FileStamp { changed: None, ..stamp(None, 7, 0) };
         for (stamp, earliest, want) in [
             (stamp(None, 7, 15), Some(10), 15),
             (stamp(None, 7, 99), Some(10), 10),
@@ -155,6 +155,6 @@ mod tests {
     #[test]
     fn a_copy_with_an_old_date_arrives_when_it_is_made() {
         assert_eq!(stamp(Some(1), 7, 9).arrived(), at(9));
-        assert_eq!(Stamp { changed: None, ..stamp(Some(5), 7, 9) }.arrived(), at(5));
+        assert_eq!(FileStamp { changed: None, ..stamp(Some(5), 7, 9) }.arrived(), at(5));
     }
 }

@@ -8,14 +8,14 @@ use std::time::Duration;
 use wildmatch::WildMatch;
 
 use super::fingerprint::{Depth, Fingerprint};
-use super::identity::Stamp;
+use super::identity::FileStamp;
 use super::side_files::{SideFiles, is_side_folder};
 use super::tracker::Disk;
 
 /// Begins the name of an attachment that is still being written.
 pub const UNFINISHED: &str = ".tripline-part-";
 
-pub struct Rules {
+pub struct WatchRules {
     pub folder: String,
     pub recursive: bool,
     pub settle: Duration,
@@ -24,16 +24,16 @@ pub struct Rules {
 }
 
 #[derive(Default)]
-pub struct Listing {
-    pub files: Vec<(String, Stamp)>,
+pub struct DirListing {
+    pub files: Vec<(String, FileStamp)>,
     /// Whether the folder holds anything at all, wanted or not.
-    pub is_inhabited: bool,
-    /// Files may be here that the listing lacks.
+    pub has_entries: bool,
+    /// The paths that could not be read. They may hold files that the listing lacks.
     pub unread: Vec<PathBuf>,
     pub problem: Option<String>,
 }
 
-impl Rules {
+impl WatchRules {
     pub fn new(folder: &str, pattern: Option<&str>, recursive: bool, settle_ms: u64) -> Self {
         let pattern = pattern.unwrap_or("*");
         let side_files = SideFiles::unless_named_by(pattern);
@@ -53,8 +53,8 @@ impl Rules {
     }
 
     /// Fails only if `root` itself cannot be read. `skipped` is a folder to stay out of.
-    pub fn list(&self, root: &Path, skipped: &Path) -> io::Result<Listing> {
-        let mut listing = Listing::default();
+    pub fn list(&self, root: &Path, skipped: &Path) -> io::Result<DirListing> {
+        let mut listing = DirListing::default();
         let mut folders = Vec::new();
         self.read(root, &mut listing, &mut folders)?;
         while let Some(folder) = folders.pop() {
@@ -70,13 +70,13 @@ impl Rules {
     fn read(
         &self,
         folder: &Path,
-        into: &mut Listing,
+        into: &mut DirListing,
         folders: &mut Vec<PathBuf>,
     ) -> io::Result<()> {
         for entry in std::fs::read_dir(folder)? {
             let entry = entry?;
             let path = entry.path();
-            into.is_inhabited = true;
+            into.has_entries = true;
             match entry.file_type() {
                 Ok(kind) if kind.is_dir() && self.enters(&path) => folders.push(path),
                 // Not the entry's own metadata, which on Windows lags behind a file being written.
@@ -92,10 +92,10 @@ impl Rules {
     }
 }
 
-impl Listing {
+impl DirListing {
     fn add(&mut self, path: &Path, metadata: &Metadata) {
         match path.to_str() {
-            Some(path) => self.files.push((path.to_owned(), Stamp::of(metadata))),
+            Some(path) => self.files.push((path.to_owned(), FileStamp::of(metadata))),
             None => {
                 let path = path.display();
                 self.problem = Some(format!("the name of `{path}` is not Unicode; rename it"));
@@ -114,7 +114,7 @@ impl Listing {
 pub struct RealDisk;
 
 impl Disk for RealDisk {
-    fn open(&self, path: &str) -> io::Result<Stamp> {
+    fn open(&self, path: &str) -> io::Result<FileStamp> {
         // Opening a pipe that took the file's name would wait for ever.
         if !std::fs::symlink_metadata(path)?.is_file() {
             return Err(ErrorKind::NotFound.into());
@@ -123,7 +123,7 @@ impl Disk for RealDisk {
         // FILE_SHARE_READ alone fails while another program has the file open to write.
         #[cfg(windows)]
         std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, 1);
-        Ok(Stamp::of(&options.read(true).open(path)?.metadata()?))
+        Ok(FileStamp::of(&options.read(true).open(path)?.metadata()?))
     }
 
     fn fingerprint(&self, path: &str, size: u64, depth: Depth) -> io::Result<Fingerprint> {

@@ -1,9 +1,9 @@
 //! File triggers. Each has a thread, so that a slow share holds up no other.
 
 mod fingerprint;
+mod fs_events;
 mod identity;
 mod listing;
-mod notices;
 mod side_files;
 mod tracker;
 mod watcher;
@@ -18,15 +18,15 @@ use tripline_protocol::{Subject, Watch};
 use crate::context::{Context, hashed_id};
 use crate::listeners::Listener;
 pub use identity::Known;
-pub use listing::{Rules, UNFINISHED};
+pub use listing::{UNFINISHED, WatchRules};
 use watcher::Watcher;
 
-/// Lets notices gather, so that a flood of files is handled in a few large steps.
-const BREATH: Duration = Duration::from_millis(50);
+/// Lets notifications gather, so that a flood of files is handled in a few large steps.
+const DEBOUNCE: Duration = Duration::from_millis(50);
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 /// Unpark the thread after retiring its listener.
-pub fn spawn(context: Arc<Context>, listener: Arc<Listener>, rules: Rules) -> Option<Thread> {
+pub fn spawn(context: Arc<Context>, listener: Arc<Listener>, rules: WatchRules) -> Option<Thread> {
     let shared = listener.clone();
     thread::Builder::new()
         .spawn(move || watch(&context, &shared, &rules))
@@ -35,8 +35,9 @@ pub fn spawn(context: Arc<Context>, listener: Arc<Listener>, rules: Rules) -> Op
         .map(|handle| handle.thread().clone())
 }
 
-/// Names the files that a watch knows. A change of `settle` alone keeps them.
-pub fn memory_key(watch: &Watch) -> String {
+/// The key under which a watch's known files are stored. It leaves out `settle`, so that changing
+/// that alone forgets no file.
+pub fn watch_key(watch: &Watch) -> String {
     let mut watch = watch.clone();
     if let Subject::File { settle_ms, .. } = &mut watch.subject {
         *settle_ms = 0;
@@ -44,14 +45,14 @@ pub fn memory_key(watch: &Watch) -> String {
     hashed_id(&json!(watch))
 }
 
-fn watch(context: &Context, listener: &Listener, rules: &Rules) {
+fn watch(context: &Context, listener: &Listener, rules: &WatchRules) {
     while !listener.is_retired() {
         // After a failure to save, starting afresh from the disk finds the unsaved files again.
         let outcome = Watcher::load(context, listener, rules).and_then(|mut watcher| {
             while !listener.is_retired() {
                 let pause = watcher.step()?;
-                thread::sleep(BREATH);
-                thread::park_timeout(pause.saturating_sub(BREATH));
+                thread::sleep(DEBOUNCE);
+                thread::park_timeout(pause.saturating_sub(DEBOUNCE));
             }
             Ok(())
         });

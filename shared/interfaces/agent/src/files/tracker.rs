@@ -11,32 +11,32 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::fingerprint::{Depth, Fingerprint};
-use super::identity::{Contents, Known, Stamp};
-use super::listing::Listing;
+use super::identity::{Contents, FileStamp, Known};
+use super::listing::DirListing;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 
 pub trait Disk {
     /// The stamp of the file at `path`, if there is one and it can be opened.
-    fn open(&self, path: &str) -> io::Result<Stamp>;
+    fn open(&self, path: &str) -> io::Result<FileStamp>;
     fn fingerprint(&self, path: &str, size: u64, depth: Depth) -> io::Result<Fingerprint>;
 }
 
 /// A file to send.
-pub struct Complete {
+pub struct ReadyFile {
     pub path: String,
-    pub stamp: Stamp,
+    pub stamp: FileStamp,
     /// Present if it has been there all along, and only its contents are new.
     pub changed_at: Option<Timestamp>,
 }
 
 struct Unsettled {
-    stamp: Stamp,
+    stamp: FileStamp,
     changed_at: Timestamp,
     since: Instant,
     wait: Duration,
-    /// Why it may not be opened.
-    denial: Option<String>,
+    /// Why the file could not be opened, unless another program was only using it.
+    open_error: Option<String>,
 }
 
 pub struct Tracker {
@@ -60,17 +60,19 @@ impl Tracker {
     }
 
     /// At a watch's first look, takes the files from before it as known.
-    pub fn pass_over_older(&mut self, listing: &Listing, since: Timestamp) {
+    pub fn skip_older(&mut self, listing: &DirListing, since: Timestamp) {
         let mut older: Vec<_> =
             listing.files.iter().filter(|(_, it)| it.arrived() < since).collect();
-        // The last are read first, and the newest are the likeliest to change.
+        // Fingerprints are taken from the end of the list. The newest files go there, as they are
+        // the likeliest to change.
         older.sort_by_key(|(_, stamp)| stamp.modified);
         for (path, stamp) in older {
-            self.take_as_it_is(path, *stamp);
+            self.mark_known(path, *stamp);
         }
     }
 
-    /// Takes the fingerprints that are lacking until `deadline`, and says whether more are.
+    /// Takes the fingerprints that are lacking until `deadline`, and says whether any are still
+    /// lacking.
     pub fn read_some(&mut self, disk: &impl Disk, deadline: Instant) -> bool {
         while Instant::now() < deadline
             && let Some(path) = self.unread.pop()
@@ -88,7 +90,7 @@ impl Tracker {
         !self.unread.is_empty()
     }
 
-    pub fn compare(&mut self, listing: &Listing, now: Instant) {
+    pub fn compare(&mut self, listing: &DirListing, now: Instant) {
         let present: HashSet<&String> = listing.files.iter().map(|(path, _)| path).collect();
         let unread: HashSet<&Path> = listing.unread.iter().map(AsRef::as_ref).collect();
         let is_gone = |path: &&String| {
@@ -96,19 +98,19 @@ impl Tracker {
         };
         for path in self.known.keys().filter(is_gone).cloned().collect::<Vec<_>>() {
             // A bare folder may be the mount point of a share, whose files will be back.
-            if listing.is_inhabited { self.forget(&path) } else { self.miss(&path) }
+            if listing.has_entries { self.forget(&path) } else { self.miss(&path) }
         }
         for (path, stamp) in &listing.files {
             self.see(path, *stamp, now);
         }
     }
 
-    pub fn see(&mut self, path: &str, stamp: Stamp, now: Instant) {
+    pub fn see(&mut self, path: &str, stamp: FileStamp, now: Instant) {
         match self.known.get(path).copied() {
             Some(known) if known.is_replaced_by(&stamp) && known.missed => self.forget(path),
             Some(known) if known.is_replaced_by(&stamp) => {}
             Some(Known { contents: Contents::Untracked, .. }) => {
-                return self.take_as_it_is(path, stamp);
+                return self.mark_known(path, stamp);
             }
             Some(known) if !stamp.is_touched_since(&known.stamp) => {
                 if known.missed {
@@ -120,7 +122,8 @@ impl Tracker {
         }
         if self.unsettled.get(path).is_none_or(|file| file.stamp != stamp) {
             let changed_at = stamp.changed_between(self.scanned_at, Timestamp::now());
-            let file = Unsettled { stamp, changed_at, since: now, wait: self.settle, denial: None };
+            let file =
+                Unsettled { stamp, changed_at, since: now, wait: self.settle, open_error: None };
             self.unsettled.insert(path.to_owned(), file);
         }
     }
@@ -131,26 +134,27 @@ impl Tracker {
         }
     }
 
-    /// The files that have kept still, can be read and are news, oldest first. They become known.
-    pub fn take_complete(&mut self, now: Instant, disk: &impl Disk) -> Vec<Complete> {
+    /// The files that have stopped changing, can be read and are new or changed, oldest first. They
+    /// become known.
+    pub fn take_complete(&mut self, now: Instant, disk: &impl Disk) -> Vec<ReadyFile> {
         let due: Vec<_> = self.unsettled.extract_if(|_, file| file.left(now).is_zero()).collect();
         let mut complete = Vec::new();
         for (path, file) in due {
             let (stamp, known) = (file.stamp, self.known.get(&path).copied());
             match examine(disk, &path, stamp, known) {
-                Ok(Examined::Still { is_news, fingerprint }) => {
+                Ok(Examined::Still { is_new, fingerprint }) => {
                     let contents = Contents::Read(fingerprint);
                     self.remember(&path, Known { stamp, missed: false, contents });
                     let changed_at = known.filter(|known| !known.missed).map(|_| file.changed_at);
-                    complete.extend(is_news.then_some(Complete { path, stamp, changed_at }));
+                    complete.extend(is_new.then_some(ReadyFile { path, stamp, changed_at }));
                 }
                 // Timed from now rather than `now`, which opening thousands of files leaves behind.
                 Ok(Examined::Changing(stamp)) => self.see(&path, stamp, now.max(Instant::now())),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => {
-                    let denial =
+                    let open_error =
                         (!is_in_use(&error)).then(|| format!("cannot open `{path}`: {error}"));
-                    let file = Unsettled { since: now, wait: REOPEN_PAUSE, denial, ..file };
+                    let file = Unsettled { since: now, wait: REOPEN_PAUSE, open_error, ..file };
                     self.unsettled.insert(path, file);
                 }
             }
@@ -167,10 +171,10 @@ impl Tracker {
     }
 
     pub fn problem(&self) -> Option<String> {
-        self.unsettled.values().filter_map(|file| file.denial.as_ref()).min().cloned()
+        self.unsettled.values().filter_map(|file| file.open_error.as_ref()).min().cloned()
     }
 
-    fn take_as_it_is(&mut self, path: &str, stamp: Stamp) {
+    fn mark_known(&mut self, path: &str, stamp: FileStamp) {
         self.remember(path, Known { stamp, missed: false, contents: Contents::Unread });
         self.unread.push(path.to_owned());
     }
@@ -187,34 +191,34 @@ impl Tracker {
 }
 
 enum Examined {
-    Still { is_news: bool, fingerprint: Fingerprint },
-    Changing(Stamp),
+    Still { is_new: bool, fingerprint: Fingerprint },
+    Changing(FileStamp),
 }
 
 /// Reads a file that is thought to have `stamp`, and compares it with what is `known` of it.
 fn examine(
     disk: &impl Disk,
     path: &str,
-    stamp: Stamp,
+    stamp: FileStamp,
     known: Option<Known>,
 ) -> io::Result<Examined> {
     let before = disk.open(path)?;
     if before != stamp {
         return Ok(Examined::Changing(before));
     }
-    let is_news = known.map_or(Ok(true), |known| {
+    let is_new = known.map_or(Ok(true), |known| {
         known.has_new_contents(&stamp, |was| {
             disk.fingerprint(path, known.stamp.size, was.depth).map(|now| now == was)
         })
     })?;
     let fingerprint = match known.map(|known| (known.contents, known.stamp.size)) {
-        _ if is_news => disk.fingerprint(path, stamp.size, Depth::Thorough)?,
+        _ if is_new => disk.fingerprint(path, stamp.size, Depth::Thorough)?,
         Some((Contents::Read(same), size)) if size == stamp.size => same,
         _ => disk.fingerprint(path, stamp.size, Depth::Quick)?,
     };
     let after = disk.open(path)?;
     Ok(if after == stamp {
-        Examined::Still { is_news, fingerprint }
+        Examined::Still { is_new, fingerprint }
     } else {
         Examined::Changing(after)
     })
@@ -240,8 +244,8 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     /// Every file on it opens with this outcome, and is empty.
-    impl Disk for Result<Stamp, ErrorKind> {
-        fn open(&self, _: &str) -> io::Result<Stamp> {
+    impl Disk for Result<FileStamp, ErrorKind> {
+        fn open(&self, _: &str) -> io::Result<FileStamp> {
             Ok((*self)?)
         }
 
@@ -250,10 +254,10 @@ mod tests {
         }
     }
 
-    fn with_one_file() -> (Tracker, Listing, Stamp, Instant) {
-        let stamp = Stamp::of(&tempfile::tempfile().unwrap().metadata().unwrap());
+    fn with_one_file() -> (Tracker, DirListing, FileStamp, Instant) {
+        let stamp = FileStamp::of(&tempfile::tempfile().unwrap().metadata().unwrap());
         let files = vec![("/in/a".to_owned(), stamp)];
-        let listing = Listing { files, is_inhabited: true, ..Listing::default() };
+        let listing = DirListing { files, has_entries: true, ..DirListing::default() };
         let (mut tracker, start) = (Tracker::new(HashMap::new(), SECOND), Instant::now());
         tracker.compare(&listing, start);
         (tracker, listing, stamp, start)
@@ -273,9 +277,9 @@ mod tests {
     #[test]
     fn files_that_were_only_out_of_sight_are_not_sent_again() {
         let unread =
-            Listing { is_inhabited: true, unread: vec!["/in".into()], ..Listing::default() };
-        let removed = Listing { is_inhabited: true, ..Listing::default() };
-        for (between, again) in [(Listing::default(), 0), (unread, 0), (removed, 1)] {
+            DirListing { has_entries: true, unread: vec!["/in".into()], ..DirListing::default() };
+        let removed = DirListing { has_entries: true, ..DirListing::default() };
+        for (between, again) in [(DirListing::default(), 0), (unread, 0), (removed, 1)] {
             let (mut tracker, listing, stamp, start) = with_one_file();
             assert_eq!(tracker.take_complete(start + SECOND, &Ok(stamp)).len(), 1);
             tracker.compare(&between, start + SECOND);

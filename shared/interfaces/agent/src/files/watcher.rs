@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use serde_json::json;
 use tripline_protocol::Sighting;
 
-use super::identity::Stamp;
-use super::listing::{Listing, RealDisk, Rules};
-use super::memory_key;
-use super::notices::Notices;
-use super::tracker::{Complete, Tracker};
+use super::fs_events::FsEvents;
+use super::identity::FileStamp;
+use super::listing::{DirListing, RealDisk, WatchRules};
+use super::tracker::{ReadyFile, Tracker};
+use super::watch_key;
 use crate::context::{Context, hashed_id};
 use crate::listeners::Listener;
 use crate::settings::resolve;
@@ -23,15 +23,15 @@ const SHORTEST_SCAN_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_SCAN_PAUSE: Duration = Duration::from_secs(60);
 /// A large folder rests this many times as long as its scan took, to keep an idle agent idle.
 const REST_PER_SCAN: u32 = 300;
-/// The same, for a scan that notices ask for.
+/// The same, for a scan that notifications ask for.
 const REST_PER_URGENT_SCAN: u32 = 4;
 /// How long one step spends on the fingerprints of old files, while new files wait.
 const READING_TIME: Duration = Duration::from_millis(200);
 
 struct Folder {
     root: PathBuf,
-    stamp: Stamp,
-    notices: Notices,
+    stamp: FileStamp,
+    fs_events: FsEvents,
     next_scan: Instant,
     earliest_scan: Instant,
     problem: Option<String>,
@@ -40,11 +40,11 @@ struct Folder {
 pub struct Watcher<'a> {
     context: &'a Context,
     listener: &'a Listener,
-    rules: &'a Rules,
+    rules: &'a WatchRules,
     key: String,
     /// The agent's own files are no events.
     state: PathBuf,
-    surveyed: bool,
+    has_baseline: bool,
     tracker: Tracker,
     folder: Option<Folder>,
 }
@@ -53,19 +53,19 @@ impl<'a> Watcher<'a> {
     pub fn load(
         context: &'a Context,
         listener: &'a Listener,
-        rules: &'a Rules,
+        rules: &'a WatchRules,
     ) -> store::Result<Self> {
-        let key = memory_key(&listener.watch);
+        let key = watch_key(&listener.watch);
         let state = resolve(&context.settings.state)?;
         let known = context.store.known_files(&key)?;
-        let surveyed = known.is_some();
+        let has_baseline = known.is_some();
         let tracker = Tracker::new(known.unwrap_or_default(), rules.settle);
-        Ok(Self { context, listener, rules, key, state, surveyed, tracker, folder: None })
+        Ok(Self { context, listener, rules, key, state, has_baseline, tracker, folder: None })
     }
 
-    /// Catches up with the folder, and returns how long to wait if no notice comes.
+    /// Catches up with the folder, and returns how long to wait if no notification comes.
     pub fn step(&mut self) -> store::Result<Duration> {
-        let (was_surveyed, mut has_unread) = (self.surveyed, false);
+        let (had_baseline, mut has_unread) = (self.has_baseline, false);
         let (complete, problem) = match self.look() {
             Ok(problem) => {
                 let complete = self.tracker.take_complete(Instant::now(), &RealDisk);
@@ -73,7 +73,7 @@ impl<'a> Watcher<'a> {
                 (complete, problem.or_else(|| self.tracker.problem()))
             }
             Err(problem) => {
-                self.tracker.compare(&Listing::default(), Instant::now());
+                self.tracker.compare(&DirListing::default(), Instant::now());
                 (Vec::new(), Some(problem))
             }
         };
@@ -81,8 +81,8 @@ impl<'a> Watcher<'a> {
             files: std::mem::take(&mut self.tracker.findings),
             sightings: complete.iter().map(|file| self.sighting(file)).collect(),
         };
-        let has_news = !findings.files.is_empty() || self.surveyed != was_surveyed;
-        if has_news && !self.listener.is_retired() {
+        let has_changes = !findings.files.is_empty() || self.has_baseline != had_baseline;
+        if has_changes && !self.listener.is_retired() {
             self.context.store.record(&self.key, &findings, self.context.now())?;
             self.context.spooled.notify_one();
         }
@@ -100,28 +100,28 @@ impl<'a> Watcher<'a> {
         if !metadata.is_dir() {
             return Err(format!("`{}` is not a folder", root.display()));
         }
-        let (stamp, now) = (Stamp::of(&metadata), Instant::now());
+        let (stamp, now) = (FileStamp::of(&metadata), Instant::now());
         let mut folder = match last {
-            Some(last) if last.root == root && last.stamp.has_origin_of(&stamp) => last,
-            // Notices come first, so that no file slips in between them and the scan.
+            Some(last) if last.root == root && last.stamp.is_same_file(&stamp) => last,
+            // Subscribe before scanning, so that a file that arrives between the two is not missed.
             _ => {
-                let notices = Notices::subscribe(&root, self.rules.recursive);
-                Folder { root, stamp, notices, next_scan: now, earliest_scan: now, problem: None }
+                let fs_events = FsEvents::subscribe(&root, self.rules.recursive);
+                Folder { root, stamp, fs_events, next_scan: now, earliest_scan: now, problem: None }
             }
         };
         if folder.next_scan <= now {
             self.scan(&mut folder).map_err(|error| unreadable(&folder.root, &error))?;
         }
-        self.heed_notices(&mut folder);
+        self.apply_fs_events(&mut folder);
         Ok(self.folder.insert(folder).problem.clone())
     }
 
     fn scan(&mut self, folder: &mut Folder) -> io::Result<()> {
         let (began, began_at) = (Instant::now(), Timestamp::now());
         let listing = self.rules.list(&folder.root, &self.state)?;
-        if !std::mem::replace(&mut self.surveyed, true) {
+        if !std::mem::replace(&mut self.has_baseline, true) {
             let since = self.context.skew.lock().earliest_here(self.listener.watch.since);
-            self.tracker.pass_over_older(&listing, since);
+            self.tracker.skip_older(&listing, since);
         }
         self.tracker.compare(&listing, Instant::now());
         self.tracker.scanned_at = Some(began_at);
@@ -133,13 +133,14 @@ impl<'a> Watcher<'a> {
         Ok(())
     }
 
-    fn heed_notices(&mut self, folder: &mut Folder) {
-        let changes = folder.notices.take();
+    fn apply_fs_events(&mut self, folder: &mut Folder) {
+        let changes = folder.fs_events.take();
         let mut needs_scan = changes.incomplete;
         for (path, moved) in changes.paths {
             if path == folder.root && moved {
-                // A folder made in its place may look the same, but gives the old watch no notices.
-                folder.notices = Notices::subscribe(&folder.root, self.rules.recursive);
+                // A folder made in its place may look the same, but gives the old watch no
+                // notifications.
+                folder.fs_events = FsEvents::subscribe(&folder.root, self.rules.recursive);
                 needs_scan = true;
             }
             if !self.covers(&folder.root, &path) {
@@ -154,9 +155,9 @@ impl<'a> Watcher<'a> {
             }
             match path.symlink_metadata() {
                 Ok(found) if found.is_file() && self.rules.wants(&path) => {
-                    self.tracker.see(text, Stamp::of(&found), Instant::now());
+                    self.tracker.see(text, FileStamp::of(&found), Instant::now());
                 }
-                // A folder that is moved in brings no notices of its files.
+                // A folder that is moved in brings no notifications of its files.
                 Ok(found) if found.is_dir() => needs_scan |= self.rules.recursive,
                 _ => {}
             }
@@ -173,7 +174,7 @@ impl<'a> Watcher<'a> {
         parent == root || (is_within && between.all(|folder| self.rules.enters(folder)))
     }
 
-    fn sighting(&self, Complete { path, stamp, changed_at }: &Complete) -> Sighting {
+    fn sighting(&self, ReadyFile { path, stamp, changed_at }: &ReadyFile) -> Sighting {
         let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
         let event =
             json!({"path": path, "name": name, "size": stamp.size, "modified": stamp.modified});

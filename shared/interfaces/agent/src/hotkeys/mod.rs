@@ -25,10 +25,10 @@ pub use desktop::lend_main_thread;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const POLL_PAUSE: Duration = Duration::from_millis(40);
 
-/// Each combination with the trigger that has it.
+/// Each key combination, with the listener that it is assigned to.
 type Wanted = BTreeMap<String, Arc<Listener>>;
 
-enum Refusal {
+enum GrabError {
     Held,
     Other(String),
 }
@@ -44,12 +44,12 @@ impl Hotkeys {
     }
 
     pub fn follow<'a>(&mut self, listeners: impl Iterator<Item = &'a Arc<Listener>>) {
-        let wanted = share_out(listeners.collect());
+        let wanted = assign_keys(listeners.collect());
         if self.thread.is_none() && !wanted.is_empty() {
             let (context, (sender, orders)) = (self.context.clone(), mpsc::channel());
             match desktop::spawn(move || serve(&context, &orders)) {
                 Ok(()) => self.thread = Some(sender),
-                Err(problem) => blame_all(&wanted, &problem),
+                Err(problem) => report_to_all(&wanted, &problem),
             }
         }
         if let Some(thread) = &self.thread {
@@ -59,7 +59,7 @@ impl Hotkeys {
 }
 
 /// Gives each combination to the trigger that has wanted it longest.
-fn share_out(mut listeners: Vec<&Arc<Listener>>) -> Wanted {
+fn assign_keys(mut listeners: Vec<&Arc<Listener>>) -> Wanted {
     listeners.sort_by_key(|one| (one.watch.since, &one.watch.workflow, &one.watch.trigger));
     let mut wanted = Wanted::new();
     for listener in listeners {
@@ -90,7 +90,7 @@ fn serve(context: &Context, orders: &Receiver<Wanted>) {
         };
         let held = grabs.insert(held);
         if next_try <= Instant::now() {
-            held.match_up(&wanted);
+            held.reconcile(&wanted);
             next_try = Instant::now() + RETRY_PAUSE;
         }
         match held.desktop.presses() {
@@ -101,7 +101,7 @@ fn serve(context: &Context, orders: &Receiver<Wanted>) {
                 }
             }
             Err(problem) => {
-                blame_all(&wanted, &problem);
+                report_to_all(&wanted, &problem);
                 grabs = None;
             }
         }
@@ -120,7 +120,7 @@ fn open(context: &Context, wanted: &Wanted) -> Option<Grabs> {
         return None;
     }
     let desktop = Desktop::open(context.settings.display.as_deref()).inspect_err(|cause| {
-        blame_all(wanted, &format!("the agent has no desktop; is anyone signed in? ({cause})"));
+        report_to_all(wanted, &format!("the agent has no desktop; is anyone signed in? ({cause})"));
     });
     let is_wayland = context.settings.display.is_none()
         && std::env::var_os("WAYLAND_DISPLAY").is_some_and(|name| !name.is_empty());
@@ -128,7 +128,7 @@ fn open(context: &Context, wanted: &Wanted) -> Option<Grabs> {
 }
 
 impl Grabs {
-    fn match_up(&mut self, wanted: &Wanted) {
+    fn reconcile(&mut self, wanted: &Wanted) {
         for keys in self.held.extract_if(.., |keys| !wanted.contains_key(keys)) {
             self.desktop.release(&keys);
         }
@@ -138,8 +138,8 @@ impl Grabs {
                 self.held.insert(keys.clone());
             }
             let refusal = grabbed.err().map(|refusal| match refusal {
-                Refusal::Held => format!("{keys} is held by another program"),
-                Refusal::Other(cause) => format!("cannot listen for {keys}: {cause}"),
+                GrabError::Held => format!("{keys} is held by another program"),
+                GrabError::Other(cause) => format!("cannot listen for {keys}: {cause}"),
             });
             let workflow = &listener.watch.workflow;
             listener.set_problem(refusal.or(self.is_wayland.then(|| {
@@ -164,6 +164,6 @@ fn record(context: &Context, listener: &Listener, keys: &str) {
     }
 }
 
-fn blame_all(wanted: &Wanted, problem: &str) {
+fn report_to_all(wanted: &Wanted, problem: &str) {
     wanted.values().for_each(|listener| listener.set_problem(Some(problem.to_owned())));
 }

@@ -17,7 +17,7 @@ use winit::event_loop::{ActiveEventLoop, DeviceEvents, EventLoop};
 use winit::platform::pump_events::EventLoopExtPumpEvents;
 use winit::window::WindowId;
 
-use super::Refusal;
+use super::GrabError;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -70,13 +70,13 @@ impl Desktop {
         Ok(Self { manager, grabbed: BTreeMap::new() })
     }
 
-    pub(super) fn grab(&mut self, keys: &str) -> Result<(), Refusal> {
+    pub(super) fn grab(&mut self, keys: &str) -> Result<(), GrabError> {
         let hotkey = keys.replace("Win+", "Super+").parse();
         let hotkey =
-            hotkey.map_err(|_| Refusal::Other("this agent does not know the key".into()))?;
+            hotkey.map_err(|_| GrabError::Other("this agent does not know the key".into()))?;
         self.manager.register(hotkey).map_err(|error| match error {
-            global_hotkey::Error::AlreadyRegistered(_) => Refusal::Held,
-            error => Refusal::Other(error.to_string()),
+            global_hotkey::Error::AlreadyRegistered(_) => GrabError::Held,
+            error => GrabError::Other(error.to_string()),
         })?;
         self.grabbed.insert(keys.to_owned(), hotkey);
         Ok(())

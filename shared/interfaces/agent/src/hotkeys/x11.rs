@@ -11,7 +11,7 @@ use x11rb::protocol::xproto::{ConnectionExt, GrabMode, Keycode, Mapping, ModMask
 use x11rb::protocol::{ErrorKind, Event};
 use x11rb::rust_connection::RustConnection;
 
-use super::Refusal;
+use super::GrabError;
 use super::keysyms::keysym;
 
 const MODIFIERS: [(&str, ModMask); 4] = [
@@ -51,8 +51,8 @@ impl Desktop {
         Ok(Self { connection, root, grabbed: BTreeMap::new(), last_release: None })
     }
 
-    pub(super) fn grab(&mut self, keys: &str) -> Result<(), Refusal> {
-        let chord = self.chord(keys).map_err(Refusal::Other)?;
+    pub(super) fn grab(&mut self, keys: &str) -> Result<(), GrabError> {
+        let chord = self.chord(keys).map_err(GrabError::Other)?;
         let grabbed = chord.variants().try_for_each(|(keycode, modifiers)| {
             let mode = GrabMode::ASYNC;
             self.connection.grab_key(false, self.root, modifiers, keycode, mode, mode)?.check()
@@ -62,9 +62,9 @@ impl Desktop {
             self.release(keys);
             match error {
                 ReplyError::X11Error(error) if error.error_kind == ErrorKind::Access => {
-                    Refusal::Held
+                    GrabError::Held
                 }
-                error => Refusal::Other(error.to_string()),
+                error => GrabError::Other(error.to_string()),
             }
         })
     }

@@ -44,7 +44,8 @@ impl Store {
         Ok((!is_empty).then_some(Batch { sightings: Sightings { events, dropped }, last_position }))
     }
 
-    /// Losses are only ever left by an earlier release, so the batch had them all.
+    /// Deletes the batch's events. It empties `losses` too: only an earlier release wrote to that
+    /// table, so the batch had all of its rows.
     pub fn acknowledge(&self, batch: &Batch) -> Result<()> {
         let mut db = self.db.lock();
         let change = db.transaction()?;

@@ -9,7 +9,7 @@ use rusqlite::OptionalExtension;
 use tripline_protocol::{Sighting, Watch};
 
 use super::{Result, Store, spool};
-use crate::files::{Known, memory_key};
+use crate::files::{Known, watch_key};
 
 #[derive(Default)]
 pub struct Findings {
@@ -28,7 +28,7 @@ impl Store {
 
     /// Also forgets the files of every other watch.
     pub fn set_watches(&self, watches: &[Watch]) -> Result<()> {
-        let keys = serde_json::to_string(&watches.iter().map(memory_key).collect::<Vec<_>>())?;
+        let keys = serde_json::to_string(&watches.iter().map(watch_key).collect::<Vec<_>>())?;
         let mut db = self.db.lock();
         let change = db.transaction()?;
         change.execute("REPLACE INTO orders VALUES (1, ?1)", [serde_json::to_string(watches)?])?;

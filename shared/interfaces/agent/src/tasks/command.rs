@@ -11,7 +11,7 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 use tripline_protocol::{Task, Verdict};
 
-use super::group::Group;
+use super::group::ProcessGroup;
 use super::output::Output;
 use crate::Settings;
 
@@ -30,7 +30,7 @@ pub async fn run(
     };
     settings.check_program(program).map_err(Verdict::Refused)?;
     let command = prepare(program, arguments, task, &settings.key);
-    let mut group = Group::start(command).await.map_err(|error| {
+    let mut group = ProcessGroup::start(command).await.map_err(|error| {
         let reason = format!("cannot start `{program}`: {error}");
         match error.kind() {
             ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::InvalidInput => {
@@ -90,7 +90,7 @@ fn prepare(program: &str, arguments: &[String], task: &Task, key: &str) -> Comma
 }
 
 async fn supervise(
-    mut group: Group,
+    mut group: ProcessGroup,
     limit: Duration,
     stopped: impl Future<Output = &'static str>,
 ) -> Result<ExitStatus, String> {

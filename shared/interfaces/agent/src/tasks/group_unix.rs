@@ -17,12 +17,12 @@ kill -s KILL -- "-$group""#;
 /// How long a program has to clean up before it is killed.
 const GRACE: Duration = Duration::from_secs(2);
 
-pub struct Group {
+pub struct ProcessGroup {
     leader: Child,
     guard: Child,
 }
 
-impl Group {
+impl ProcessGroup {
     pub async fn start(mut command: Command) -> io::Result<Self> {
         let guard = Command::new("/bin/sh")
             .args(["-c", GUARD])

@@ -6,9 +6,9 @@ use std::process::ExitStatus;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-pub struct Group(Box<dyn ChildWrapper>);
+pub struct ProcessGroup(Box<dyn ChildWrapper>);
 
-impl Group {
+impl ProcessGroup {
     pub async fn start(command: Command) -> io::Result<Self> {
         CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
     }

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tripline_protocol::{Task, Verdict, Work};
 
-use crate::client::{Failure, RETRY};
+use crate::client::{CallError, RETRY};
 use crate::context::Context;
 
 const CANCELLED: &str = "the server withdrew the task";
@@ -24,7 +24,7 @@ const AGENT_STOPPED: &str = "the agent was shut down";
 const INTERRUPTED: &str =
     "the agent was killed or its machine went down during the task, which may be partly done";
 
-pub struct Slot {
+pub struct TaskRunner {
     context: Arc<Context>,
     task: Option<String>,
     stop: Option<oneshot::Sender<&'static str>>,
@@ -32,7 +32,7 @@ pub struct Slot {
     job: JoinSet<()>,
 }
 
-impl Slot {
+impl TaskRunner {
     /// `unfinished` is a task of an earlier process, whose verdict the server still lacks.
     pub fn new(context: Arc<Context>, unfinished: Option<String>) -> Self {
         let mut job = JoinSet::new();
@@ -136,7 +136,7 @@ async fn fetch(context: &Context, task: &Task) -> Result<Work, Verdict> {
                 json.extend(bytes);
                 part += 1;
             }
-            Err(Failure::Status(StatusCode::NOT_FOUND)) => {
+            Err(CallError::Status(StatusCode::NOT_FOUND)) => {
                 return Err(Verdict::Failed(format!("not started: {CANCELLED}")));
             }
             Err(_) => tokio::time::sleep(RETRY).await,
@@ -158,8 +158,8 @@ async fn recall(context: &Arc<Context>, id: &str) -> Verdict {
 
 async fn deliver(context: &Arc<Context>, id: &str, mut verdict: Verdict) {
     while let Err(failure) = context.client.conclude(id, &verdict).await {
-        // Sending the same again would hold the slot for ever.
-        if let Failure::Status(StatusCode::PAYLOAD_TOO_LARGE) = failure {
+        // The same verdict would be refused for ever, and the agent could take no other task.
+        if let CallError::Status(StatusCode::PAYLOAD_TOO_LARGE) = failure {
             verdict = Verdict::Failed(format!("the task ran, but its output is lost: {failure}"));
         }
         tokio::time::sleep(RETRY).await;

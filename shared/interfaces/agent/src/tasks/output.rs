@@ -9,12 +9,12 @@ const QUOTED_STDERR_BYTES: usize = 1000;
 
 #[derive(Default)]
 pub struct Output {
-    stdout: Kept,
-    stderr: Kept,
+    stdout: Captured,
+    stderr: Captured,
 }
 
 #[derive(Default)]
-struct Kept {
+struct Captured {
     bytes: Vec<u8>,
     total: usize,
 }
@@ -50,7 +50,7 @@ impl Output {
         }
     }
 
-    /// The failure, followed by the program's last words.
+    /// The failure, followed by the end of the program's standard error.
     pub fn explain(&self, failure: String) -> String {
         let text = String::from_utf8_lossy(self.stderr.bytes.trim_ascii());
         match text.ceil_char_boundary(text.len().saturating_sub(QUOTED_STDERR_BYTES)) {
@@ -61,7 +61,7 @@ impl Output {
     }
 }
 
-impl Kept {
+impl Captured {
     async fn read(&mut self, pipe: Option<impl AsyncRead + Unpin>, trim: impl Fn(&mut Vec<u8>)) {
         let Some(mut pipe) = pipe else { return };
         let mut piece = vec![0; 16 * 1024];

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 
-use crate::queue::Ends;
+use crate::queue::Tails;
 
-pub(crate) struct Batch<'a> {
+pub(crate) struct WriteTxn<'a> {
     pub connection: &'a Connection,
     pub now: Timestamp,
-    /// A copy, which counts only if the transaction commits.
-    pub ends: Ends,
+    /// A copy of the writer's, which replaces that only if the transaction commits.
+    pub tails: Tails,
 }
 
 /// SQL through the connection's statement cache.
@@ -60,7 +60,7 @@ impl Sql for Connection {
     }
 }
 
-impl std::ops::Deref for Batch<'_> {
+impl std::ops::Deref for WriteTxn<'_> {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {

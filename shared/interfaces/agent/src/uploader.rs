@@ -1,4 +1,4 @@
-//! Carries the spool to the server.
+//! Sends the events that are spooled on disk to the server.
 //!
 //! Invariant: one batch is under way at a time, and leaves the disk only once it is acknowledged.
 

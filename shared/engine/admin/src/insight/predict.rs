@@ -1,30 +1,31 @@
 //! Takes one recorded event through the stages that depend on no other event.
 //!
-//! A stage that is set as it was gives what it gave then, whatever the record has since lost.
+//! A stage whose settings have not changed is taken to give its recorded result, even if the record
+//! no longer has the fields that the stage read.
 
 use tripline_rules::screening::{Keys, Splitter, screen};
 use tripline_rules::{Json, Obstacle, Origin, Outcome, StartedBy, Version};
 use tripline_workflow::{Expr, Workflow};
 
 use super::evidence::{Evidence, failing_stage, keys_of};
-use super::fate::Lot;
+use super::outcome::SimOutcome;
 use crate::wire::{Fingerprint, Recorded, StageName};
 
-/// Why an event's way cannot be worked out, as a sentence.
-pub(super) type Gap = String;
+/// Why an event's outcome cannot be predicted, as a sentence.
+pub(super) type Unknown = String;
 
 #[derive(Clone)]
-pub(super) struct Route {
+pub(super) struct Prediction {
     /// The id under which it may be a duplicate.
     pub claim: Option<String>,
-    /// What becomes of it if it is not.
+    /// What becomes of the event if it is not a duplicate.
     pub end: End,
 }
 
 #[derive(Clone)]
 pub(super) enum End {
     AsRecorded,
-    At(Lot),
+    Stops(SimOutcome),
     /// It goes on to a bucket or a run of its own.
     Enters {
         keys: Keys,
@@ -32,19 +33,19 @@ pub(super) enum End {
     },
 }
 
-impl Route {
+impl Prediction {
     pub(super) fn as_recorded(record: &Recorded) -> Self {
         let reached_id = record.stopped_at().is_none_or(|stage| stage > StageName::Modified);
         Self { claim: record.trace.claim.clone().filter(|_| reached_id), end: End::AsRecorded }
     }
 
     pub(super) fn ending(outcome: Outcome, reason: &str) -> Self {
-        Self { claim: None, end: End::At(Lot::new(outcome, reason)) }
+        Self { claim: None, end: End::Stops(SimOutcome::new(outcome, reason)) }
     }
 }
 
 fn stopped_by(Obstacle { outcome, reason }: Obstacle) -> End {
-    End::At(Lot::new(outcome, reason))
+    End::Stops(SimOutcome::new(outcome, reason))
 }
 
 pub(super) fn origin_of(record: &Recorded) -> Origin {
@@ -64,7 +65,7 @@ pub(super) fn origin_of(record: &Recorded) -> Origin {
 pub(super) struct Trial<'a> {
     pub workflow: &'a Workflow,
     pub evidence: Evidence<'a>,
-    /// Of the trigger in the file that is tried.
+    /// The settings of the trigger in the file that is tried.
     pub settings: &'a Fingerprint,
 }
 
@@ -74,7 +75,7 @@ impl Trial<'_> {
         recorded.is_some_and(|recorded| part(recorded) == part(self.settings))
     }
 
-    /// For a part that an older export lacks, which is then taken to be the same.
+    /// Compares a setting that older exports lack. If the record lacks it, it counts as unchanged.
     fn has_changed(&self, part: impl Fn(&Fingerprint) -> &Option<String>) -> bool {
         let recorded = self.evidence.record.trace.settings.as_ref().map(&part);
         recorded.is_some_and(|recorded| recorded.is_some() && recorded != part(self.settings))
@@ -84,30 +85,30 @@ impl Trial<'_> {
         self.evidence.record.stopped_at().is_none_or(|stage| stage > StageName::Inputs)
     }
 
-    fn knows(&self, exprs: &[Option<&Expr>], stage: StageName) -> Result<(), Gap> {
+    fn knows(&self, exprs: &[Option<&Expr>], stage: StageName) -> Result<(), Unknown> {
         exprs
             .iter()
             .flatten()
-            .find_map(|expr| self.evidence.gap_in(expr, stage))
+            .find_map(|expr| self.evidence.why_unknown(expr, stage))
             .map_or(Ok(()), Err)
     }
 
-    /// Its way if each of these stages gives what it gave then.
-    pub(super) fn control(&self) -> Route {
-        let recorded = Route::as_recorded(self.evidence.record);
+    /// The prediction if every stage gives its recorded result.
+    pub(super) fn control(&self) -> Prediction {
+        let recorded = Prediction::as_recorded(self.evidence.record);
         let end = self.passed_when().then(|| self.enter().ok()).flatten();
-        Route { end: end.unwrap_or(End::AsRecorded), ..recorded }
+        Prediction { end: end.unwrap_or(End::AsRecorded), ..recorded }
     }
 
-    /// Its way under the file that is tried.
-    pub(super) fn route(&self) -> Result<Route, Gap> {
+    /// The prediction under the file that is tried.
+    pub(super) fn predict(&self) -> Result<Prediction, Unknown> {
         let Evidence { record, trigger, arrived, scope, .. } = &self.evidence;
         let stage = record.stopped_at();
         if stage == Some(StageName::Source) || !self.has_wanted_type()? {
-            return Ok(Route::as_recorded(record));
+            return Ok(Prediction::as_recorded(record));
         }
         if !trigger.enabled {
-            return Ok(Route::ending(Outcome::Paused, "The trigger has `enabled: false`."));
+            return Ok(Prediction::ending(Outcome::Paused, "The trigger has `enabled: false`."));
         }
         if record.trace.by_hand.is_none() && self.has_changed(|settings| &settings.items) {
             return Err(
@@ -115,18 +116,18 @@ impl Trial<'_> {
             );
         }
         if record.is_over_the_plan() {
-            return Ok(Route::as_recorded(record));
+            return Ok(Prediction::as_recorded(record));
         }
         let (origin, scope) = (&origin_of(record), scope.clone());
         let intake = Splitter { origin, trigger, scope, delivery: &record.id, delivery_id: None };
         let item = intake.item(0, arrived.clone(), record.size.unwrap_or(arrived.len()));
         if let Some(obstacle) = item.obstacle.clone().filter(|it| it.outcome == Outcome::TooLarge) {
-            return Ok(Route { claim: None, end: stopped_by(obstacle) });
+            return Ok(Prediction { claim: None, end: stopped_by(obstacle) });
         }
         let is_same_id = self.is_same(|settings| &settings.id);
         let claim = match stage {
             Some(StageName::Id | StageName::Modified | StageName::Remember) if is_same_id => {
-                return Ok(Route::as_recorded(record));
+                return Ok(Prediction::as_recorded(record));
             }
             _ if origin.by_hand() || is_same_id && record.trace.claim.is_some() => {
                 record.trace.claim.clone()
@@ -134,15 +135,15 @@ impl Trial<'_> {
             _ => {
                 self.knows(&[trigger.id.as_ref(), trigger.modified.as_ref()], StageName::Id)?;
                 if let Some(obstacle) = item.obstacle {
-                    return Ok(Route { claim: None, end: stopped_by(obstacle) });
+                    return Ok(Prediction { claim: None, end: stopped_by(obstacle) });
                 }
                 item.claim.map(|claim| <[&str; 2]>::from(claim.split()).concat())
             }
         };
-        Ok(Route { claim, end: self.screened(origin)? })
+        Ok(Prediction { claim, end: self.screened(origin)? })
     }
 
-    fn has_wanted_type(&self) -> Result<bool, Gap> {
+    fn has_wanted_type(&self) -> Result<bool, Unknown> {
         let (record, wanted) = (self.evidence.record, &self.settings.types);
         let earlier = record.trace.settings.as_ref().map_or(wanted, |settings| &settings.types);
         let within = |these: &[String], those: &[String]| these.iter().all(|it| those.contains(it));
@@ -155,11 +156,11 @@ impl Trial<'_> {
         }
     }
 
-    fn screened(&self, origin: &Origin) -> Result<End, Gap> {
+    fn screened(&self, origin: &Origin) -> Result<End, Unknown> {
         let Evidence { record, trigger, enriched, scope, inputs, .. } = &self.evidence;
         let is_same = self.is_same(|settings| &settings.when);
         if let Err(reason) = inputs {
-            return Ok(End::At(Lot::new(Outcome::Failed, reason)));
+            return Ok(End::Stops(SimOutcome::new(Outcome::Failed, reason)));
         }
         match record.stopped_at() {
             Some(StageName::Enrich) if !trigger.enrich.is_empty() => return Ok(End::AsRecorded),
@@ -189,7 +190,7 @@ impl Trial<'_> {
         }
     }
 
-    fn enter(&self) -> Result<End, Gap> {
+    fn enter(&self) -> Result<End, Unknown> {
         let Evidence { record, trigger, enriched, scope, .. } = &self.evidence;
         let origin = origin_of(record);
         let is_checkpoint = self.workflow.checkpoints.contains_key(&record.trigger);
@@ -198,13 +199,13 @@ impl Trial<'_> {
         self.knows(&[key, bucket, overlap.filter(|_| !is_checkpoint)], StageName::Key)?;
         let keys = match Keys::of(self.workflow, &origin, trigger, scope) {
             Ok(keys) => keys,
-            Err(reason) => return Ok(End::At(Lot::new(Outcome::Failed, reason))),
+            Err(reason) => return Ok(End::Stops(SimOutcome::new(Outcome::Failed, reason))),
         };
         Ok(match record.outcome {
             Outcome::Resumed | Outcome::NoListener if is_checkpoint => End::AsRecorded,
             _ if is_checkpoint => {
                 let reason = "It reaches the checkpoint, where a run may be waiting.".to_owned();
-                End::At(Lot { outcome: "accepted", reason, group: None })
+                End::Stops(SimOutcome { outcome: "accepted", reason, bucket: None })
             }
             // The plan, an agent or a person held it back, and no file changes those.
             _ if keys.bucket.is_none() && record.stopped_at() == Some(StageName::Run) => {

@@ -10,23 +10,24 @@ use super::replayed::follow_marker;
 /// A workflow with more triggers than this is found among all the others' entries instead.
 const MAX_TRIGGERS: usize = 64;
 
-/// The entries of one partition whose sort keys start with `prefix`, and go on with their order.
-pub(super) struct Lane {
+/// The entries of one partition whose sort keys start with `prefix`, followed by their order of
+/// arrival.
+pub(super) struct Slice {
     index: Index,
     partition: String,
     prefix: String,
 }
 
-/// Exclusive bounds on the order of arrival, and the way to go between them.
+/// Exclusive bounds on the order of arrival, and the direction in which to read.
 #[derive(Clone)]
-pub(super) struct Course {
+pub(super) struct Bounds {
     pub above: Option<String>,
     pub below: Option<String>,
     pub order: Order,
 }
 
-/// Every entry of a list, from the start of a course up to some point.
-pub(super) struct Stretch {
+/// Consecutive entries of a list, with none missing, from the start of some [`Bounds`].
+pub(super) struct Chunk {
     pub hits: Vec<Hit>,
     /// The order of its last entry. Absent if it runs to the end.
     pub reached: Option<String>,
@@ -35,7 +36,7 @@ pub(super) struct Stretch {
 }
 
 /// Sorts after every entry that starts with `prefix`.
-pub(super) fn past(prefix: &str) -> String {
+pub(super) fn end_of(prefix: &str) -> String {
     format!("{prefix}~")
 }
 
@@ -43,23 +44,23 @@ pub(super) fn order_of(hit: &Hit) -> &str {
     ListKey::parse(&hit.sort).order
 }
 
-pub(super) fn lanes(index: Index, list_names: &[String], prefix: &str) -> Vec<Lane> {
-    let lane = |list_name, shard| Lane {
+pub(super) fn slices(index: Index, list_names: &[String], prefix: &str) -> Vec<Slice> {
+    let slice = |list_name, shard| Slice {
         index,
         partition: format!("{list_name}#{shard}"),
         prefix: prefix.to_owned(),
     };
     list_names
         .iter()
-        .flat_map(|list_name| (0..LIST_SHARDS).map(move |n| lane(list_name, n)))
+        .flat_map(|list_name| (0..LIST_SHARDS).map(move |n| slice(list_name, n)))
         .collect()
 }
 
-impl Course {
-    /// Goes on after the entry with this order.
-    pub(super) fn pass(&mut self, order: &str) {
+impl Bounds {
+    /// Narrows the bounds to what comes after the entry with this order.
+    pub(super) fn resume_after(&mut self, order: &str) {
         match self.order {
-            Order::Ascending => self.above = self.above.take().max(Some(past(order))),
+            Order::Ascending => self.above = self.above.take().max(Some(end_of(order))),
             Order::Descending => self.end_before(order.to_owned()),
         }
     }
@@ -68,7 +69,7 @@ impl Course {
         self.below = self.below.take().into_iter().chain([bound]).min();
     }
 
-    pub(super) fn holds(&self, sort: &str) -> bool {
+    pub(super) fn contains(&self, sort: &str) -> bool {
         self.above.as_deref().is_none_or(|above| above < sort)
             && self.below.as_deref().is_none_or(|below| sort < below)
     }
@@ -84,7 +85,7 @@ impl Course {
         }
     }
 
-    fn range(&self, Lane { partition, prefix, .. }: &Lane, limit: usize) -> Range {
+    fn range(&self, Slice { partition, prefix, .. }: &Slice, limit: usize) -> Range {
         let above = prefix.clone() + self.above.as_deref().unwrap_or_default();
         let below = prefix.clone() + self.below.as_deref().unwrap_or("~");
         let range = Range::first(partition, limit).order(self.order);
@@ -93,58 +94,59 @@ impl Course {
 }
 
 impl History {
-    /// Reads up to `limit` entries of each lane.
-    pub(super) async fn stretch(
+    /// Reads up to `limit` entries of each slice, and merges them.
+    pub(super) async fn read_chunk(
         &self,
-        lanes: &[Lane],
-        course: &Course,
+        slices: &[Slice],
+        bounds: &Bounds,
         limit: usize,
-    ) -> Result<Stretch> {
+    ) -> Result<Chunk> {
         let mut reading = Vec::new();
-        for lane in lanes {
-            reading.push(self.read_lane(lane, course.range(lane, limit)));
+        for slice in slices {
+            reading.push(self.read_slice(slice, bounds.range(slice, limit)));
         }
         let read = try_join_all(reading).await?;
-        // Past the nearest end of a lane that was cut short, some entries may be missing.
+        // A slice that reached `limit` may have more entries, so the merged list is complete only
+        // up to the earliest point at which one of those stopped.
         let ends = read.iter().filter_map(|hits| hits.get(limit - 1)).map(order_of);
-        let reached = ends.reduce(|a, b| if course.is_before(a, b) { a } else { b });
+        let reached = ends.reduce(|a, b| if bounds.is_before(a, b) { a } else { b });
         let reached = reached.map(str::to_owned);
         let mut hits: Vec<_> = read.into_iter().flatten().collect();
         let cost = hits.len();
-        hits.retain(|hit| reached.as_ref().is_none_or(|end| !course.is_before(end, order_of(hit))));
-        course.sort(&mut hits);
+        hits.retain(|hit| reached.as_ref().is_none_or(|end| !bounds.is_before(end, order_of(hit))));
+        bounds.sort(&mut hits);
         hits.dedup_by(|a, b| a.key == b.key && order_of(a) == order_of(b));
-        Ok(Stretch { hits, reached, cost })
+        Ok(Chunk { hits, reached, cost })
     }
 
-    async fn read_lane(&self, lane: &Lane, range: Range) -> Result<Vec<Hit>> {
-        let mut hits = self.records.store.query_index(lane.index, &range).await?;
+    async fn read_slice(&self, slice: &Slice, range: Range) -> Result<Vec<Hit>> {
+        let mut hits = self.records.store.query_index(slice.index, &range).await?;
         for hit in &mut hits {
-            hit.sort.replace_range(..lane.prefix.len(), "");
+            hit.sort.replace_range(..slice.prefix.len(), "");
             follow_marker(&mut hit.key);
         }
         Ok(hits)
     }
 
-    /// The lanes of every trigger that has entries on a workflow's shelves, removed ones included.
+    /// The slices of every trigger that has entries in a workflow's lists, removed ones included.
     /// Absent if there are too many.
-    pub(super) async fn trigger_lanes(&self, list_names: &[String]) -> Result<Option<Vec<Lane>>> {
-        let partitions = lanes(Index::Workflow, list_names, "");
-        let finding: Vec<_> = partitions.iter().map(|lane| self.split_by_trigger(lane)).collect();
+    pub(super) async fn trigger_slices(&self, list_names: &[String]) -> Result<Option<Vec<Slice>>> {
+        let partitions = slices(Index::Workflow, list_names, "");
+        let finding: Vec<_> = partitions.iter().map(|slice| self.split_by_trigger(slice)).collect();
         let found: Option<Vec<_>> = try_join_all(finding).await?.into_iter().collect();
-        Ok(found.map(|lanes| lanes.into_iter().flatten().collect()))
+        Ok(found.map(|slices| slices.into_iter().flatten().collect()))
     }
 
-    async fn split_by_trigger(&self, whole: &Lane) -> Result<Option<Vec<Lane>>> {
-        let mut found = Vec::<Lane>::new();
+    async fn split_by_trigger(&self, whole: &Slice) -> Result<Option<Vec<Slice>>> {
+        let mut found = Vec::<Slice>::new();
         while found.len() <= MAX_TRIGGERS {
-            let above = found.last().map(|lane| past(&lane.prefix));
+            let above = found.last().map(|slice| end_of(&slice.prefix));
             let range = Range::first(&whole.partition, 1).above(above);
             let Some(hit) = self.records.store.query_index(whole.index, &range).await?.pop() else {
                 return Ok(Some(found));
             };
             let prefix = ListKey::trigger_prefix(hit.sort.split('#').next().unwrap_or_default());
-            found.push(Lane { index: whole.index, partition: whole.partition.clone(), prefix });
+            found.push(Slice { index: whole.index, partition: whole.partition.clone(), prefix });
         }
         Ok(None)
     }

@@ -1,4 +1,5 @@
-//! The system's notices of change in a folder. They only hurry things: scans find every file.
+//! The operating system's notifications of changes in a folder. They only make the agent react
+//! sooner: its periodic scans find every file without them.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -9,22 +10,23 @@ use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, Recurs
 use parking_lot::Mutex;
 
 /// Past this many paths, one scan stands in for the rest.
-const MOST_PATHS: usize = 50_000;
+const MAX_PATHS: usize = 50_000;
 
 #[derive(Default)]
 pub struct Changes {
-    /// With whether the name was removed or renamed, rather than written to or renamed over.
+    /// Each changed path, and whether that name was removed or renamed, rather than written to or
+    /// renamed over.
     pub paths: HashMap<PathBuf, bool>,
     pub incomplete: bool,
 }
 
-pub struct Notices {
+pub struct FsEvents {
     changes: Arc<Mutex<Changes>>,
     _watcher: Option<RecommendedWatcher>,
 }
 
-impl Notices {
-    /// Each notice unparks the calling thread.
+impl FsEvents {
+    /// Each notification unparks the calling thread.
     pub fn subscribe(root: &Path, recursive: bool) -> Self {
         let changes = Arc::new(Mutex::new(Changes::default()));
         let (shared, thread) = (changes.clone(), std::thread::current());
@@ -32,7 +34,7 @@ impl Notices {
             shared.lock().add(event);
             thread.unpark();
         };
-        // Notices of mere reading would have each scan set off the next.
+        // Reads are not reported, or each scan would set off the next.
         let config =
             Config::default().with_follow_symlinks(false).with_event_kinds(EventKindMask::CORE);
         let mode = if recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
@@ -55,7 +57,7 @@ impl Notices {
 impl Changes {
     fn add(&mut self, event: notify::Result<Event>) {
         match event {
-            Ok(event) if !event.need_rescan() && self.paths.len() < MOST_PATHS => {
+            Ok(event) if !event.need_rescan() && self.paths.len() < MAX_PATHS => {
                 let moved = match event.kind {
                     // `Both` repeats a `From` and a `To`.
                     EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Both)) => false,

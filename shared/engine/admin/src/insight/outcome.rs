@@ -7,9 +7,9 @@ use tripline_rules::{Outcome, Status};
 
 use crate::wire::{BucketFate, Fate, Recorded};
 
-/// A bucket. Events are named by their place among those simulated.
+/// A simulated bucket. An event is identified by its index among the simulated events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Group {
+pub(super) struct SimBucket {
     pub first: usize,
     items: usize,
     /// A hash of its events.
@@ -18,27 +18,28 @@ pub(super) struct Group {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Lot {
+pub(super) struct SimOutcome {
     pub outcome: &'static str,
     pub reason: String,
-    pub group: Option<Group>,
+    pub bucket: Option<SimBucket>,
 }
 
-impl Group {
+impl SimBucket {
     pub(super) fn of(events: &[usize], is_dropped: bool) -> Self {
         let members = BuildHasherDefault::<DefaultHasher>::default().hash_one(events);
         Self { first: events[0], items: events.len(), members, is_dropped }
     }
 }
 
-impl Lot {
+impl SimOutcome {
     pub(super) fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { outcome: outcome.as_str(), reason: reason.into(), group: None }
+        Self { outcome: outcome.as_str(), reason: reason.into(), bucket: None }
     }
 
     /// What the records say of each event.
     pub(super) fn as_recorded(records: &[&Recorded]) -> Vec<Self> {
-        let mut lots: Vec<_> = records.iter().map(|it| Self::new(it.outcome, &it.reason)).collect();
+        let mut outcomes: Vec<_> =
+            records.iter().map(|it| Self::new(it.outcome, &it.reason)).collect();
         let mut buckets = BTreeMap::<_, Vec<usize>>::new();
         for (n, record) in records.iter().enumerate() {
             let bucket = record.trace.bucket.as_ref().or(record.run.as_ref());
@@ -48,30 +49,32 @@ impl Lot {
         }
         for events in buckets.values() {
             let run = records[events[0]].trace.run;
-            let group = Group::of(events, run.is_some_and(|run| run.status == Status::Dropped));
-            events.iter().for_each(|n| lots[*n].group = Some(group));
+            let bucket =
+                SimBucket::of(events, run.is_some_and(|run| run.status == Status::Dropped));
+            events.iter().for_each(|n| outcomes[*n].bucket = Some(bucket));
         }
-        lots
+        outcomes
     }
 
     /// Reasons may differ in their wording alone, so they do not count.
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        (self.outcome, self.group) == (other.outcome, other.group)
+        (self.outcome, self.bucket) == (other.outcome, other.bucket)
     }
 
-    /// Whether the event at place `n` stands for a run that started, or waits to.
+    /// Whether the event at index `n` counts as a started or queued run. A bucket's run is counted
+    /// for its first event.
     pub(super) fn makes_a_run(&self, n: usize) -> bool {
         [Outcome::Started.as_str(), Outcome::Queued.as_str()].contains(&self.outcome)
-            || self.group.is_some_and(|group| group.first == n && !group.is_dropped)
+            || self.bucket.is_some_and(|bucket| bucket.first == n && !bucket.is_dropped)
     }
 
     pub(super) fn shown(&self, records: &[&Recorded]) -> Fate {
-        let bucket = |Group { first, items, is_dropped, .. }| BucketFate {
+        let bucket = |SimBucket { first, items, is_dropped, .. }| BucketFate {
             first: records[first].id.clone(),
             items,
             dropped: is_dropped,
         };
         let (outcome, reason) = (self.outcome.to_owned(), self.reason.clone());
-        Fate { outcome, reason, bucket: self.group.map(bucket) }
+        Fate { outcome, reason, bucket: self.bucket.map(bucket) }
     }
 }
