@@ -155,11 +155,8 @@ impl Records {
     }
 
     pub async fn notification_webhook(&self) -> Result<Option<NotificationWebhook>> {
-        Ok(self
-            .secret(WEBHOOK_SECRET)
-            .await?
-            .map(|json| serde_json::from_str(&json))
-            .transpose()?)
+        let stored = self.secret(WEBHOOK_SECRET).await?;
+        Ok(stored.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 
     pub async fn runs_used(&self, month: &str) -> Result<[u64; USAGE_SHARDS]> {

@@ -70,9 +70,8 @@ impl Scheduler {
         let admitted = match last {
             Some(item) => {
                 let lease = self.lifecycle.lease(arrival.file, false);
-                self.admitter
-                    .admit(&arrival, &item, AdmitMode::Leased(&lease, Some(&update)))
-                    .await?
+                let mode = AdmitMode::Leased(&lease, Some(&update));
+                self.admitter.admit(&arrival, &item, mode).await?
             }
             None => self.advance_alone(update).await?,
         };

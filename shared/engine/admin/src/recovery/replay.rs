@@ -13,7 +13,7 @@ use tripline_runtime::intake::Decision;
 use tripline_workflow::Source;
 
 use super::Recovery;
-use super::runs::{Mode, not_live};
+use super::runs::Mode;
 use crate::history::listed_event;
 
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -67,10 +67,7 @@ impl Recovery {
         if !keyed.entry.can_be_decided_again() {
             return Err(Error::conflict("its event has since been used by another run"));
         }
-        let origin = self
-            .on_live_version(&keyed.entry.origin)
-            .await?
-            .ok_or_else(|| not_live(&keyed.entry))?;
+        let origin = self.live_origin(&keyed.entry).await?;
         self.requeue(keyed, origin, force, mode, None).await.map(drop)
     }
 

@@ -123,11 +123,8 @@ impl Recovery {
 
     /// `origin` as it would be if the live version had accepted it, if that has its trigger.
     pub(super) async fn on_live_version(&self, origin: &Origin) -> Result<Option<Origin>> {
-        let record = self
-            .records
-            .find_workflow(&origin.workflow)
-            .await?
-            .filter(|record| record.id == origin.workflow_id);
+        let record = self.records.find_workflow(&origin.workflow).await?;
+        let record = record.filter(|record| record.id == origin.workflow_id);
         let live = record.as_ref().and_then(|record| record.listener(&origin.trigger));
         if let Some(cause) = live.and_then(|(listener, _)| listener.stopped.as_deref())
             && !origin.by_hand()
@@ -141,12 +138,13 @@ impl Recovery {
         }))
     }
 
+    pub(super) async fn live_origin(&self, entry: &Entry) -> Result<Origin> {
+        self.on_live_version(&entry.origin).await?.ok_or_else(|| not_live(entry))
+    }
+
     /// Steps that it has finished are recognised by name, and not run again.
     async fn move_to_live(&self, keyed: &mut KeyedEntry) -> Result<()> {
-        let origin = self
-            .on_live_version(&keyed.entry.origin)
-            .await?
-            .ok_or_else(|| not_live(&keyed.entry))?;
+        let origin = self.live_origin(&keyed.entry).await?;
         let file = self.records.file(&origin.file).await?;
         if !file.workflow.triggers.contains_key(&origin.trigger) {
             return Err(not_live(&keyed.entry));
@@ -192,7 +190,7 @@ impl Recovery {
     }
 }
 
-pub(super) fn not_live(entry: &Entry) -> Error {
+fn not_live(entry: &Entry) -> Error {
     let Origin { workflow, trigger, .. } = &entry.origin;
     Error::conflict(format!(
         "the live version of `{workflow}` has no enabled trigger `{trigger}`, or the workflow has been deleted since"

@@ -16,9 +16,8 @@ const REVIEW_GRACE: Duration = Duration::from_secs(10);
 
 impl Access {
     pub(crate) async fn team(&self) -> Result<Arc<Team>> {
-        self.team
-            .recent(&self.records, "", async { Ok(Arc::new(self.records.fresh_team().await?)) })
-            .await
+        let load = async { Ok(Arc::new(self.records.fresh_team().await?)) };
+        self.team.recent(&self.records, "", load).await
     }
 
     pub(super) async fn change_team<T>(

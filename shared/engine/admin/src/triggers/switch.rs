@@ -80,14 +80,8 @@ impl Triggers {
         };
         let (record, was_off) = self.changes.commit(workflow, switch).await?;
         if was_off == active {
-            self.log
-                .write(
-                    &record,
-                    trigger,
-                    Level::Info,
-                    if active { "Switched on" } else { "Switched off" },
-                )
-                .await;
+            let message = if active { "Switched on" } else { "Switched off" };
+            self.log.write(&record, trigger, Level::Info, message).await;
         }
         self.view(&record, trigger).await
     }

@@ -8,7 +8,7 @@ use tripline_rules::{
 };
 use tripline_runtime::stats::Stats;
 use tripline_runtime::subscriptions::SubscriptionRecord;
-use tripline_runtime::timers::{Purpose, Timer, schedule_of, timer_key};
+use tripline_runtime::timers::{Purpose, schedule_of, timer_key};
 use tripline_runtime::workflows::why_stopped;
 use tripline_webhooks::pushed_app;
 use tripline_workflow::{Interest, Scope, Source, Trigger, format_duration};
@@ -98,12 +98,7 @@ impl Triggers {
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let timers: BTreeMap<_, Timer> = self
-            .records
-            .peek_all(&keys::timers(&record.id), usize::MAX)
-            .await?
-            .into_iter()
-            .collect();
+        let timers = self.timers.of(record).await?;
         let mut views = Vec::new();
         for (name, stats) in names.iter().zip(self.stats.of_triggers(&record.id, names).await?) {
             let Some((listener, live)) = record.listener(name) else { continue };

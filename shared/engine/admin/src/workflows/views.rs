@@ -7,7 +7,7 @@ use tripline_ports::Range;
 use tripline_records::{Result, keys};
 use tripline_rules::{Level, WorkflowRecord};
 use tripline_runtime::subscriptions::Enrolment;
-use tripline_runtime::timers::{Purpose, Timer};
+use tripline_runtime::timers::Purpose;
 
 use super::Workflows;
 use super::versions::leave_version;
@@ -42,7 +42,7 @@ impl Workflows {
 
     async fn workflow_view(&self, record: WorkflowRecord) -> Result<WorkflowView> {
         let shown = record.live.as_ref().map_or(&record.draft, |live| &live.file);
-        let timers = self.records.peek_all::<Timer>(&keys::timers(&record.id), usize::MAX).await?;
+        let timers = self.timers.of(&record).await?;
         let schedules = timers.iter().filter(|(_, timer)| timer.purpose == Purpose::Schedule);
         Ok(WorkflowView {
             description: self.records.file(shown).await?.workflow.description.clone(),
@@ -59,12 +59,8 @@ impl Workflows {
     }
 
     pub async fn draft_source(&self, name: &str) -> Result<String> {
-        Ok(self
-            .records
-            .file(&self.records.existing_workflow(name).await?.draft)
-            .await?
-            .text
-            .to_string())
+        let record = self.records.existing_workflow(name).await?;
+        Ok(self.records.file(&record.draft).await?.text.to_string())
     }
 
     /// What it accepted still finishes, and its runs and events stay listed.

@@ -98,6 +98,7 @@ impl Batches {
     ) -> Result<Handled> {
         let longest_item = arrival.trigger.enrich.values().map(request_timeout).max();
         let together = items.len() > 1;
+        let mode = if together { AdmitMode::Together } else { AdmitMode::Plain };
         let needs_signals =
             together && arrival.file.workflow.checkpoints.contains_key(&arrival.origin.trigger);
         let mut progress = self.progress_of(items).await?;
@@ -106,13 +107,7 @@ impl Batches {
             let mut event = None;
             let mut wait = Some(Duration::ZERO);
             if deadline.allows(longest_item.unwrap_or_default(), self.records.now()) {
-                event = self
-                    .admit_next(
-                        arrival,
-                        item,
-                        if together { AdmitMode::Together } else { AdmitMode::Plain },
-                    )
-                    .await?;
+                event = self.admit_next(arrival, item, mode).await?;
                 let retry_at = event.as_ref().and_then(|event| event.retry_at);
                 wait = retry_at
                     .filter(|_| progress.failed < MAX_HOLDS)
@@ -251,11 +246,9 @@ impl Batches {
     ) -> Result<Option<Duration>> {
         let mut txn = self.records.txn();
         let request = batch.request.clone().map(Json::Inline);
-        let mut keyed = match self
-            .admitter
-            .locate_entry(&mut txn, &batch.origin, item, request, Lookup::Read)
-            .await?
-        {
+        let located =
+            self.admitter.locate_entry(&mut txn, &batch.origin, item, request, Lookup::Read);
+        let mut keyed = match located.await? {
             Located::Open(keyed) => keyed,
             Located::Settled(Admitted::Known(known)) => {
                 let lease = known.entry.run.and_then(|run| run.lease);

@@ -175,9 +175,8 @@ impl Admitter {
         if let Some(mailbox) = &passed.keys.mailbox {
             event.conclude(Outcome::NoListener, "No run has taken it at this checkpoint.");
             if !matches!(mode, AdmitMode::Together) || event.tries > 0 {
-                self.mailboxes
-                    .post(txn, mailbox, arrival.origin.created_at, std::slice::from_ref(event))
-                    .await?;
+                let events = std::slice::from_ref(event);
+                self.mailboxes.post(txn, mailbox, arrival.origin.created_at, events).await?;
             }
             return Ok(false);
         }

@@ -108,12 +108,8 @@ impl Admitter {
             let reason = format!("The trigger's `enrich.{name}` could not be evaluated: {error}");
             NotEnriched::stopped(Outcome::Failed, reason)
         })?;
-        match self
-            .caller
-            .call("http", request.connection(), &secrets, call)
-            .await
-            .map_err(failed)?
-        {
+        let called = self.caller.call("http", request.connection(), &secrets, call).await;
+        match called.map_err(failed)? {
             Progress::Done(mut response) => Ok(response["body"].take()),
             Progress::Pending { .. } => Ok(Value::Null),
         }

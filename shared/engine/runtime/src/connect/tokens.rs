@@ -86,12 +86,9 @@ impl Connections {
             Ok(tokens) => {
                 // The old refresh token may be spent, so one failed write must not lose the new one.
                 let keep = || self.keep_tokens(record, connection.clone(), tokens.clone());
-                if self
-                    .records
-                    .watch(KEEPING_PATIENCE, || async { keep().await.map(Some) })
-                    .await
-                    .is_none()
-                {
+                let kept =
+                    self.records.watch(KEEPING_PATIENCE, || async { keep().await.map(Some) });
+                if kept.await.is_none() {
                     keep().await?;
                 }
                 Ok(())

@@ -49,13 +49,11 @@ impl Intake {
     }
 
     pub(crate) async fn await_finish(&self, run: &RunId, patience: Duration) -> Option<Entry> {
-        self.records
-            .watch(patience, || async {
-                let entry = self.records.txn().entry(&run.0).await?.map(|keyed| keyed.entry);
-                Ok(entry
-                    .filter(|entry| entry.run.as_ref().is_some_and(|run| run.status.is_final())))
-            })
-            .await
+        let is_over = |entry: &Entry| entry.run.as_ref().is_some_and(|run| run.status.is_final());
+        let look = || async {
+            Ok(self.records.txn().entry(&run.0).await?.map(|it| it.entry).filter(is_over))
+        };
+        self.records.watch(patience, look).await
     }
 
     async fn decision(

@@ -22,12 +22,8 @@ impl Lifecycle {
         if open.is_empty() {
             let reason = format!("The plan's runs for {month} were used up: it allows {limit}.");
             let occasion = [month.as_str(), &limit.to_string()];
-            self.notifier
-                .notify(
-                    txn,
-                    Notice::new(NoticeKind::LimitReached, &occasion, reason.clone(), txn.now),
-                )
-                .await?;
+            let notice = Notice::new(NoticeKind::LimitReached, &occasion, reason.clone(), txn.now);
+            self.notifier.notify(txn, notice).await?;
             return Ok(Some(reason));
         }
         let shard = open[self.records.draw() as usize % open.len()];

@@ -109,9 +109,7 @@ impl Timers {
     /// Cuts short a poll's wait for its next check.
     pub async fn hurry_poll(&self, record: &WorkflowRecord, name: &str) -> Result<()> {
         let key = poll_timer(record, name, &record.listeners[name]);
-        self.records
-            .update(&key, |timer: Option<Timer>| timer?.hurried(self.records.now()))
-            .await
-            .map(drop)
+        let hurry = |timer: Option<Timer>| timer?.hurried(self.records.now());
+        self.records.update(&key, hurry).await.map(drop)
     }
 }

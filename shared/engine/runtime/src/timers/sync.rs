@@ -101,6 +101,10 @@ pub fn schedule_of(listener: &Listener, trigger: &Trigger) -> Result<Option<Sche
 }
 
 impl Timers {
+    pub async fn of(&self, record: &WorkflowRecord) -> Result<BTreeMap<Key, Timer>> {
+        Ok(BTreeMap::from_iter(self.records.peek_all(&keys::timers(&record.id), usize::MAX).await?))
+    }
+
     async fn wanted_timers(&self, record: &WorkflowRecord) -> Result<BTreeMap<Key, Timer>> {
         let mut wanted = BTreeMap::new();
         for name in record.listeners.keys() {
@@ -146,12 +150,7 @@ impl Timers {
         let wanted = self.wanted_timers(record).await?;
         self.records
             .retrying(|| async {
-                let existing: BTreeMap<Key, Timer> = self
-                    .records
-                    .peek_all(&keys::timers(&record.id), usize::MAX)
-                    .await?
-                    .into_iter()
-                    .collect();
+                let existing = self.of(record).await?;
                 let is_stale = |(key, timer): &(&Key, &Timer)| {
                     timer.epoch <= record.epoch && !wanted.contains_key(key)
                 };

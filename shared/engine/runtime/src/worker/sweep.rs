@@ -61,10 +61,8 @@ impl Sweeper {
     }
 
     pub async fn status(&self) -> Result<StatusView> {
-        let sweeps = self
-            .records
-            .peek_many::<LastSweep>(&Vec::from_iter((0..DUE_SHARDS).map(keys::sweep)))
-            .await?;
+        let keys = Vec::from_iter((0..DUE_SHARDS).map(keys::sweep));
+        let sweeps = self.records.peek_many::<LastSweep>(&keys).await?;
         Ok(StatusView {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             deployed: !self.records.settings.sole_process,
