@@ -91,8 +91,7 @@ pub async fn follow<T: Row>(
     filter.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, it| !it.is_null()));
     let mut follower = Follower { client, list, filter, newest: Timestamp::now() };
     let mut rows: Vec<T> = follower.poll((FAR.0.max(first).min(1000), FAR.1)).await?;
-    let (mut printed, mut last_far_poll, mut is_failing) =
-        (Printed::default(), Instant::now(), false);
+    let (mut printed, mut polled_far, mut failing) = (Printed::default(), Instant::now(), false);
     for row in rows.drain(..rows.len().saturating_sub(first)) {
         printed.is_new(&row);
     }
@@ -105,16 +104,16 @@ pub async fn follow<T: Row>(
             }
         }
         tokio::time::sleep(PAUSE).await;
-        let is_far = last_far_poll.elapsed() >= FAR_EVERY;
+        let is_far = polled_far.elapsed() >= FAR_EVERY;
         match follower.poll(if is_far { FAR } else { NEAR }).await {
-            Ok(found) => (rows, is_failing) = (found, false),
-            Err(error) if !std::mem::replace(&mut is_failing, true) => {
+            Ok(found) => (rows, failing) = (found, false),
+            Err(error) if !std::mem::replace(&mut failing, true) => {
                 note(&format!("warning: {error:#} (still trying)"));
             }
             Err(_) => {}
         }
         if is_far {
-            last_far_poll = Instant::now();
+            polled_far = Instant::now();
         }
     }
 }

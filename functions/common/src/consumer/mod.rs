@@ -41,9 +41,8 @@ impl Consumer {
         let deadline = Timestamp::try_from(event.context.deadline())? - TIME_RESERVE;
         let records = &event.payload.records;
         // A batch comes from one queue.
-        let Some(SqsRecord { source, .. }) = records.first() else {
-            return Ok(SqsAnswer::default());
-        };
+        let Some(first) = records.first() else { return Ok(SqsAnswer::default()) };
+        let source = &first.source;
         let inboxes = [
             (Some(&self.queues), QueueKind::Ordinary),
             (Some(&self.dead_letters), QueueKind::DeadLetters),

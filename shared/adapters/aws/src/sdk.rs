@@ -74,12 +74,11 @@ impl Fault {
     }
 
     fn of_answer(status: u16, code: Option<&str>) -> Self {
-        let is_transient =
-            code.is_some_and(|code| TRANSIENT_CODES.iter().any(|part| code.contains(part)));
+        let transient = code.is_some_and(|code| TRANSIENT_CODES.iter().any(|it| code.contains(it)));
         match status {
             500.. => Self::Unknown,
             408 | 429 => Self::Busy,
-            _ if is_transient => Self::Busy,
+            _ if transient => Self::Busy,
             _ => Self::Rejected,
         }
     }

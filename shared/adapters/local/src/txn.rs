@@ -1,5 +1,7 @@
 //! The open transaction that many port calls share.
 
+use std::borrow::Borrow;
+
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 
@@ -16,28 +18,9 @@ pub(crate) struct WriteTxn<'a> {
 ///
 /// No statement binds its `LIMIT`, because SQLite then compiles it again for each value. Callers
 /// stop reading rows instead.
-pub(crate) trait Sql {
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
-
-    fn first<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnOnce(&Row) -> Result<T>,
-    ) -> Result<Option<T>>;
-
-    fn up_to<T>(
-        &self,
-        limit: usize,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row) -> Result<T>,
-    ) -> Result<Vec<T>>;
-}
-
-impl Sql for Connection {
+pub(crate) trait Sql: Borrow<Connection> {
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        self.prepare_cached(sql)?.execute(params)
+        self.borrow().prepare_cached(sql)?.execute(params)
     }
 
     fn first<T>(
@@ -46,7 +29,7 @@ impl Sql for Connection {
         params: impl Params,
         read: impl FnOnce(&Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.prepare_cached(sql)?.query_row(params, read).optional()
+        self.borrow().prepare_cached(sql)?.query_row(params, read).optional()
     }
 
     fn up_to<T>(
@@ -56,9 +39,11 @@ impl Sql for Connection {
         params: impl Params,
         read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.prepare_cached(sql)?.query_map(params, read)?.take(limit).collect()
+        self.borrow().prepare_cached(sql)?.query_map(params, read)?.take(limit).collect()
     }
 }
+
+impl Sql for Connection {}
 
 impl std::ops::Deref for WriteTxn<'_> {
     type Target = Connection;

@@ -11,34 +11,33 @@ use crate::finder::{in_url, runs};
 impl Mask {
     /// Takes the secrets out of JSON text, for [`Self::reveal`] to put back.
     pub fn hide(&self, json: String) -> String {
-        let json = swap_out(json, &self.placeholders(spellings, ""));
+        let json = swap_out(json, &self.markers(spellings, ""));
         // What is left is spelled in some rarer way, so only its letters and digits are taken out.
-        let pieces = self.placeholders(pieces, " piece");
+        let pieces = self.markers(pieces, " piece");
         let hidden = self.known.rewrite(json.into(), |found| swap_out(found.into(), &pieces));
         String::from_utf8(hidden).expect("a match is whole characters")
     }
 
     /// A secret that has been replaced meanwhile comes back with its new value.
     pub fn reveal(&self, json: &str) -> String {
-        let all = [self.placeholders(spellings, ""), self.placeholders(pieces, " piece")].concat();
-        all.iter()
-            .fold(json.to_owned(), |json, (text, placeholder)| json.replace(placeholder, text))
+        let all = [self.markers(spellings, ""), self.markers(pieces, " piece")].concat();
+        all.iter().fold(json.to_owned(), |json, (text, marker)| json.replace(marker, text))
     }
 
     /// The texts that `forms` makes of each secret, longest first, with what stands in for them.
-    fn placeholders(&self, forms: fn(&str) -> Vec<String>, kind: &str) -> Vec<(String, String)> {
+    fn markers(&self, forms: fn(&str) -> Vec<String>, kind: &str) -> Vec<(String, String)> {
         let mut all = Vec::new();
         for (label, secret) in &self.secrets {
             let forms = forms(secret).into_iter().enumerate().filter(|(_, text)| !text.is_empty());
-            all.extend(forms.map(|(n, text)| (text, placeholder(&format!("{label}{kind} {n}")))));
+            all.extend(forms.map(|(n, text)| (text, marker(&format!("{label}{kind} {n}")))));
         }
         all.sort_by_key(|(text, _)| Reverse(text.len()));
         all
     }
 }
 
-fn swap_out(json: String, placeholders: &[(String, String)]) -> String {
-    placeholders.iter().fold(json, |json, (text, placeholder)| json.replace(text, placeholder))
+fn swap_out(json: String, markers: &[(String, String)]) -> String {
+    markers.iter().fold(json, |json, (text, marker)| json.replace(text, marker))
 }
 
 /// Stored text names a spelling by its position here, so the order is fixed.
@@ -64,7 +63,7 @@ fn escaped(text: &str) -> String {
 
 /// No JSON text holds a raw control character, so one that is not restored is noticed. The name is
 /// moved to a private plane, where no other secret is found in it.
-fn placeholder(name: &str) -> String {
+fn marker(name: &str) -> String {
     let private = |byte: u8| char::from_u32(0xF_0000 + u32::from(byte)).unwrap_or_default();
     format!("\u{1}{}\u{1}", name.bytes().map(private).collect::<String>())
 }

@@ -5,9 +5,9 @@
 //! | Call | Sends | Gets |
 //! |---|---|---|
 //! | `POST /v1/agent/sync` | [`Presence`] | [`Orders`]; 409 once a newer process has taken over |
-//! | `POST /v1/agent/events` | [`Sightings`] | 204 once all are durable, or have nowhere to go |
+//! | `POST /v1/agent/events` | [`AgentEvents`] | 204 once all are durable, or have nowhere to go |
 //! | `GET /v1/agent/tasks/{id}/input/{part}` | | that part's bytes; 404 once the task is over |
-//! | `POST /v1/agent/tasks/{id}` | [`Verdict`] | 204, also if the task is over |
+//! | `POST /v1/agent/tasks/{id}` | [`TaskVerdict`] | 204, also if the task is over |
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 /// The most events in one call.
-pub const MAX_SIGHTINGS: usize = 500;
+pub const MAX_EVENTS: usize = 500;
 /// The size of each part of a task's input but the last. It fits in a Lambda function's answer.
 pub const PART_BYTES: usize = 3 * 1024 * 1024;
 
@@ -29,7 +29,7 @@ pub struct Presence {
     /// The operating system, as Rust names it.
     pub system: String,
     /// Each trigger that has a problem now.
-    pub problems: Vec<Trouble>,
+    pub problems: Vec<TriggerProblem>,
     /// The task that it is working on, or whose verdict it has yet to deliver.
     pub task: Option<String>,
     /// This is its last call, so it should be given no more runs.
@@ -38,7 +38,8 @@ pub struct Presence {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Trouble {
+#[schema(as = Trouble)]
+pub struct TriggerProblem {
     pub workflow: String,
     pub trigger: String,
     pub problem: String,
@@ -53,7 +54,7 @@ pub struct Orders {
     pub watches: Option<Vec<Watch>>,
     /// What to work on. An agent that holds any other task stops it and sends its verdict.
     pub task: Option<Task>,
-    /// The server's clock, which dates [`Watch::since`] and [`Sighting::changed_at`].
+    /// The server's clock, which dates [`Watch::since`] and [`AgentEvent::changed_at`].
     pub now: Option<Timestamp>,
 }
 
@@ -105,7 +106,8 @@ pub struct File {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+#[schema(as = Verdict)]
+pub enum TaskVerdict {
     /// With the step's output, of under 1 MB.
     Done(Value),
     /// The work ran and failed, timed out or was stopped.
@@ -115,15 +117,17 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Sightings {
+#[schema(as = Sightings)]
+pub struct AgentEvents {
     /// Oldest first.
-    pub events: Vec<Sighting>,
+    pub events: Vec<AgentEvent>,
     /// How many events of each trigger an earlier release of the agent threw away unsent.
-    pub dropped: Vec<Loss>,
+    pub dropped: Vec<DroppedCount>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Sighting {
+#[schema(as = Sighting)]
+pub struct AgentEvent {
     /// The same however often the event is sent, so that it starts one run.
     pub id: String,
     pub workflow: String,
@@ -141,7 +145,8 @@ pub struct Sighting {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Loss {
+#[schema(as = Loss)]
+pub struct DroppedCount {
     pub workflow: String,
     pub trigger: String,
     pub count: u64,

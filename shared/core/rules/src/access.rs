@@ -189,7 +189,7 @@ impl Team {
     }
 
     /// Why a trigger of the workflow cannot run as the user.
-    pub fn bar(&self, user: &str, workflow: &Workflow) -> Option<String> {
+    pub fn stop_reason(&self, user: &str, workflow: &Workflow) -> Option<String> {
         match self.role_of(user) {
             Some(_) => self.check_use(user, workflow).err().map(|denial| denial.to_string()),
             None if user.starts_with(KEY_MARK) => Some(format!("`{user}` has been revoked")),
@@ -202,16 +202,17 @@ impl Team {
     /// A run by hand is the caller's own, and a checkpoint only lets accepted work finish, so manual
     /// triggers and checkpoints are left alone.
     pub fn stop_triggers(&self, record: &mut WorkflowRecord, workflow: &Workflow) -> Vec<String> {
-        let (mut bars, mut stopped) = (BTreeMap::new(), Vec::new());
+        let (mut reasons, mut stopped) = (BTreeMap::new(), Vec::new());
         for (name, trigger) in workflow.listeners() {
             let Some(listener) = record.listeners.get_mut(name) else { continue };
             if listener.checkpoint || matches!(trigger.source, Source::Manual) {
                 listener.stopped = None;
             } else if listener.stopped.is_none() {
                 let user = &listener.run_as;
-                let bar = bars.entry(user.clone()).or_insert_with(|| self.bar(user, workflow));
-                listener.stopped.clone_from(bar);
-                stopped.extend(bar.as_ref().map(|_| name.clone()));
+                let why =
+                    reasons.entry(user.clone()).or_insert_with(|| self.stop_reason(user, workflow));
+                listener.stopped.clone_from(why);
+                stopped.extend(why.as_ref().map(|_| name.clone()));
             }
         }
         stopped

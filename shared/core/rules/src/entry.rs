@@ -113,7 +113,7 @@ impl<'de> Deserialize<'de> for Entry {
 
 /// What an entry needs when its due time comes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Attention {
+pub enum DueWork {
     Run,
     RetryEvent,
     CleanUp,
@@ -177,18 +177,18 @@ impl Entry {
         self.id().is_some() && self.retained_until().is_none_or(|until| now < until)
     }
 
-    pub fn attention(&self) -> Option<(Attention, Timestamp)> {
+    pub fn due_work(&self) -> Option<(DueWork, Timestamp)> {
         let retry_at = |event: &Event| event.retry_at.map(|at| event.trying_until.unwrap_or(at));
         if let Some(at) = self.event.as_ref().and_then(retry_at) {
-            return Some((Attention::RetryEvent, at));
+            return Some((DueWork::RetryEvent, at));
         }
         if let Some(run) = self.run.as_ref().filter(|run| !run.is_settled()) {
-            return run.due().map(|at| (Attention::Run, at));
+            return run.due().map(|at| (DueWork::Run, at));
         }
         let end = self.retained_until().filter(|_| self.id().is_some())?;
         let has_items = self.run.as_ref().is_some_and(|run| run.bucket.is_some());
         let claim_outlives = self.claim.as_ref().is_some_and(|claim| claim.until > end);
-        (self.owns_blobs || has_items || claim_outlives).then_some((Attention::CleanUp, end))
+        (self.owns_blobs || has_items || claim_outlives).then_some((DueWork::CleanUp, end))
     }
 
     /// When the store may delete it. An entry that has more to clean up deletes itself instead.
@@ -196,7 +196,7 @@ impl Entry {
         if self.id().is_none() {
             return self.claim.as_ref().map(|claim| after(claim.until, LONGEST_QUEUED));
         }
-        self.retained_until().filter(|_| self.attention().is_none())
+        self.retained_until().filter(|_| self.due_work().is_none())
     }
 
     /// The run that the event started, joined or resumed.

@@ -120,7 +120,7 @@ pub struct Event {
 
 /// What an existing record means for an item with its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ItemState {
     /// It is to be decided: a replay, or a retry whose time has come.
     Open,
     /// It was decided under this very receipt.
@@ -178,14 +178,14 @@ impl Event {
 
     /// `is_retrying` says that the caller holds the lease on the event's retry. For any other
     /// caller the event counts as decided.
-    pub fn standing(&self, item: &Item, is_retrying: bool, now: Timestamp) -> Standing {
+    pub fn state_of(&self, item: &Item, is_retrying: bool, now: Timestamp) -> ItemState {
         if self.receipt == item.receipt {
             let retry_is_due = is_retrying && self.retry_at.is_some_and(|at| at <= now);
-            if retry_is_due { Standing::Open } else { Standing::Decided }
+            if retry_is_due { ItemState::Open } else { ItemState::Decided }
         } else if item.replaces.as_ref() == Some(&self.receipt) {
-            Standing::Open
+            ItemState::Open
         } else {
-            Standing::Overtaken
+            ItemState::Overtaken
         }
     }
 

@@ -21,7 +21,7 @@ const MAX_LISTENERS: usize = 1100;
 const SYNC_GRACE: Duration = Duration::from_secs(10);
 
 /// The one record that a publish, a pause or a switch changes, so each is all or nothing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WorkflowRecord {
     pub name: String,
     pub id: String,
@@ -219,22 +219,7 @@ impl WorkflowRecord {
     pub const REVIEW_RETIRED_EVERY: Duration = Duration::from_secs(86_400);
 
     pub fn new(name: &str, id: String, now: Timestamp) -> Self {
-        Self {
-            name: name.to_owned(),
-            id,
-            created_at: now,
-            updated_at: now,
-            live: None,
-            latest: 0,
-            draft: String::new(),
-            paused: false,
-            suspended: None,
-            epoch: 0,
-            listeners: BTreeMap::new(),
-            sync_timers_at: None,
-            limits: None,
-            review_locks: None,
-        }
+        Self { name: name.to_owned(), id, created_at: now, updated_at: now, ..Self::default() }
     }
 
     /// A trigger that is in use, and the version that defines it.

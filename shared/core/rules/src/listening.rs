@@ -26,7 +26,7 @@ pub struct Breaks {
 
 /// When a poll was listening. A check needs this if only some of the unseen items are to fire.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Gap {
+pub struct Uptime {
     /// When the poll was meant to listen, since its last complete check. The last span has no end.
     pub listening: Vec<Span>,
     pub last_pause: Option<Span>,
@@ -77,7 +77,7 @@ impl Span {
     }
 }
 
-impl Gap {
+impl Uptime {
     /// `unsure` is the result for an item whose times show neither that it came while the poll
     /// listened nor that it came in the last pause. A time after `now` is ignored.
     pub fn fate(&self, times: Times, unsure: Fate, now: Timestamp) -> Fate {
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn an_item_fires_only_if_its_times_place_it() {
-        let gap = Gap {
+        let uptime = Uptime {
             listening: vec![Span(at(1), at(100)), Span(at(200), Timestamp::MAX)],
             last_pause: Some(Span(at(100), at(200))),
         };
@@ -117,7 +117,7 @@ mod tests {
             (Some(301), None, Fate::Keep),
         ] {
             let times = Times { created: created.map(at), changed: changed.map(at) };
-            assert_eq!(gap.fate(times, Fate::Keep, at(300)), want, "{created:?} {changed:?}");
+            assert_eq!(uptime.fate(times, Fate::Keep, at(300)), want, "{created:?} {changed:?}");
         }
     }
 }

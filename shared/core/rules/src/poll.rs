@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_workflow::{OnResume, Poll, Start};
 
-use crate::{Fate, Gap, Json, Listener, MAX_REASON_BYTES, Span, Times, after, clip, is_default};
+use crate::{Fate, Json, Listener, MAX_REASON_BYTES, Span, Times, Uptime, after, clip, is_default};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -54,7 +54,7 @@ pub struct Report {
 }
 
 /// A check that is under way. It is stored whenever another process may have to go on with it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Check {
     pub started_at: Timestamp,
     pub since: Option<Timestamp>,
@@ -62,8 +62,8 @@ pub struct Check {
     /// that they came while the poll was listening.
     pub is_baseline: bool,
     /// Absent when every item that has not been seen fires.
-    #[serde(default)]
-    gap: Option<Gap>,
+    #[serde(default, rename = "gap")]
+    uptime: Option<Uptime>,
     pub in_full: bool,
     /// What the source had when the last complete check ended. Requests are made from these.
     pub earlier_latest: Option<Json>,
@@ -148,7 +148,7 @@ impl PollState {
         spans
     }
 
-    fn gap(&self, listener: &Listener, poll: &Poll, checked_at: Option<Timestamp>) -> Gap {
+    fn uptime(&self, listener: &Listener, poll: &Poll, checked_at: Option<Timestamp>) -> Uptime {
         let mut listening = self.spans(listener);
         let mut last_pause = listening.last().map(|last| Span(last.1, listener.resumed_at));
         listening.push(Span(listener.resumed_at, Timestamp::MAX));
@@ -160,7 +160,7 @@ impl PollState {
         if poll.on_resume == OnResume::CatchUp {
             (listening[0].1, last_pause) = (Timestamp::MAX, None);
         }
-        Gap { listening, last_pause }
+        Uptime { listening, last_pause }
     }
 
     pub fn begin(
@@ -173,38 +173,24 @@ impl PollState {
         let fresh = Self::default();
         let known = if self.basis == listener.basis { self } else { &fresh };
         let unsure = self.fate_of_unsure(listener, poll, known.checked_at);
-        let gap = (unsure != Fate::Fire).then(|| self.gap(listener, poll, known.checked_at));
+        let uptime = (unsure != Fate::Fire).then(|| self.uptime(listener, poll, known.checked_at));
         let is_baseline = unsure == Fate::Note;
-        let listens_from = gap.as_ref().map(|gap| gap.listening[0].0.min(now));
+        let listens_from = uptime.as_ref().map(|it| it.listening[0].0.min(now));
         let from = known.checked_at.or(listens_from.filter(|_| is_baseline));
         let before = |time: Timestamp, span| time.checked_sub(span).unwrap_or(Timestamp::MIN);
         Check {
             started_at: now,
             since: from.map(|from| before(from, poll.lookback).max(Timestamp::UNIX_EPOCH)),
             is_baseline,
-            gap,
+            uptime,
             in_full: is_baseline || known.listed_at.is_none_or(|at| after(at, remember / 4) <= now),
             earlier_latest: known.latest.clone(),
             earlier_memo: known.memo.clone(),
             // Measured from the last listing, not from now: time without checks forgets nothing.
             forgets_before: known.listed_at.map_or(Timestamp::MIN, |at| before(at, remember)),
-            pages: 0,
-            page_count: None,
-            page_fields: Vec::new(),
-            turn: None,
-            is_read: false,
-            is_unchanged: false,
             latest: known.latest.clone(),
             memo: known.memo.clone(),
-            parts: Vec::new(),
-            staged_bytes: 0,
-            staged_items: 0,
-            taken: 0,
-            kept: 0,
-            noted: 0,
-            roll: Vec::new(),
-            unread: None,
-            is_cut_short: false,
+            ..Check::default()
         }
     }
 
@@ -273,14 +259,14 @@ impl Check {
 
     /// Whether the check may leave some unseen items without a run.
     pub fn may_note(&self) -> bool {
-        self.is_baseline || self.gap.is_some()
+        self.is_baseline || self.uptime.is_some()
     }
 
     /// What becomes of an item that has not been seen.
     pub fn fate(&self, times: impl FnOnce() -> Times, now: Timestamp) -> Fate {
-        match (&self.gap, self.is_baseline) {
-            (Some(gap), true) => gap.fate(times(), Fate::Note, now),
-            (Some(gap), false) => gap.fate(times(), Fate::Keep, now),
+        match (&self.uptime, self.is_baseline) {
+            (Some(uptime), true) => uptime.fate(times(), Fate::Note, now),
+            (Some(uptime), false) => uptime.fate(times(), Fate::Keep, now),
             (None, true) => Fate::Note,
             (None, false) => Fate::Fire,
         }

@@ -16,7 +16,8 @@ const LONGEST_IN_QUEUE: Duration = Duration::from_secs(15 * 60);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SentFile {
     /// The agent's id for the event.
-    pub sighting: String,
+    #[serde(rename = "sighting")]
+    pub agent_event: String,
     pub event: EventId,
     pub was_empty: bool,
     pub accepted_at: Timestamp,
@@ -26,7 +27,7 @@ impl SentFile {
     /// Whether `next` counts even if this one's run is unfinished: it is the same event, sent again
     /// after a lost answer, or the contents that a scanner writes after making an empty file.
     pub fn gives_way_to(&self, next: &Self) -> bool {
-        self.sighting == next.sighting || (self.was_empty && !next.was_empty)
+        self.agent_event == next.agent_event || (self.was_empty && !next.was_empty)
     }
 
     /// Why a change starts nothing. `entry` holds the event's run if it has one, and else the event.

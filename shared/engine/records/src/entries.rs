@@ -92,7 +92,7 @@ impl Document for Entry {
     }
 
     fn due(&self) -> Option<Timestamp> {
-        self.attention().map(|(_, at)| at)
+        self.due_work().map(|(_, at)| at)
     }
 
     fn wants_wake_up(&self) -> bool {

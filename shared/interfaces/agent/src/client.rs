@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{RequestBuilder, Response, StatusCode};
-use tripline_protocol::{Orders, Presence, Sightings, Verdict};
+use tripline_protocol::{AgentEvents, Orders, Presence, TaskVerdict};
 use url::{Host, Url};
 
 use crate::{Error, Settings};
@@ -65,8 +65,8 @@ impl Client {
         Ok(send(request).await?.json().await?)
     }
 
-    pub async fn report(&self, sightings: &Sightings) -> Result<(), CallError> {
-        acknowledged(self.http.post(self.url(&["events"])).json(sightings)).await
+    pub async fn report(&self, events: &AgentEvents) -> Result<(), CallError> {
+        acknowledged(self.http.post(self.url(&["events"])).json(events)).await
     }
 
     pub async fn input(&self, task: &str, part: usize) -> Result<Vec<u8>, CallError> {
@@ -74,7 +74,7 @@ impl Client {
         Ok(send(self.http.get(url)).await?.bytes().await?.into())
     }
 
-    pub async fn conclude(&self, task: &str, verdict: &Verdict) -> Result<(), CallError> {
+    pub async fn conclude(&self, task: &str, verdict: &TaskVerdict) -> Result<(), CallError> {
         acknowledged(self.http.post(self.url(&["tasks", task])).json(verdict)).await
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tripline_protocol::{Sighting, Subject, Trouble, Watch};
+use tripline_protocol::{AgentEvent, Subject, TriggerProblem, Watch};
 
 use crate::context::Context;
 use crate::files;
@@ -35,10 +35,10 @@ impl Listener {
         self.retired.load(Ordering::Relaxed)
     }
 
-    pub fn sighting(&self, id: String, event: Value) -> Sighting {
+    pub fn event(&self, id: String, event: Value) -> AgentEvent {
         let Watch { workflow, trigger, since, .. } = &self.watch;
         let (workflow, trigger, since) = (workflow.clone(), trigger.clone(), *since);
-        Sighting { id, workflow, trigger, since, event, changed_at: None, is_late: false }
+        AgentEvent { id, workflow, trigger, since, event, changed_at: None, is_late: false }
     }
 }
 
@@ -91,12 +91,12 @@ impl Listeners {
         self.running.push(Running { listener, thread });
     }
 
-    pub fn problems(&self) -> Vec<Trouble> {
-        let trouble = |Running { listener, .. }: &Running| {
+    pub fn problems(&self) -> Vec<TriggerProblem> {
+        let reported = |Running { listener, .. }: &Running| {
             let problem = listener.problem.lock().clone()?;
             let Watch { workflow, trigger, .. } = &listener.watch;
-            Some(Trouble { workflow: workflow.clone(), trigger: trigger.clone(), problem })
+            Some(TriggerProblem { workflow: workflow.clone(), trigger: trigger.clone(), problem })
         };
-        self.running.iter().filter_map(trouble).collect()
+        self.running.iter().filter_map(reported).collect()
     }
 }

@@ -31,7 +31,7 @@ struct Clause {
 }
 
 /// Sets a [`Clause`] on any of the SDK's builders, which have these methods but no trait for them.
-macro_rules! with_clause {
+macro_rules! clause_on {
     ($builder:expr, $clause:expr) => {{
         let clause: Clause = $clause;
         $builder
@@ -113,7 +113,7 @@ impl DynamoStore {
     pub(super) async fn write_one(&self, change: &Change) -> Result<(), WriteError> {
         match change {
             Change::Put(record, condition) => {
-                let request = with_clause!(self.unretried.put_item(), Clause::of(*condition))
+                let request = clause_on!(self.unretried.put_item(), Clause::of(*condition))
                     .table_name(&self.table)
                     .set_item(Some(item::from_record(record)?))
                     .return_values_on_condition_check_failure(
@@ -123,7 +123,7 @@ impl DynamoStore {
                 persist(Repeat::Harmless(Some(record.revision)), attempt).await
             }
             Change::Delete(key, condition) => {
-                let request = with_clause!(self.unretried.delete_item(), Clause::of(*condition))
+                let request = clause_on!(self.unretried.delete_item(), Clause::of(*condition))
                     .table_name(&self.table)
                     .set_key(Some(item::from_key(key)));
                 persist(Repeat::Harmless(None), || async { Ok(request.clone().send().await?) })
@@ -131,7 +131,7 @@ impl DynamoStore {
             }
             Change::Add { key, amount, cap } => {
                 let request =
-                    with_clause!(self.unretried.update_item(), Clause::adding(*amount, *cap)?)
+                    clause_on!(self.unretried.update_item(), Clause::adding(*amount, *cap)?)
                         .table_name(&self.table)
                         .set_key(Some(item::from_key(key)))
                         .update_expression(ADD);
@@ -190,25 +190,25 @@ impl DynamoStore {
         let table = &self.table;
         let key = Some(item::from_key(change.key()));
         let action: Result<_, BuildError> = match change {
-            Change::Put(record, condition) => with_clause!(Put::builder(), Clause::of(*condition))
+            Change::Put(record, condition) => clause_on!(Put::builder(), Clause::of(*condition))
                 .table_name(table)
                 .set_item(Some(item::from_record(record)?))
                 .build()
                 .map(|put| action.put(put)),
-            Change::Delete(_, condition) => with_clause!(Delete::builder(), Clause::of(*condition))
+            Change::Delete(_, condition) => clause_on!(Delete::builder(), Clause::of(*condition))
                 .table_name(table)
                 .set_key(key)
                 .build()
                 .map(|delete| action.delete(delete)),
             Change::Check(_, condition) => {
-                with_clause!(ConditionCheck::builder(), Clause::of(*condition))
+                clause_on!(ConditionCheck::builder(), Clause::of(*condition))
                     .table_name(table)
                     .set_key(key)
                     .build()
                     .map(|check| action.condition_check(check))
             }
             Change::Add { amount, cap, .. } => {
-                with_clause!(Update::builder(), Clause::adding(*amount, *cap)?)
+                clause_on!(Update::builder(), Clause::adding(*amount, *cap)?)
                     .table_name(table)
                     .set_key(key)
                     .update_expression(ADD)

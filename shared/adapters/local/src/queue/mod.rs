@@ -44,9 +44,8 @@ impl LaneStates {
     }
 
     pub fn publish(&self, tails: &Tails) {
-        for (lane, last_ready) in [(Lane::Work, tails.last_work), (Lane::Ordered, tails.last_batch)]
-        {
-            let new = LaneState { last_ready, next_due: tails.next_due };
+        for (lane, last) in [(Lane::Work, tails.last_work), (Lane::Ordered, tails.last_batch)] {
+            let new = LaneState { last_ready: last, next_due: tails.next_due };
             self.of(lane).send_if_modified(|old| std::mem::replace(old, new) != new);
         }
     }

@@ -58,7 +58,7 @@ pub(super) fn slices(index: Index, list_names: &[String], prefix: &str) -> Vec<S
 
 impl Bounds {
     /// Narrows the bounds to what comes after the entry with this order.
-    pub(super) fn resume_after(&mut self, order: &str) {
+    pub(super) fn skip_past(&mut self, order: &str) {
         match self.order {
             Order::Ascending => self.above = self.above.take().max(Some(end_of(order))),
             Order::Descending => self.end_before(order.to_owned()),

@@ -94,7 +94,7 @@ impl<'a> Search<'a> {
     pub(crate) fn after(mut self, cursor: Option<&str>) -> Result<Self> {
         match cursor {
             Some(cursor) if !ListKey::is_order(cursor) => return Err(Paging::bad_cursor()),
-            Some(cursor) => self.bounds.resume_after(cursor),
+            Some(cursor) => self.bounds.skip_past(cursor),
             None => {}
         }
         Ok(self)
@@ -230,7 +230,7 @@ impl History {
             }
             match chunk.reached {
                 Some(order) if cost < MAX_HITS && reads < MAX_READS => {
-                    search.bounds.resume_after(&order)
+                    search.bounds.skip_past(&order)
                 }
                 next => return Ok(EntryPage { next, ..found }),
             }

@@ -59,7 +59,7 @@ struct QueuedLock {
 
 struct Timeline<'a> {
     scenario: &'a Scenario<'a>,
-    playback: Playback,
+    result: Playback,
     now: Timestamp,
     alarms: BTreeSet<(Timestamp, Alarm)>,
     /// The event that has each id, and until when.
@@ -87,7 +87,7 @@ fn run_id(run: usize) -> RunId {
 pub(super) fn play(scenario: &Scenario, predictions: &[Prediction]) -> Playback {
     let mut timeline = Timeline {
         scenario,
-        playback: Playback { outcomes: scenario.recorded.to_vec(), ..Playback::default() },
+        result: Playback { outcomes: scenario.recorded.to_vec(), ..Playback::default() },
         now: Timestamp::MIN,
         alarms: BTreeSet::new(),
         claims: BTreeMap::new(),
@@ -104,7 +104,7 @@ pub(super) fn play(scenario: &Scenario, predictions: &[Prediction]) -> Playback 
     for (_, events) in std::mem::take(&mut timeline.buckets).into_values() {
         timeline.set_bucket(&events, false);
     }
-    timeline.playback
+    timeline.result
 }
 
 impl<'a> Timeline<'a> {
@@ -146,13 +146,12 @@ impl<'a> Timeline<'a> {
         let claim = prediction.claim.as_ref().and_then(|claim| self.claims.get(claim));
         if let Some((holder, _)) = claim.filter(|(_, until)| self.now < *until) {
             let reason = format!("{} has its id.", self.scenario.records[*holder].id);
-            self.playback.outcomes[event] =
-                SimOutcome { outcome: "duplicate", reason, bucket: None };
+            self.result.outcomes[event] = SimOutcome { outcome: "duplicate", reason, bucket: None };
             return;
         }
         match &prediction.end {
             End::AsRecorded => {}
-            End::Stops(outcome) => self.playback.outcomes[event] = outcome.clone(),
+            End::Stops(outcome) => self.result.outcomes[event] = outcome.clone(),
             End::Enters { keys, bytes } => match &keys.bucket {
                 Some(bucket) => self.collect(event, bucket, keys, *bytes),
                 None => self.open_run(event, keys.overlap.as_deref()),
@@ -160,7 +159,7 @@ impl<'a> Timeline<'a> {
         }
         let used = ["started", "queued", "failed", "collected", "resumed", "dropped"];
         if let Some((claim, trigger)) = prediction.claim.clone().zip(self.trigger(event))
-            && used.contains(&self.playback.outcomes[event].outcome)
+            && used.contains(&self.result.outcomes[event].outcome)
         {
             self.claims.insert(claim, (event, after(self.now, trigger.remember)));
         }
@@ -176,7 +175,7 @@ impl<'a> Timeline<'a> {
         let (bucket, events) = self.buckets.entry(id.to_owned()).or_insert_with(open);
         events.push(event);
         bucket.overlap_key.clone_from(&keys.overlap);
-        self.playback.outcomes[event] =
+        self.result.outcomes[event] =
             SimOutcome::new(Outcome::Collected, "It is collected in a bucket.");
         if bucket.add(settings, bytes, now) {
             self.close(id);
@@ -195,20 +194,18 @@ impl<'a> Timeline<'a> {
 
     fn set_bucket(&mut self, events: &[usize], is_dropped: bool) {
         let bucket = SimBucket::of(events, is_dropped);
-        events.iter().for_each(|event| self.playback.outcomes[*event].bucket = Some(bucket));
+        events.iter().for_each(|event| self.result.outcomes[*event].bucket = Some(bucket));
     }
 
     /// A bucket's events stay `collected`, whatever becomes of its run.
     fn conclude(&mut self, run: usize, outcome: Outcome, reason: &str) {
         if !self.members.contains_key(&run) {
-            self.playback.outcomes[run] = SimOutcome::new(outcome, reason);
+            self.result.outcomes[run] = SimOutcome::new(outcome, reason);
         } else if matches!(outcome, Outcome::Skipped | Outcome::Dropped) {
             let events = self.members.remove(&run).unwrap_or_default();
             self.set_bucket(&events, true);
             let reason = format!("The run of its bucket is dropped. {reason}");
-            events
-                .iter()
-                .for_each(|event| self.playback.outcomes[*event].reason.clone_from(&reason));
+            events.iter().for_each(|event| self.result.outcomes[*event].reason.clone_from(&reason));
         }
     }
 
@@ -246,13 +243,13 @@ impl<'a> Timeline<'a> {
                 // The cancelled run is assumed to stop at once, which frees its slot.
                 Some(Displaced::Active(victim)) => {
                     state.lock.release(&victim);
-                    timeline.playback.cancelled += 1;
+                    timeline.result.cancelled += 1;
                 }
                 None => {}
             }
             let reason = format!("Its run is still waiting for {}.", state.lock.obstacle());
             timeline.conclude(run, Outcome::Queued, &reason);
-            timeline.playback.waited += usize::from(!state.lock.can_start(timeline.now));
+            timeline.result.waited += usize::from(!state.lock.can_start(timeline.now));
             state.queue.push_back((run, give_up_at));
             timeline
                 .alarms
@@ -285,7 +282,7 @@ impl<'a> Timeline<'a> {
         }
         self.runs.insert(run_id(run), run);
         let recorded = duration_of(self.scenario.records[run]);
-        self.playback.guessed += usize::from(recorded.is_none());
+        self.result.guessed += usize::from(recorded.is_none());
         let duration = recorded.unwrap_or(self.scenario.typical);
         let lock = lock.to_owned();
         self.alarms.insert((after(self.now, duration), Alarm::Finish { lock, run }));

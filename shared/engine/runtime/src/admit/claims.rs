@@ -4,7 +4,7 @@
 //! the condition that the record has not changed. That condition is the dedupe.
 
 use tripline_records::{KeyedEntry, Result, Txn, keys};
-use tripline_rules::{Entry, Event, Item, Json, Origin, Outcome, Standing};
+use tripline_rules::{Entry, Event, Item, ItemState, Json, Origin, Outcome};
 
 use super::Admitter;
 use super::decide::Admitted;
@@ -46,10 +46,10 @@ impl Admitter {
                 None => txn.entry_at(&keys::later_entry(&item.id.0)).await?,
             };
             match earlier {
-                Some(earlier) => match earlier.event()?.standing(item, is_retrying, txn.now) {
-                    Standing::Decided => return Ok(Located::Settled(Admitted::Known(earlier))),
-                    Standing::Open if earlier.entry.can_be_decided_again() => keyed = earlier,
-                    Standing::Open | Standing::Overtaken => {
+                Some(earlier) => match earlier.event()?.state_of(item, is_retrying, txn.now) {
+                    ItemState::Decided => return Ok(Located::Settled(Admitted::Known(earlier))),
+                    ItemState::Open if earlier.entry.can_be_decided_again() => keyed = earlier,
+                    ItemState::Open | ItemState::Overtaken => {
                         return Ok(Located::Settled(Admitted::Overtaken));
                     }
                 },

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use tripline_protocol::{Loss, MAX_SIGHTINGS, Sighting, Sightings};
+use tripline_protocol::{AgentEvent, AgentEvents, DroppedCount, MAX_EVENTS};
 use tripline_records::{Error, Result};
 use tripline_rules::{AgentRecord, Level, Obstacle, Outcome, WorkflowRecord};
 
@@ -15,18 +15,18 @@ use crate::arrival::Target;
 use crate::intake::{Incoming, paused_obstacle};
 
 impl AgentGateway {
-    pub async fn receive_events(&self, key: &str, sightings: Sightings) -> Result<()> {
+    pub async fn receive_events(&self, key: &str, received: AgentEvents) -> Result<()> {
         let agent = self.authenticate_agent(key).await?;
-        if sightings.events.len().max(sightings.dropped.len()) > 2 * MAX_SIGHTINGS {
+        if received.events.len().max(received.dropped.len()) > 2 * MAX_EVENTS {
             return Err(Error::TooLarge("an agent may send 1,000 events at once".to_owned()));
         }
         let is_alike =
-            |a: &Sighting, b: &Sighting| (&a.workflow, &a.trigger) == (&b.workflow, &b.trigger);
-        let batches: Vec<_> = sightings.events.chunk_by(is_alike).collect();
+            |a: &AgentEvent, b: &AgentEvent| (&a.workflow, &a.trigger) == (&b.workflow, &b.trigger);
+        let batches: Vec<_> = received.events.chunk_by(is_alike).collect();
         for batch in batches {
             self.queue_events(&agent, batch).await?;
         }
-        for Loss { workflow, trigger, count } in &sightings.dropped {
+        for DroppedCount { workflow, trigger, count } in &received.dropped {
             let Some(record) = self.served_by(&agent, workflow, trigger).await? else { continue };
             let message = format!(
                 "The agent `{}` dropped {count} events: it could not reach the server for an hour",
@@ -55,8 +55,8 @@ impl AgentGateway {
         Ok(self.records.find_workflow(workflow).await?.map(Arc::new).filter(is_own))
     }
 
-    async fn queue_events(&self, agent: &AgentRecord, batch: &[Sighting]) -> Result<()> {
-        let Some(Sighting { workflow, trigger: name, since, .. }) = batch.last() else {
+    async fn queue_events(&self, agent: &AgentRecord, batch: &[AgentEvent]) -> Result<()> {
+        let Some(AgentEvent { workflow, trigger: name, since, .. }) = batch.last() else {
             return Ok(());
         };
         let Some(mut record) = self.served_by(agent, workflow, name).await? else { return Ok(()) };
@@ -69,16 +69,16 @@ impl AgentGateway {
         let obstacle = listener.state(record.paused).and_then(paused_obstacle);
         let mut files = SentFiles::new(self, &arrival.origin, &agent.name);
         let mut items = Vec::new();
-        for sighting in batch {
-            let id = format!("{}/{}", agent.name, sighting.id);
+        for sent in batch {
+            let id = format!("{}/{}", agent.name, sent.id);
             let mut own = arrival.split(&Incoming {
                 name: &id,
                 id: Some(&id),
-                body: sighting.event.to_string().into(),
+                body: sent.event.to_string().into(),
                 obstacle: Some(&|_| obstacle.clone()),
                 ..Incoming::default()
             })?;
-            let late = sighting.is_late.then(|| Obstacle {
+            let late = sent.is_late.then(|| Obstacle {
                 outcome: Outcome::Dropped,
                 reason: format!("The agent `{}` could not send it for an hour.", agent.name),
             });
@@ -86,7 +86,7 @@ impl AgentGateway {
                 item.obstacle = item.obstacle.take().or(late.clone());
             }
             let Some(first) = own.first() else { continue };
-            let too_soon = files.note(sighting, first).await?;
+            let too_soon = files.note(sent, first).await?;
             for item in &mut own {
                 item.obstacle = item.obstacle.take().or(too_soon.clone());
             }
@@ -97,7 +97,7 @@ impl AgentGateway {
         }
         self.intake.dispatch(&arrival, items).await?;
         files.save().await?;
-        let late = batch.iter().filter(|sighting| sighting.is_late).count();
+        let late = batch.iter().filter(|sent| sent.is_late).count();
         if late > 0 {
             let message = format!(
                 "The agent `{}` dropped {late} events that it could not send for an hour; they are \

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tripline_ports::{Key, MAX_CHANGES};
-use tripline_protocol::Sighting;
+use tripline_protocol::AgentEvent;
 use tripline_records::{Result, keys};
 use tripline_rules::{Item, Obstacle, Origin, SentFile, digest};
 
@@ -22,22 +22,22 @@ impl<'a> SentFiles<'a> {
         Self { agents, origin, agent, unsaved: BTreeMap::new() }
     }
 
-    /// Notes the sighting, whose first item is `item`, or says why it starts nothing.
+    /// Notes the agent's event, whose first item is `item`, or says why it starts nothing.
     pub(super) async fn note(
         &mut self,
-        sighting: &Sighting,
+        event: &AgentEvent,
         item: &Item,
     ) -> Result<Option<Obstacle>> {
-        let Some(path) = sighting.event["path"].as_str() else { return Ok(None) };
+        let Some(path) = event.event["path"].as_str() else { return Ok(None) };
         let Origin { workflow_id, trigger, created_at, .. } = self.origin;
         let key = keys::sent_file(&digest(&[workflow_id, trigger, self.agent, path]));
         let sent = SentFile {
-            sighting: sighting.id.clone(),
+            agent_event: event.id.clone(),
             event: item.id.clone(),
-            was_empty: sighting.event["size"] == 0,
+            was_empty: event.event["size"] == 0,
             accepted_at: *created_at,
         };
-        if let Some(changed_at) = sighting.changed_at
+        if let Some(changed_at) = event.changed_at
             && item.obstacle.is_none()
             && let Some(last) = self.last(&key).await?.filter(|last| !last.gives_way_to(&sent))
         {

@@ -1,7 +1,7 @@
 //! Answers an agent's call: notes that it is there, and tells it what to listen for and to do.
 
 use bytes::Bytes;
-use tripline_protocol::{Orders, PART_BYTES, Presence, Task, Trouble, Verdict};
+use tripline_protocol::{Orders, PART_BYTES, Presence, Task, TaskVerdict, TriggerProblem};
 use tripline_records::{Error, Result, keys};
 use tripline_rules::{AgentProblem, AgentRecord, clip};
 
@@ -11,11 +11,11 @@ use super::keys::wrong_key;
 /// Keeps the agent's record small. Its own log has them all.
 const MAX_PROBLEMS: usize = 200;
 
-fn problem(trouble: &Trouble) -> AgentProblem {
+fn problem(reported: &TriggerProblem) -> AgentProblem {
     AgentProblem {
-        workflow: clip(&trouble.workflow, 64),
-        trigger: clip(&trouble.trigger, 64),
-        problem: clip(&trouble.problem, 400),
+        workflow: clip(&reported.workflow, 64),
+        trigger: clip(&reported.trigger, 64),
+        problem: clip(&reported.problem, 400),
     }
 }
 
@@ -58,7 +58,7 @@ impl AgentGateway {
         &self,
         agent: &mut AgentRecord,
         presence: &Presence,
-    ) -> Result<Option<Verdict>> {
+    ) -> Result<Option<TaskVerdict>> {
         let session = Some(clip(&presence.session, 100));
         if presence.revision.is_some() && agent.session.is_some() && agent.session != session {
             let name = &agent.name;
@@ -77,7 +77,7 @@ impl AgentGateway {
         if task.taken_by.is_none() && !task.is_withdrawn {
             task.taken_by = session;
         } else if task.taken_by.is_some() && task.taken_by != session && !holds_it {
-            return Ok(Some(Verdict::Failed(format!(
+            return Ok(Some(TaskVerdict::Failed(format!(
                 "the agent `{name}` was restarted during the task, which may or may not have finished"
             ))));
         }
@@ -108,7 +108,7 @@ impl AgentGateway {
     }
 
     /// Does nothing if the task is over.
-    pub async fn report_task(&self, key: &str, id: &str, verdict: Verdict) -> Result<()> {
+    pub async fn report_task(&self, key: &str, id: &str, verdict: TaskVerdict) -> Result<()> {
         let name = self.authenticate_agent(key).await?.name;
         self.records
             .retrying(|| async {

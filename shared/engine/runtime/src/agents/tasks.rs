@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tripline_ports::{Call, Failure, Severity};
-use tripline_protocol::{Verdict, Work};
+use tripline_protocol::{TaskVerdict, Work};
 use tripline_records::{INLINE_OUTPUT_BYTES, Result, Txn, keys, transit_folder};
 use tripline_rules::{
     AgentClaim, AgentRecord, Json, MAX_OUTPUT_BYTES, Run, Status, TaskRecord, after, digest,
@@ -119,9 +119,9 @@ impl Tasks {
             if let Some(verdict) = &task.verdict {
                 let failed = |severity, why| TaskProgress::Failed(Failure::new(severity, why));
                 return Ok(match serde_json::from_str(&self.records.load(verdict).await?)? {
-                    Verdict::Done(output) => TaskProgress::Done(output),
-                    Verdict::Failed(why) => failed(Severity::Execution, why),
-                    Verdict::Refused(why) => failed(Severity::Permanent, why),
+                    TaskVerdict::Done(output) => TaskProgress::Done(output),
+                    TaskVerdict::Failed(why) => failed(Severity::Execution, why),
+                    TaskVerdict::Refused(why) => failed(Severity::Permanent, why),
                 });
             }
             let absent_since =
@@ -176,11 +176,11 @@ impl Tasks {
         &self,
         txn: &mut Txn<'_>,
         agent: &mut AgentRecord,
-        verdict: &Verdict,
+        verdict: &TaskVerdict,
     ) -> Result<()> {
         let mut text = serde_json::to_string(verdict)?;
         if text.len() > MAX_OUTPUT_BYTES + 100 {
-            let refusal = Verdict::Refused("its output is over the limit of 1 MB".to_owned());
+            let refusal = TaskVerdict::Refused("its output is over the limit of 1 MB".to_owned());
             text = serde_json::to_string(&refusal)?;
         }
         let mut verdict = Json::Inline(text.into());

@@ -2,7 +2,7 @@
 
 use tripline_ports::Key;
 use tripline_records::{Handled, KeyedEntry, Result, Txn, entry_folder, keys};
-use tripline_rules::{Attention, Entry, ErrorSource, Run, RunError, RunId, Status};
+use tripline_rules::{DueWork, Entry, ErrorSource, Run, RunError, RunId, Status};
 
 use super::{Lifecycle, WAITED_TOO_LONG};
 use crate::mailbox::stop_waiting;
@@ -109,7 +109,7 @@ impl Lifecycle {
             .retrying(|| async {
                 let mut txn = self.records.txn();
                 let Some(entry) = txn.get::<Entry>(key).await? else { return Ok(()) };
-                let (Some((Attention::CleanUp, due)), Some(id)) = (entry.attention(), entry.id())
+                let (Some((DueWork::CleanUp, due)), Some(id)) = (entry.due_work(), entry.id())
                 else {
                     return Ok(());
                 };

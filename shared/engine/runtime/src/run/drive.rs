@@ -63,7 +63,7 @@ impl Runner {
             Some(lease) if lease.timed_by_message => {
                 return Ok(Taken::Not(Handled::Later(until(lease.until, txn.now))));
             }
-            None if keyed.entry.attention().is_some_and(|(_, due)| due <= txn.now) => {}
+            None if keyed.entry.due_work().is_some_and(|(_, due)| due <= txn.now) => {}
             _ => return Ok(Taken::Not(Handled::Done)),
         }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tripline_ports::{Key, Revision};
 use tripline_records::{Deadline, Document, Error, Handled, Result, keys};
-use tripline_rules::{Attention, Bucket, Entry, Lock, Notice, WorkflowRecord, until};
+use tripline_rules::{Bucket, DueWork, Entry, Lock, Notice, WorkflowRecord, until};
 
 use super::Worker;
 use crate::mailbox::Mailbox;
@@ -76,26 +76,26 @@ impl Worker {
     async fn wake_entry(&self, key: &Key, deadline: Deadline) -> Result<Handled> {
         let Some(entry) = self.records.peek::<Entry>(key).await? else { return Ok(Handled::Done) };
         let lease = entry.run.as_ref().and_then(|run| run.lease.as_ref());
-        let attention = if lease.is_some_and(|lease| self.records.is_dead(lease)) {
-            Some(Attention::Run)
+        let due_work = if lease.is_some_and(|lease| self.records.is_dead(lease)) {
+            Some(DueWork::Run)
         } else {
             entry
-                .attention()
+                .due_work()
                 .filter(|(_, due)| *due <= self.records.now())
-                .map(|(attention, _)| attention)
+                .map(|(due_work, _)| due_work)
         };
         let late = || entry.due().map_or(Duration::ZERO, |due| until(self.records.now(), due));
-        match attention {
-            Some(Attention::Run) => match self.runner.memory.reserve(entry.weight()).await {
+        match due_work {
+            Some(DueWork::Run) => match self.runner.memory.reserve(entry.weight()).await {
                 Some(permit) => self.runner.attend(key, Some(permit), deadline).await,
                 None => Ok(retry_later(late(), self.records.draw())),
             },
             // It calls out, as a step does.
-            Some(Attention::RetryEvent) => match self.runner.memory.reserve(entry.weight()).await {
+            Some(DueWork::RetryEvent) => match self.runner.memory.reserve(entry.weight()).await {
                 Some(_permit) => self.batches.retry_event(key).await,
                 None => Ok(retry_later(late(), self.records.draw())),
             },
-            Some(Attention::CleanUp) => self.lifecycle.clean_up(key).await,
+            Some(DueWork::CleanUp) => self.lifecycle.clean_up(key).await,
             None => Ok(Handled::Done),
         }
     }

@@ -81,7 +81,7 @@ impl WorkflowChanges {
                 let listener = record.listeners.get_mut(trigger).filter(|it| !it.removed);
                 let listener = listener.ok_or_else(|| no_such_trigger(name, trigger))?;
                 team.check_user(user)?;
-                if let Some(cause) = team.bar(user, &file.workflow) {
+                if let Some(cause) = team.stop_reason(user, &file.workflow) {
                     return Err(Error::Conflict(cause));
                 }
                 (listener.run_as, listener.stopped) = (user.to_owned(), None);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
-use tripline_protocol::Sighting;
+use tripline_protocol::AgentEvent;
 
 use super::fs_events::FsEvents;
 use super::identity::FileStamp;
@@ -79,7 +79,7 @@ impl<'a> Watcher<'a> {
         };
         let findings = Findings {
             files: std::mem::take(&mut self.tracker.findings),
-            sightings: complete.iter().map(|file| self.sighting(file)).collect(),
+            events: complete.iter().map(|file| self.event(file)).collect(),
         };
         let has_changes = !findings.files.is_empty() || self.has_baseline != had_baseline;
         if has_changes && !self.listener.is_retired() {
@@ -174,13 +174,13 @@ impl<'a> Watcher<'a> {
         parent == root || (is_within && between.all(|folder| self.rules.enters(folder)))
     }
 
-    fn sighting(&self, ReadyFile { path, stamp, changed_at }: &ReadyFile) -> Sighting {
+    fn event(&self, ReadyFile { path, stamp, changed_at }: &ReadyFile) -> AgentEvent {
         let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
         let event =
             json!({"path": path, "name": name, "size": stamp.size, "modified": stamp.modified});
         let changed_at = changed_at.map(|time| self.context.skew.lock().earliest_there(time));
         let id = hashed_id(&json!([self.key, path, stamp]));
-        Sighting { changed_at, ..self.listener.sighting(id, event) }
+        AgentEvent { changed_at, ..self.listener.event(id, event) }
     }
 }
 

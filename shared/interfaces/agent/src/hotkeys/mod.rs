@@ -154,8 +154,8 @@ impl Grabs {
 
 fn record(context: &Context, listener: &Listener, keys: &str) {
     let now = context.now();
-    let sighting = listener.sighting(random_id(), json!({"keys": keys, "pressed_at": now}));
-    match context.store.spool(&sighting, now) {
+    let event = listener.event(random_id(), json!({"keys": keys, "pressed_at": now}));
+    match context.store.spool(&event, now) {
         Ok(()) => context.spooled.notify_one(),
         Err(error) => {
             let cause = error.about(&context.settings.state);

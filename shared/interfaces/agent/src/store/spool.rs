@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
-use tripline_protocol::{Loss, MAX_SIGHTINGS, Sighting, Sightings};
+use tripline_protocol::{AgentEvent, AgentEvents, DroppedCount, MAX_EVENTS};
 
 use super::{Result, Store};
 
@@ -10,13 +10,13 @@ const LATE_AFTER_MS: i64 = 60 * 60 * 1000;
 const BATCH_BYTES: usize = 512 * 1024;
 
 pub struct Batch {
-    pub sightings: Sightings,
+    pub body: AgentEvents,
     last_position: i64,
 }
 
 impl Store {
-    pub fn spool(&self, sighting: &Sighting, now: Timestamp) -> Result<()> {
-        append(&self.db.lock(), sighting, now)
+    pub fn spool(&self, event: &AgentEvent, now: Timestamp) -> Result<()> {
+        append(&self.db.lock(), event, now)
     }
 
     pub fn next_batch(&self, now: Timestamp) -> Result<Option<Batch>> {
@@ -24,24 +24,24 @@ impl Store {
         let dropped = db
             .prepare("SELECT workflow, name, count FROM losses")?
             .query_map([], |row| {
-                Ok(Loss { workflow: row.get(0)?, trigger: row.get(1)?, count: row.get(2)? })
+                Ok(DroppedCount { workflow: row.get(0)?, trigger: row.get(1)?, count: row.get(2)? })
             })?
             .collect::<Result<Vec<_>, _>>()?;
         let mut query =
             db.prepare("SELECT position, sighting, seen_ms FROM spool ORDER BY position LIMIT ?1")?;
-        let mut rows = query.query([MAX_SIGHTINGS])?;
+        let mut rows = query.query([MAX_EVENTS])?;
         let (mut events, mut bytes, mut last_position) = (Vec::new(), 0, 0);
         while bytes < BATCH_BYTES
             && let Some(row) = rows.next()?
         {
-            let sighting: String = row.get(1)?;
+            let text: String = row.get(1)?;
             last_position = row.get(0)?;
-            bytes += sighting.len();
+            bytes += text.len();
             let is_late = row.get::<_, i64>(2)? < now.as_millisecond() - LATE_AFTER_MS;
-            events.push(Sighting { is_late, ..serde_json::from_str(&sighting)? });
+            events.push(AgentEvent { is_late, ..serde_json::from_str(&text)? });
         }
         let is_empty = events.is_empty() && dropped.is_empty();
-        Ok((!is_empty).then_some(Batch { sightings: Sightings { events, dropped }, last_position }))
+        Ok((!is_empty).then_some(Batch { body: AgentEvents { events, dropped }, last_position }))
     }
 
     /// Deletes the batch's events. It empties `losses` too: only an earlier release wrote to that
@@ -55,9 +55,9 @@ impl Store {
     }
 }
 
-pub(super) fn append(db: &Connection, sighting: &Sighting, now: Timestamp) -> Result<()> {
-    let text = serde_json::to_string(sighting)?;
+pub(super) fn append(db: &Connection, event: &AgentEvent, now: Timestamp) -> Result<()> {
+    let text = serde_json::to_string(event)?;
     db.prepare_cached("INSERT INTO spool (seen_ms, workflow, name, sighting) VALUES (?, ?, ?, ?)")?
-        .execute(params![now.as_millisecond(), sighting.workflow, sighting.trigger, text])?;
+        .execute(params![now.as_millisecond(), event.workflow, event.trigger, text])?;
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The tasks that were begun, so that none begins twice, and the verdict of the last.
 
 use rusqlite::OptionalExtension;
-use tripline_protocol::Verdict;
+use tripline_protocol::TaskVerdict;
 
 use super::{Result, Store};
 
@@ -23,13 +23,13 @@ impl Store {
         Ok(true)
     }
 
-    pub fn keep_verdict(&self, id: &str, verdict: &Verdict) -> Result<()> {
+    pub fn keep_verdict(&self, id: &str, verdict: &TaskVerdict) -> Result<()> {
         let text = serde_json::to_string(verdict)?;
         self.db.lock().execute("UPDATE tasks SET verdict = ?2 WHERE id = ?1", [id, &text])?;
         Ok(())
     }
 
-    pub fn verdict(&self, id: &str) -> Result<Option<Verdict>> {
+    pub fn verdict(&self, id: &str) -> Result<Option<TaskVerdict>> {
         let query = "SELECT verdict FROM tasks WHERE id = ?1 AND verdict NOTNULL";
         let text: Option<String> =
             self.db.lock().query_row(query, [id], |row| row.get(0)).optional()?;

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use rusqlite::OptionalExtension;
-use tripline_protocol::{Sighting, Watch};
+use tripline_protocol::{AgentEvent, Watch};
 
 use super::{Result, Store, spool};
 use crate::files::{Known, watch_key};
@@ -15,7 +15,7 @@ use crate::files::{Known, watch_key};
 pub struct Findings {
     /// By path. `None` forgets the file.
     pub files: Vec<(String, Option<Known>)>,
-    pub sightings: Vec<Sighting>,
+    pub events: Vec<AgentEvent>,
 }
 
 impl Store {
@@ -58,8 +58,8 @@ impl Store {
         let mut db = self.db.lock();
         let change = db.transaction()?;
         change.execute("INSERT OR IGNORE INTO surveyed VALUES (?1)", [watch])?;
-        for sighting in &findings.sightings {
-            spool::append(&change, sighting, now)?;
+        for event in &findings.events {
+            spool::append(&change, event, now)?;
         }
         for (path, known) in &findings.files {
             match known {

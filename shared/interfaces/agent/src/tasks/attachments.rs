@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
-use tripline_protocol::{File, Verdict};
+use tripline_protocol::{File, TaskVerdict};
 
 use crate::Settings;
 use crate::context::hashed_id;
@@ -23,15 +23,15 @@ pub fn save(
     folder: &str,
     files: &[File],
     key: &str,
-) -> Result<Value, Verdict> {
-    let folder = settings.folder(folder).map_err(Verdict::Refused)?;
+) -> Result<Value, TaskVerdict> {
+    let folder = settings.folder(folder).map_err(TaskVerdict::Refused)?;
     let contents = files.iter().map(decode).collect::<Result<Vec<_>, _>>();
-    let contents = contents.map_err(Verdict::Refused)?;
+    let contents = contents.map_err(TaskVerdict::Refused)?;
     let mut saved = Vec::new();
     for (File { name, .. }, bytes) in files.iter().zip(contents) {
         let tag = hashed_id(&json!([key, name]));
         let path = place(&folder, name, &tag[..12], &bytes).map_err(|error| {
-            Verdict::Failed(format!("cannot save `{name}` in `{}`: {error}", folder.display()))
+            TaskVerdict::Failed(format!("cannot save `{name}` in `{}`: {error}", folder.display()))
         })?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         saved.push(json!({"name": name, "path": path.to_string_lossy(), "size": bytes.len()}));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
-use tripline_protocol::{Task, Verdict};
+use tripline_protocol::{Task, TaskVerdict};
 
 use super::group::ProcessGroup;
 use super::output::Output;
@@ -24,19 +24,19 @@ pub async fn run(
     argv: &[String],
     input: String,
     stopped: impl Future<Output = &'static str>,
-) -> Result<Value, Verdict> {
+) -> Result<Value, TaskVerdict> {
     let Some((program, arguments)) = argv.split_first() else {
-        return Err(Verdict::Refused("the command names no program".to_owned()));
+        return Err(TaskVerdict::Refused("the command names no program".to_owned()));
     };
-    settings.check_program(program).map_err(Verdict::Refused)?;
+    settings.check_program(program).map_err(TaskVerdict::Refused)?;
     let command = prepare(program, arguments, task, &settings.key);
     let mut group = ProcessGroup::start(command).await.map_err(|error| {
         let reason = format!("cannot start `{program}`: {error}");
         match error.kind() {
             ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::InvalidInput => {
-                Verdict::Refused(reason)
+                TaskVerdict::Refused(reason)
             }
-            _ => Verdict::Failed(reason),
+            _ => TaskVerdict::Failed(reason),
         }
     })?;
     let (stdin, stdout, stderr) = group.pipes();
@@ -67,7 +67,7 @@ pub async fn run(
         Ok((None, status)) => format!("was ended by {status}"),
         Err(failure) => failure,
     };
-    Err(Verdict::Failed(output.explain(format!("`{program}` {failure}"))))
+    Err(TaskVerdict::Failed(output.explain(format!("`{program}` {failure}"))))
 }
 
 fn prepare(program: &str, arguments: &[String], task: &Task, key: &str) -> Command {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use reqwest::StatusCode;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use tripline_protocol::{Task, Verdict, Work};
+use tripline_protocol::{Task, TaskVerdict, Work};
 
 use crate::client::{CallError, RETRY};
 use crate::context::Context;
@@ -87,15 +87,15 @@ async fn decide(
     context: &Arc<Context>,
     task: &Task,
     stopped: impl Future<Output = &'static str>,
-) -> Verdict {
+) -> TaskVerdict {
     let id = task.id.clone();
     match context.with_store(move |store| store.begin_task(&id)).await {
         Ok(true) => {}
         Ok(false) => return recall(context, &task.id).await,
-        Err(error) => return Verdict::Failed(error.about(&context.settings.state).to_string()),
+        Err(error) => return TaskVerdict::Failed(error.about(&context.settings.state).to_string()),
     }
     tracing::info!("working for the run {}", task.run);
-    let verdict = perform(context, task, stopped).await.map_or_else(|end| end, Verdict::Done);
+    let verdict = perform(context, task, stopped).await.map_or_else(|end| end, TaskVerdict::Done);
     let (id, kept) = (task.id.clone(), verdict.clone());
     if let Err(error) = context.with_store(move |store| store.keep_verdict(&id, &kept)).await {
         tracing::warn!("cannot save the outcome of the run {}: {error}", task.run);
@@ -107,11 +107,11 @@ async fn perform(
     context: &Arc<Context>,
     task: &Task,
     stopped: impl Future<Output = &'static str>,
-) -> Result<serde_json::Value, Verdict> {
+) -> Result<serde_json::Value, TaskVerdict> {
     let mut stopped = std::pin::pin!(stopped);
     let work = tokio::select! {
         biased;
-        reason = &mut stopped => return Err(Verdict::Failed(format!("not started: {reason}"))),
+        reason = &mut stopped => return Err(TaskVerdict::Failed(format!("not started: {reason}"))),
         work = fetch(context, task) => work?,
     };
     match work {
@@ -123,12 +123,12 @@ async fn perform(
             let (context, key) = (context.clone(), task.idempotency_key.clone());
             let save = move || attachments::save(&context.settings, &folder, &files, &key);
             let saved = tokio::task::spawn_blocking(save).await;
-            saved.map_err(|error| Verdict::Failed(error.to_string()))?
+            saved.map_err(|error| TaskVerdict::Failed(error.to_string()))?
         }
     }
 }
 
-async fn fetch(context: &Context, task: &Task) -> Result<Work, Verdict> {
+async fn fetch(context: &Context, task: &Task) -> Result<Work, TaskVerdict> {
     let (mut json, mut part) = (Vec::new(), 0);
     while part < task.parts {
         match context.client.input(&task.id, part).await {
@@ -137,30 +137,32 @@ async fn fetch(context: &Context, task: &Task) -> Result<Work, Verdict> {
                 part += 1;
             }
             Err(CallError::Status(StatusCode::NOT_FOUND)) => {
-                return Err(Verdict::Failed(format!("not started: {CANCELLED}")));
+                return Err(TaskVerdict::Failed(format!("not started: {CANCELLED}")));
             }
             Err(_) => tokio::time::sleep(RETRY).await,
         }
     }
     // The parser's message could quote the input, secrets included.
-    serde_json::from_slice(&json)
-        .map_err(|_| Verdict::Refused("this agent does not understand the task; update it".into()))
+    serde_json::from_slice(&json).map_err(|_| {
+        TaskVerdict::Refused("this agent does not understand the task; update it".into())
+    })
 }
 
 /// The verdict of a task that was begun before.
-async fn recall(context: &Arc<Context>, id: &str) -> Verdict {
+async fn recall(context: &Arc<Context>, id: &str) -> TaskVerdict {
     let id = id.to_owned();
     match context.with_store(move |store| store.verdict(&id)).await {
-        Ok(verdict) => verdict.unwrap_or_else(|| Verdict::Failed(INTERRUPTED.to_owned())),
-        Err(error) => Verdict::Failed(error.about(&context.settings.state).to_string()),
+        Ok(verdict) => verdict.unwrap_or_else(|| TaskVerdict::Failed(INTERRUPTED.to_owned())),
+        Err(error) => TaskVerdict::Failed(error.about(&context.settings.state).to_string()),
     }
 }
 
-async fn deliver(context: &Arc<Context>, id: &str, mut verdict: Verdict) {
+async fn deliver(context: &Arc<Context>, id: &str, mut verdict: TaskVerdict) {
     while let Err(failure) = context.client.conclude(id, &verdict).await {
         // The same verdict would be refused for ever, and the agent could take no other task.
         if let CallError::Status(StatusCode::PAYLOAD_TOO_LARGE) = failure {
-            verdict = Verdict::Failed(format!("the task ran, but its output is lost: {failure}"));
+            verdict =
+                TaskVerdict::Failed(format!("the task ran, but its output is lost: {failure}"));
         }
         tokio::time::sleep(RETRY).await;
     }

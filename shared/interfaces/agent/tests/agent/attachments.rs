@@ -4,11 +4,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 use tripline_agent::Allowed;
-use tripline_protocol::{File, Verdict, Work};
+use tripline_protocol::{File, TaskVerdict, Work};
 
 use crate::rig::{Rig, names_in};
 
-async fn save(rig: &Rig, id: &str, folder: &str, files: &[(&str, &str)]) -> Verdict {
+async fn save(rig: &Rig, id: &str, folder: &str, files: &[(&str, &str)]) -> TaskVerdict {
     let file = |&(name, text): &(&str, &str)| File {
         name: name.into(),
         base64: BASE64_STANDARD.encode(text),
@@ -27,7 +27,7 @@ async fn saving_overwrites_nothing_and_a_second_attempt_makes_no_copy() {
     let _agent = rig.start();
     let files = [("a \"報告\".txt", "free"), (&long, "ours"), ("link", "not through")];
     let first = save(&rig, "k-1", "out", &files).await;
-    let Verdict::Done(output) = &first else { panic!("{first:?}") };
+    let TaskVerdict::Done(output) = &first else { panic!("{first:?}") };
     let path = rig.text("out/a \"報告\".txt");
     assert_eq!(output["files"][0], json!({"name": files[0].0, "path": path, "size": 4}));
     for (index, (_, text)) in files.iter().enumerate() {
@@ -58,7 +58,10 @@ async fn files_stay_inside_allowed_folders() {
     ];
     for (index, (folder, name, words)) in cases.into_iter().enumerate() {
         let verdict = save(&rig, &format!("t{index}"), folder, &[("fine", ""), (name, "")]).await;
-        assert!(matches!(&verdict, Verdict::Refused(why) if why.contains(words)), "{verdict:?}");
+        assert!(
+            matches!(&verdict, TaskVerdict::Refused(why) if why.contains(words)),
+            "{verdict:?}"
+        );
     }
     assert_eq!(names_in(&rig.path("private")), ["kept"]);
     assert_eq!(names_in(&rig.path("ok")), ["kept", "link"]);

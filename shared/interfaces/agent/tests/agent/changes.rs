@@ -23,7 +23,7 @@ async fn news(rig: &Rig) -> Vec<String> {
     let has_come = || rig.world.lock().events.iter().any(|it| it.event["name"] == *marker);
     crate::rig::until("the marker", has_come).await;
     let events = std::mem::take(&mut rig.world.lock().events);
-    let line = |it: &tripline_protocol::Sighting| {
+    let line = |it: &tripline_protocol::AgentEvent| {
         let kind = if it.changed_at.is_some() { "changed" } else { "new" };
         format!("{} {} {kind}", it.event["name"].as_str().unwrap(), it.event["size"])
     };

@@ -1,6 +1,6 @@
 use serde_json::json;
 use tripline_agent::Allowed;
-use tripline_protocol::{PART_BYTES, Verdict, Work};
+use tripline_protocol::{PART_BYTES, TaskVerdict, Work};
 
 use crate::rig::{Rig, become_agent, until};
 use crate::server::KEY;
@@ -15,12 +15,12 @@ fn script(text: &str) -> Work {
     command(&["sh", "-c", text], "")
 }
 
-fn printed(stdout: &str) -> Verdict {
-    Verdict::Done(json!({"code": 0, "stdout": stdout, "stderr": ""}))
+fn printed(stdout: &str) -> TaskVerdict {
+    TaskVerdict::Done(json!({"code": 0, "stdout": stdout, "stderr": ""}))
 }
 
-fn failed(reason: &str) -> Verdict {
-    Verdict::Failed(reason.into())
+fn failed(reason: &str) -> TaskVerdict {
+    TaskVerdict::Failed(reason.into())
 }
 
 /// Orders a script that starts a process deaf to SIGTERM, and returns a check that this has ended.
@@ -55,7 +55,7 @@ async fn a_command_knows_its_run_but_not_the_agents_key() {
     let rig = Rig::new().await;
     rig.order("key1-attempt2", &command(&["env"], ""), MINUTE);
     let _agent = rig.start_process();
-    let Verdict::Done(output) = rig.verdict("key1-attempt2").await else { panic!("not done") };
+    let TaskVerdict::Done(output) = rig.verdict("key1-attempt2").await else { panic!("not done") };
     let variables = output["stdout"].as_str().unwrap();
     let ours: Vec<_> = variables.lines().filter(|line| line.starts_with("TRIPLINE_")).collect();
     assert_eq!(ours, ["TRIPLINE_IDEMPOTENCY_KEY=key1", "TRIPLINE_RUN=run_1"]);
@@ -70,7 +70,7 @@ async fn a_failure_gives_the_code_and_the_end_of_stderr() {
     rig.order("signal", &script("kill -9 $$"), MINUTE);
     let _agent = rig.start();
     assert_eq!(rig.verdict("code").await, failed("`sh` exited with code 3: no paper"));
-    let Verdict::Failed(reason) = rig.verdict("long").await else { panic!("not failed") };
+    let TaskVerdict::Failed(reason) = rig.verdict("long").await else { panic!("not failed") };
     assert!(reason.ends_with("99999\n100000") && reason.len() < 1100, "{reason}");
     assert_eq!(rig.verdict("signal").await, failed("`sh` was ended by signal: 9 (SIGKILL)"));
 }
@@ -81,7 +81,7 @@ async fn output_is_bounded_and_says_what_it_lacks() {
     let flood = "head -c 5000000 /dev/zero";
     rig.order("flood", &script(&format!("{flood}; {flood} >&2")), MINUTE);
     let _agent = rig.start();
-    let Verdict::Done(output) = rig.verdict("flood").await else { panic!("not done") };
+    let TaskVerdict::Done(output) = rig.verdict("flood").await else { panic!("not done") };
     assert!(output.to_string().len() < 1_000_000);
     assert!(output["stdout"].as_str().unwrap().ends_with("[4868928 more bytes left out]"));
     assert!(output["stderr"].as_str().unwrap().starts_with("[4967232 earlier bytes left out]"));
@@ -102,7 +102,10 @@ async fn only_allowed_programs_run() {
         let id = format!("t{}", words.len());
         rig.order(&id, &command(&argv, ""), MINUTE);
         let verdict = rig.verdict(&id).await;
-        assert!(matches!(&verdict, Verdict::Refused(why) if why.contains(words)), "{verdict:?}");
+        assert!(
+            matches!(&verdict, TaskVerdict::Refused(why) if why.contains(words)),
+            "{verdict:?}"
+        );
     }
     assert!(!rig.path("touched").exists());
     rig.order("allowed", &command(&["echo", "hi"], ""), MINUTE);
@@ -158,7 +161,10 @@ async fn a_killed_agent_takes_its_command_along_and_never_starts_it_again() {
 
     let _agent = rig.start();
     let verdict = rig.verdict("family").await;
-    assert!(matches!(&verdict, Verdict::Failed(why) if why.contains("was killed")), "{verdict:?}");
+    assert!(
+        matches!(&verdict, TaskVerdict::Failed(why) if why.contains("was killed")),
+        "{verdict:?}"
+    );
     assert_eq!(rig.read("pid").lines().count(), 1);
 }
 

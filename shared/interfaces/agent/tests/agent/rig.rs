@@ -105,7 +105,7 @@ impl Rig {
         self.world.lock().tasks.push_back((task, input));
     }
 
-    pub async fn verdict(&self, id: &str) -> Verdict {
+    pub async fn verdict(&self, id: &str) -> TaskVerdict {
         until("a verdict", || self.world.lock().verdicts.contains_key(id)).await;
         self.world.lock().verdicts.remove(id).unwrap()
     }
@@ -118,7 +118,7 @@ impl Rig {
     }
 
     pub async fn problem(&self, trigger: &str, words: &str) {
-        let matches = |one: &Trouble| one.trigger == trigger && one.problem.contains(words);
+        let matches = |one: &TriggerProblem| one.trigger == trigger && one.problem.contains(words);
         until(words, || self.world.lock().presence.problems.iter().any(matches)).await;
     }
 

@@ -29,9 +29,9 @@ pub struct World {
     pub refused_calls: usize,
     pub syncs: usize,
     pub presence: Presence,
-    pub events: Vec<Sighting>,
-    pub losses: Vec<Loss>,
-    pub verdicts: HashMap<String, Verdict>,
+    pub events: Vec<AgentEvent>,
+    pub losses: Vec<DroppedCount>,
+    pub verdicts: HashMap<String, TaskVerdict>,
 }
 
 impl World {
@@ -82,8 +82,8 @@ async fn sync(world: State<Shared>, Json(new): Json<Presence>) -> Result<Json<Or
     Ok(Json(Orders { name: "desk".into(), revision, watches, task, now }))
 }
 
-async fn events(world: State<Shared>, Json(sightings): Json<Sightings>) -> StatusCode {
-    if sightings.events.len() > MAX_SIGHTINGS {
+async fn events(world: State<Shared>, Json(sightings): Json<AgentEvents>) -> StatusCode {
+    if sightings.events.len() > MAX_EVENTS {
         return StatusCode::UNPROCESSABLE_ENTITY;
     }
     let mut world = world.lock();
@@ -102,7 +102,7 @@ async fn input(
     bytes.map(<[u8]>::to_vec).ok_or(StatusCode::NOT_FOUND)
 }
 
-async fn verdict(world: State<Shared>, id: Path<String>, verdict: Json<Verdict>) -> StatusCode {
+async fn verdict(world: State<Shared>, id: Path<String>, verdict: Json<TaskVerdict>) -> StatusCode {
     let mut world = world.lock();
     world.tasks.retain(|(task, _)| task.id != id.0);
     world.verdicts.insert(id.0, verdict.0);

@@ -9,7 +9,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::map_response;
 use axum::response::Response;
 use tripline_engine::wire::{AgentGroups, AgentKey, AgentView, NewAgent, Page, Paging};
-use tripline_protocol::{Orders, Presence, Sightings, Verdict};
+use tripline_protocol::{AgentEvents, Orders, Presence, TaskVerdict};
 use utoipa_axum::routes;
 
 use super::{Accepted, Answer, Deleted, Routes, Shared};
@@ -133,14 +133,14 @@ async fn sync_agent(
 }
 
 /// As an agent, send the files and key presses that it has seen
-#[utoipa::path(post, path = "/v1/agent/events", tag = "agent", request_body = Sightings,
+#[utoipa::path(post, path = "/v1/agent/events", tag = "agent", request_body = AgentEvents,
     responses((status = 204, description = "All are durably queued, or have nowhere to go")))]
 async fn receive_sightings(
     State(engine): Shared,
     OwnKey(key): OwnKey,
-    Payload(sightings): Payload<Sightings>,
+    Payload(events): Payload<AgentEvents>,
 ) -> Result<StatusCode, Problem> {
-    engine.runtime.agents.receive_events(&key, sightings).await?;
+    engine.runtime.agents.receive_events(&key, events).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -157,13 +157,13 @@ async fn task_input(
 }
 
 /// As an agent, say how its task ended
-#[utoipa::path(post, path = "/v1/agent/tasks/{id}", tag = "agent", request_body = Verdict,
+#[utoipa::path(post, path = "/v1/agent/tasks/{id}", tag = "agent", request_body = TaskVerdict,
     responses((status = 204, description = "It is noted, or the task is already over")))]
 async fn report_task(
     State(engine): Shared,
     OwnKey(key): OwnKey,
     Path(id): Path<String>,
-    Payload(verdict): Payload<Verdict>,
+    Payload(verdict): Payload<TaskVerdict>,
 ) -> Result<StatusCode, Problem> {
     engine.runtime.agents.report_task(&key, &id, verdict).await?;
     Ok(StatusCode::NO_CONTENT)
