@@ -41,6 +41,7 @@ story(
   authoring.fromDraftToWhy,
 );
 story("the form adds a trigger of each kind", authoring.eachKindOfTrigger);
+story("the form of a source or an app asks for what its description says", connecting.describedSources);
 story("unsaved text outlives live updates, other pages and someone else's save", authoring.unsavedText);
 story("runs are reordered, cancelled and retried", operating.queueAndRetry);
 story("a trigger is switched off, given a new token and reconnected", operating.triggerControls);

@@ -130,7 +130,12 @@ impl Stack {
             bus: None,
         };
         let (public_url, owner_key) = ("http://127.0.0.1".to_owned(), Some("key".to_owned()));
-        let settings = Settings { public_url, owner_key, sole_process: false };
+        let settings = Settings {
+            public_url,
+            owner_key,
+            catalogue: tripline_connectors::catalogue(),
+            sole_process: false,
+        };
         Self { world, engine: Engine::new(ports, settings) }
     }
 

@@ -79,7 +79,15 @@ async fn a_secret_that_is_late_is_never_taken_for_an_empty_one() {
             bus: None,
         };
         let public_url = "https://tripline.test".into();
-        Engine::new(ports, Settings { public_url, owner_key: None, sole_process: true })
+        Engine::new(
+            ports,
+            Settings {
+                public_url,
+                owner_key: None,
+                catalogue: tripline_connectors::catalogue(),
+                sole_process: true,
+            },
+        )
     };
     let mut fields = github.token_fields();
     fields.insert("app".into(), "github".into());

@@ -262,7 +262,12 @@ fn engine_aside(rig: &Rig, account: &Account) -> (Engine, Arc<Diverted>) {
         bus: None,
     };
     let owner_key = Some(KEY_ASIDE.into());
-    let settings = Settings { public_url: rig.url(), owner_key, sole_process: false };
+    let settings = Settings {
+        public_url: rig.url(),
+        owner_key,
+        catalogue: tripline_connectors::catalogue(),
+        sole_process: false,
+    };
     (Engine::new(ports, settings), queue)
 }
 

@@ -50,6 +50,7 @@ mod formats;
 mod github;
 mod mail;
 mod manual;
+mod new_connector;
 mod notifications;
 mod overlap;
 mod overload;

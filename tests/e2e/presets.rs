@@ -261,7 +261,15 @@ async fn queue_calls(trigger_keys: &str, count: usize) -> Vec<usize> {
         bus: None,
     };
     let (public_url, owner_key) = ("https://tripline.test".into(), Some("key".into()));
-    let engine = Engine::new(ports, Settings { public_url, owner_key, sole_process: true });
+    let engine = Engine::new(
+        ports,
+        Settings {
+            public_url,
+            owner_key,
+            catalogue: tripline_connectors::catalogue(),
+            sole_process: true,
+        },
+    );
     let file = format!(
         "name: w\nsteps: [{{name: note, log: done}}]\n\
          triggers: {{in: {{webhook: {{provider: microsoft-graph, secret: S}}{trigger_keys}}}}}"

@@ -30,6 +30,7 @@ const EXPECTED: &str = "
     viewer    GET /v1/agents
     viewer    GET /v1/agents/{name}
     viewer    GET /v1/apps
+    viewer    GET /v1/connectors
     viewer    GET /v1/connections
     viewer    GET /v1/connections/{name}
     viewer    GET /v1/events

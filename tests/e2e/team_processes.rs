@@ -60,7 +60,15 @@ async fn two_processes(world: &Arc<World>) -> ([Engine; 2], String) {
             bus: None,
         };
         let public_url = "https://tripline.test".into();
-        Engine::new(ports, Settings { public_url, owner_key: None, sole_process: false })
+        Engine::new(
+            ports,
+            Settings {
+                public_url,
+                owner_key: None,
+                catalogue: tripline_connectors::catalogue(),
+                sole_process: false,
+            },
+        )
     });
     let new = NewMember { name: "ana".into(), role: Role::Developer };
     let key = engines[0].admin.members.add_member(&Actor::host_owner(), new).await.unwrap().key;

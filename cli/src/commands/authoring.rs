@@ -25,7 +25,7 @@ pub struct ValidFile {
 impl ValidFile {
     pub fn read(path: &Path) -> Result<Self> {
         let (file, source) = (one_line(&path.display().to_string()), read_source(path)?);
-        match Workflow::parse(&source) {
+        match Workflow::parse(&source, &tripline_connectors::catalogue()) {
             Ok(workflow) => Ok(Self { file, source, workflow }),
             Err(invalid) => {
                 bail!("{file} is not valid\n{}", invalid.render(&file, &source).trim_end())
@@ -93,7 +93,7 @@ pub fn init(mut path: PathBuf) -> Result<()> {
 }
 
 pub fn schema() -> Result<()> {
-    say(&serde_json::to_string_pretty(&tripline_workflow::schema())?)
+    say(&serde_json::to_string_pretty(tripline_connectors::catalogue().schema())?)
 }
 
 pub fn completions(shell: clap_complete::Shell) -> Result<()> {

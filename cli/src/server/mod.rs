@@ -22,7 +22,8 @@ use tokio::task::JoinSet;
 use tripline_engine::{Engine, Ports, Settings};
 use tripline_local::Local;
 use tripline_outbound::Guard;
-use tripline_ports::{Action, Clock, Connectors, Lane, SystemEntropy};
+use tripline_ports::{Clock, Connectors, Lane, SystemEntropy};
+use tripline_workflow::catalogue::{Catalogue, Description};
 
 pub use dev::{DevArgs, dev};
 pub use serve::{ServeArgs, serve};
@@ -42,11 +43,14 @@ pub struct Options {
     pub clock: Arc<dyn Clock>,
 }
 
-/// What the commands add to [`Options`].
+/// What a command, or a program that embeds the server, adds to [`Options`].
 #[derive(Default)]
-struct Extras {
-    actions: Vec<Arc<dyn Action>>,
-    check_host: bool,
+pub struct Extras {
+    /// Of connectors besides the built-in ones.
+    pub descriptions: Vec<Arc<Description>>,
+    pub connectors: Connectors,
+    /// Refuses API calls that name another host than the public URL's or this machine.
+    pub check_host: bool,
 }
 
 /// A running server. Dropping it without [`Server::stop`] abandons its work, as a crash would.
@@ -63,8 +67,8 @@ pub struct Server {
 
 impl Server {
     /// Returns once the server takes requests and `client.json` is written.
-    pub async fn start(options: Options) -> anyhow::Result<Self> {
-        let server = Self::launch(options, Extras::default()).await?;
+    pub async fn start(options: Options, extras: Extras) -> anyhow::Result<Self> {
+        let server = Self::launch(options, extras).await?;
         server.announce()?;
         Ok(server)
     }
@@ -103,7 +107,6 @@ impl Server {
         let url = local_url(listener.local_addr()?);
         let public_url = public_url.as_deref().unwrap_or(&url).trim_end_matches('/').to_owned();
 
-        let aws = Connectors { actions: extras.actions, ..Connectors::default() };
         let ports = Ports {
             store: local.clone(),
             queue: local.clone(),
@@ -111,11 +114,14 @@ impl Server {
             secrets: local.clone(),
             clock: clock.clone(),
             entropy: Arc::new(SystemEntropy),
-            connectors: tripline_connectors::connectors(guard).and(aws),
+            connectors: tripline_connectors::connectors(guard).and(extras.connectors),
             bus: None,
         };
         let owner_key = Some(key.clone());
-        let settings = Settings { public_url: public_url.clone(), owner_key, sole_process: true };
+        let described = [tripline_connectors::descriptions(), extras.descriptions].concat();
+        let catalogue = Arc::new(Catalogue::new(described).map_err(anyhow::Error::msg)?);
+        let settings =
+            Settings { public_url: public_url.clone(), owner_key, sole_process: true, catalogue };
         let engine = Arc::new(Engine::new(ports, settings));
 
         let mut api = tripline_web::api(engine.clone()).merge(tripline_console::routes());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tripline_engine::wire::PublishOptions;
 use tripline_outbound::Guard;
-use tripline_ports::{Action, SystemClock};
+use tripline_ports::{Action, Connectors, SystemClock};
 
 use super::{Extras, Options, Server};
 
@@ -39,7 +39,8 @@ impl SharedArgs {
     ) -> anyhow::Result<Server> {
         let (data, public_url) = (self.data.clone(), self.public_url.clone());
         let options = Options { data, bind, public_url, guard, clock: Arc::new(SystemClock) };
-        Server::launch(options, Extras { actions: self.aws_steps().await, check_host }).await
+        let connectors = Connectors { actions: self.aws_steps().await, ..Connectors::default() };
+        Server::launch(options, Extras { connectors, check_host, ..Extras::default() }).await
     }
 
     /// The files in PATH, but for the data folder's own `client.json`.

@@ -65,5 +65,10 @@ pub async fn all_ports(stack: &Stack) -> Result<Ports, Error> {
 }
 
 pub fn settings(stack: &Stack) -> Result<Settings, Error> {
-    Ok(Settings { public_url: stack.public_url()?, owner_key: None, sole_process: false })
+    Ok(Settings {
+        public_url: stack.public_url()?,
+        owner_key: None,
+        catalogue: tripline_connectors::catalogue(),
+        sole_process: false,
+    })
 }

@@ -14,6 +14,7 @@ use tripline_runtime::Runtime;
 pub use tripline_runtime::agents::is_agent_key;
 pub use tripline_runtime::intake::{HookAnswer, HookRequest, unknown_hook};
 pub use tripline_runtime::worker::is_last_try;
+use tripline_workflow::Catalogue;
 
 pub struct Ports {
     pub store: Arc<dyn Store>,
@@ -41,5 +42,9 @@ impl Engine {
 
     pub fn public_url(&self) -> &str {
         self.runtime.records.public_url()
+    }
+
+    pub fn catalogue(&self) -> &Catalogue {
+        self.runtime.records.catalogue()
     }
 }

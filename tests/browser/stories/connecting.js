@@ -1,4 +1,4 @@
-// Editing connections: which credentials stay, and who sees them.
+// Connections: which credentials outlive an edit, who sees them, and the triggers that read through them.
 
 import assert from "node:assert/strict";
 import {Visit} from "../browser.js";
@@ -93,4 +93,61 @@ export async function keyAsUserName(scene) {
   assert(listed.includes("keyed") && !listed.includes("dummy-key"), listed);
   await viewer.leave();
   await server.call("DELETE", "/v1/members/onlooker");
+}
+
+/** What is typed, the labels that the form then has after `Source`, and what it writes. @type {[Record<string, string>, string, string][]} */
+const DESCRIBED = [
+  [
+    {Source: "poll", Reads: "feed", "Feed's URL": "http://127.0.0.1:1/rss"},
+    "Reads|Feed's URL",
+    "poll: feed: url: http://127.0.0.1:1/rss",
+  ],
+  [
+    {Source: "poll", Reads: "sql", Table: "orders", Rows: "updated", "Column with the time": "at", "Key column": "no"},
+    "Reads|Connection|Table|Rows|Column with the time|Key column (optional)",
+    "poll: sql: connection: a-mysql table: orders key: no updated: at",
+  ],
+  [
+    {Source: "poll", Reads: "mail", Subject: "Invoice"},
+    "Reads|Connection|Mail folder (optional)|From (optional)|Subject (optional)",
+    "poll: mail: connection: a-imap filter: subject: Invoice",
+  ],
+  [
+    {Source: "app", App: "salesforce", Object: "Lead", Fields: "Name, Owner.Email"},
+    "App|Connection|Event|Object|Fields (optional)",
+    'app: connection: a-salesforce event: record.created object: Lead fields: ["Name","Owner.Email"]',
+  ],
+  [
+    {Source: "app", App: "sheets", Spreadsheet: "s", Where: '{"Status": "New"}'},
+    "App|Connection|Event|Spreadsheet|Sheet (optional)|Key (optional)|Where (optional)",
+    "app: connection: a-sheets event: row.added filter: spreadsheet: s where: Status: New",
+  ],
+];
+
+/** Each is only put in a draft, so nothing is dialled. @param {Scene} scene */
+export async function describedSources({visit, server, service}) {
+  const signedIn = {base_url: service.url, token: "dummy-token"};
+  const connections = [
+    {app: "mysql", url: "mysql://ann@127.0.0.1:1/a"},
+    {app: "imap", url: "imap://ann@127.0.0.1:1", password: "dummy-password"},
+    {app: "salesforce", ...signedIn},
+    {app: "sheets", ...signedIn},
+  ];
+  for (const fields of connections) await server.call("PUT", `/v1/connections/a-${fields.app}`, fields);
+  const file = "name: described\ntriggers:\n  go: {manual: {}}\nsteps: [{name: note, log: hi}]";
+  await server.call("PUT", "/v1/workflows/described/draft", file);
+  await visit.open("workflows/described/draft");
+  for (const [index, [fields, labels]] of DESCRIBED.entries()) {
+    await visit.button("Add trigger").click();
+    await visit.fill({Name: `t${index}`, ...fields});
+    const shown = (await visit.dialog.locator("label > span").allInnerTexts()).join("|");
+    assert(shown.startsWith(`Name|Source|${labels}|`), shown);
+    await visit.submit("Add to the draft");
+  }
+  await visit.page.getByLabel("Workflow file").press("Control+s");
+  await visit.sees("Draft saved.");
+  const saved = (await server.call("GET", "/v1/workflows/described/draft")).replace(/\s+/g, " ");
+  for (const [, , written] of DESCRIBED) assert(saved.includes(written), `${written} in ${saved}`);
+  await server.call("DELETE", "/v1/workflows/described");
+  for (const {app} of connections) await server.call("DELETE", `/v1/connections/a-${app}`);
 }

@@ -81,7 +81,15 @@ impl Deployment {
                 bus: None,
             };
             let (public_url, owner_key) = (url.clone(), Some("key".to_owned()));
-            Engine::new(ports, Settings { public_url, owner_key, sole_process: false })
+            Engine::new(
+                ports,
+                Settings {
+                    public_url,
+                    owner_key,
+                    catalogue: tripline_connectors::catalogue(),
+                    sole_process: false,
+                },
+            )
         };
         let (ingest, executor) = (engine(), engine());
         let file =

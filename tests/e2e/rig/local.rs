@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
-use tripline::server::{Options, Server};
+use tripline::server::{Extras, Options, Server};
 use tripline_outbound::Guard;
 use tripline_ports::Clock;
 
@@ -34,22 +34,26 @@ impl Local {
     }
 
     pub async fn start_with(&self, guard: Guard) {
-        self.start_behind(self.relay.get(), guard).await;
+        self.start_behind(self.relay.get(), guard, Extras::default()).await;
+    }
+
+    pub async fn start_extended(&self, extras: Extras) {
+        self.start_behind(self.relay.get(), Guard::development(), extras).await;
     }
 
     /// Starts under a new public URL, which it returns. The usual one leads nowhere meanwhile.
     pub async fn start_elsewhere(&self) -> String {
         let relay = Relay::start().await;
-        self.start_behind(Some(&relay), Guard::development()).await;
+        self.start_behind(Some(&relay), Guard::development(), Extras::default()).await;
         relay.url
     }
 
-    async fn start_behind(&self, relay: Option<&Relay>, guard: Guard) {
+    async fn start_behind(&self, relay: Option<&Relay>, guard: Guard, extras: Extras) {
         let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
         let (data, clock) = (self.data.path().to_owned(), self.clock.clone());
         let bind = (Ipv4Addr::LOCALHOST, 0).into();
         let public_url = relay.map(|relay| relay.url.clone());
-        let starting = Server::start(Options { data, bind, public_url, guard, clock });
+        let starting = Server::start(Options { data, bind, public_url, guard, clock }, extras);
         let server = runtime.spawn(starting).await.unwrap().unwrap();
         relay.inspect(|relay| relay.lead_to(Some(server.url())));
         self.running.replace(Some((server, runtime)));

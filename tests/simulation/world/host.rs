@@ -72,6 +72,7 @@ impl Host {
         let settings = Settings {
             public_url: "https://tripline.test".to_owned(),
             owner_key: Some(Self::OWNER_KEY.to_owned()),
+            catalogue: tripline_connectors::catalogue(),
             sole_process,
         };
         let engine = Arc::new(Engine::new(ports, settings));

@@ -93,7 +93,12 @@ mod tests {
         let file = format!(
             "name: w\ntriggers:\n  t: {trigger}\nsteps: [{{name: s, log: '{{{{ event.who }}}}'}}]"
         );
-        let text = describe(&Workflow::parse(&file).unwrap(), "t", "http://h/t", token);
+        let text = describe(
+            &Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap(),
+            "t",
+            "http://h/t",
+            token,
+        );
         assert!(text.contains(want), "{text}");
     }
 

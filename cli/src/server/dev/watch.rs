@@ -123,10 +123,10 @@ impl<'a> Watcher<'a> {
         let shown = path.display().to_string();
         let passing = |text: String| Refusal { text, may_pass: true };
         let source = crate::files::read_source(path).map_err(|it| passing(format!("{it:#}")))?;
-        let workflow = Workflow::parse(&source).map_err(|invalid| Refusal {
-            text: invalid.render(&shown, &source),
-            may_pass: false,
-        })?;
+        let workflow =
+            Workflow::parse(&source, &tripline_connectors::catalogue()).map_err(|invalid| {
+                Refusal { text: invalid.render(&shown, &source), may_pass: false }
+            })?;
         let name = &workflow.name;
         let holder = self.files.iter().find(|(_, file)| file.workflow.as_ref() == Some(name));
         if let Some((other, _)) = holder {

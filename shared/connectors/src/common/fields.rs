@@ -4,6 +4,7 @@
 
 use serde_json::{Map, Value};
 use tripline_ports::{Connection, Failure};
+use tripline_workflow::catalogue::ConnectionKind;
 use url::Url;
 
 use crate::common::permanent;
@@ -12,7 +13,8 @@ use crate::common::permanent;
 pub struct Fields(Map<String, Value>);
 
 impl Fields {
-    pub fn new(mut given: Map<String, Value>, known: &[&str]) -> Result<Self, String> {
+    pub fn new(mut given: Map<String, Value>, kind: &ConnectionKind) -> Result<Self, String> {
+        let known: Vec<&str> = kind.fields.iter().map(|field| &*field.name).collect();
         for (name, value) in &given {
             if !known.contains(&name.as_str()) {
                 return Err(format!("{name:?} is not a field here; use {}", known.join(", ")));

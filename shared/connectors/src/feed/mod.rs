@@ -19,6 +19,8 @@ use crate::common::Network;
 use crate::common::permanent;
 use crate::http::{Caller, answer, request};
 
+describe!();
+
 pub(crate) fn connect(network: &Network) -> Connectors {
     let feed = FeedSource::new(network.client.clone());
     Connectors { sources: vec![Arc::new(feed)], ..Connectors::default() }

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a hook is ours only if it has the subscription's URL, and no other is touched.
 
+mod matcher;
 mod redeliver;
 
 use std::time::Duration;
@@ -21,6 +22,8 @@ use crate::common::app::filter;
 use crate::common::app::json::{joined, list, text};
 use crate::common::app::service::{Service, Sites, base_url};
 
+describe!(select: Some(matcher::select));
+
 pub(crate) fn connect(network: &Network) -> Connectors {
     Adapter::<GitHub>::connect(&network.client, |_, _| ())
 }
@@ -35,8 +38,8 @@ pub(crate) struct GitHub;
 
 #[async_trait]
 impl Service for GitHub {
-    const NAME: &'static str = "github";
-    const DIALECT: &'static Dialect = &Dialect { title: "GitHub", headers: &HEADERS, complaint };
+    const DESCRIPTION: &'static crate::Described = &DESCRIPTION;
+    const DIALECT: &'static Dialect = &Dialect { headers: &HEADERS, complaint };
     const CREATES: bool = true;
     const CONSENT: &'static [(&'static str, &'static str)] = &[("scope", "admin:repo_hook")];
 

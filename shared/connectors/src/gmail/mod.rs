@@ -24,6 +24,8 @@ use crate::common::app::google::{self, ASK_AGAIN, OFFLINE, complaint};
 use crate::common::app::json::{filled, text};
 use crate::common::app::service::{Readable, Service, Sites};
 
+describe!();
+
 pub(crate) fn connect(network: &Network) -> Connectors {
     Adapter::<Gmail>::connect(&network.client, |ports, app| ports.sources.push(app))
 }
@@ -38,8 +40,8 @@ pub(crate) struct Gmail;
 
 #[async_trait]
 impl Service for Gmail {
-    const NAME: &'static str = "gmail";
-    const DIALECT: &'static Dialect = &Dialect { title: "Gmail", headers: &[], complaint };
+    const DESCRIPTION: &'static crate::Described = &DESCRIPTION;
+    const DIALECT: &'static Dialect = &Dialect { headers: &[], complaint };
     const CONSENT: &'static [(&'static str, &'static str)] =
         &[("scope", "https://www.googleapis.com/auth/gmail.readonly"), OFFLINE, ASK_AGAIN];
 

@@ -17,20 +17,6 @@ use crate::common::{oauth, permanent, unanswered};
 
 const NAME: &str = "http";
 
-const FIELDS: [&str; 11] = [
-    "base_url",
-    "token",
-    "username",
-    "password",
-    "token_url",
-    "authorize_url",
-    "client_id",
-    "client_secret",
-    "refresh_token",
-    "scope",
-    "audience",
-];
-
 /// Many APIs take their key as the user name, beside no password, a token one such as `X`, or one
 /// of these.
 const PLACEHOLDERS: [&str; 3] = ["api_key", "api_token", "x-oauth-basic"];
@@ -55,7 +41,7 @@ impl App for HttpApp {
     }
 
     fn accept(&self, fields: Map<String, Value>) -> Result<Connection, String> {
-        let fields = Fields::new(fields, &FIELDS)?;
+        let fields = Fields::new(fields, &super::DESCRIPTION.connections[0])?;
         let base = fields.http_url("base_url")?;
         let base = base.ok_or("`base_url` is needed, such as https://api.example.com/v1")?;
         if base.query().is_some() {

@@ -25,6 +25,8 @@ pub use source::HttpSource;
 use crate::common::Network;
 use crate::common::mask::Mask;
 
+describe!();
+
 pub(crate) fn connect(Network { client, .. }: &Network) -> Connectors {
     Connectors {
         actions: vec![Arc::new(HttpAction::new(client.clone()))],

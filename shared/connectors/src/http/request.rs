@@ -20,7 +20,7 @@ use crate::common::{permanent, unanswered};
 pub(crate) const AGENT: &str = concat!("tripline/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Deserialize)]
-struct Input {
+pub(crate) struct Input {
     method: Option<String>,
     url: String,
     #[serde(default)]

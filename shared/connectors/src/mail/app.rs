@@ -18,21 +18,6 @@ use crate::mail::sign_in::Dialler;
 
 pub(crate) const NAME: &str = "imap";
 
-const FIELDS: [&str; 12] = [
-    "url",
-    "username",
-    "password",
-    "ca",
-    "tls",
-    "token",
-    "token_url",
-    "authorize_url",
-    "client_id",
-    "client_secret",
-    "refresh_token",
-    "scope",
-];
-
 const URL_FORM: &str = "`url` must look like imaps://user:password@host:993, with nothing after \
                         the port; give a password that holds / ? # or % as `password`";
 
@@ -61,7 +46,7 @@ impl App for ImapApp {
             tls if tls == true || tls == "true" || tls.is_null() => false,
             _ => return Err("`tls` must be true or false".into()),
         };
-        let fields = Fields::new(fields, &FIELDS)?;
+        let fields = Fields::new(fields, &super::DESCRIPTION.connections[0])?;
         let url = server_url(fields.line("url")?.ok_or(URL_FORM)?)?;
         let username = part(&fields, "username", url.username())?;
         let username = username.ok_or("a user is needed, in `url` or as `username`")?;

@@ -16,7 +16,7 @@ mod plain;
 mod position;
 mod session;
 mod sign_in;
-mod source;
+pub(crate) mod source;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -29,6 +29,8 @@ use crate::common::Network;
 pub use app::ImapApp;
 pub use message::{read_message, size};
 pub use source::MailSource;
+
+describe!();
 
 pub(crate) fn connect(Network { guard, .. }: &Network) -> Connectors {
     Connectors {

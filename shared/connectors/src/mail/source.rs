@@ -25,7 +25,7 @@ impl MailSource {
 }
 
 #[derive(Deserialize)]
-struct Input {
+pub(crate) struct Input {
     folder: Option<String>,
     from: Option<String>,
     subject: Option<String>,

@@ -21,6 +21,8 @@ use crate::common::app::filter::Filter;
 use crate::common::app::json::{filled, joined, text};
 use crate::common::app::service::{Readable, Service, Sites, base_url};
 
+describe!();
+
 pub(crate) fn connect(network: &Network) -> Connectors {
     Adapter::<Salesforce>::connect(&network.client, |ports, app| ports.sources.push(app))
 }
@@ -42,8 +44,8 @@ pub(crate) struct Salesforce;
 
 #[async_trait]
 impl Service for Salesforce {
-    const NAME: &'static str = "salesforce";
-    const DIALECT: &'static Dialect = &Dialect { title: "Salesforce", headers: &[], complaint };
+    const DESCRIPTION: &'static crate::Described = &DESCRIPTION;
+    const DIALECT: &'static Dialect = &Dialect { headers: &[], complaint };
     const CONSENT: &'static [(&'static str, &'static str)] = &[("scope", "api refresh_token")];
     const TOKEN_SETTINGS: &'static [&'static str] = &["instance_url"];
 

@@ -24,6 +24,8 @@ use crate::common::app::google::{self, ASK_AGAIN, OAUTH, OFFLINE, complaint};
 use crate::common::app::json::{list, scalar, text};
 use crate::common::app::service::{Readable, Service, Sites, base_url};
 
+describe!();
+
 pub(crate) fn connect(network: &Network) -> Connectors {
     Adapter::<Sheets>::connect(&network.client, |ports, app| ports.sources.push(app))
 }
@@ -35,8 +37,8 @@ pub(crate) struct Sheets;
 
 #[async_trait]
 impl Service for Sheets {
-    const NAME: &'static str = "sheets";
-    const DIALECT: &'static Dialect = &Dialect { title: "Google Sheets", headers: &[], complaint };
+    const DESCRIPTION: &'static crate::Described = &DESCRIPTION;
+    const DIALECT: &'static Dialect = &Dialect { headers: &[], complaint };
     const CONSENT: &'static [(&'static str, &'static str)] =
         &[("scope", "https://www.googleapis.com/auth/spreadsheets.readonly"), OFFLINE, ASK_AGAIN];
 

@@ -1,7 +1,8 @@
 //! Slack: its Events API has one URL, which a person pastes, so subscribing creates nothing.
 
 mod channel;
-mod post;
+mod matcher;
+pub(crate) mod post;
 
 use crate::common::fields::required;
 use crate::common::permanent;
@@ -16,6 +17,8 @@ use crate::common::app::api::{Answer, Api, Body, Complaint, Dialect, Fault, Kind
 use crate::common::app::filter;
 use crate::common::app::json::{filled, text};
 use crate::common::app::service::{Service, Sites, base_url};
+
+describe!(select: Some(matcher::select), event_id: Some(matcher::event_id));
 
 pub(crate) fn connect(network: &Network) -> Connectors {
     Adapter::<Slack>::connect(&network.client, |ports, app| ports.actions.push(app))
@@ -42,9 +45,8 @@ pub(crate) struct Slack;
 
 #[async_trait]
 impl Service for Slack {
-    const NAME: &'static str = "slack";
-    const DIALECT: &'static Dialect = &Dialect { title: "Slack", headers: &[], complaint };
-    const CREDENTIALS: &'static [&'static str] = &["signing_secret"];
+    const DESCRIPTION: &'static crate::Described = &DESCRIPTION;
+    const DIALECT: &'static Dialect = &Dialect { headers: &[], complaint };
     const CONSENT: &'static [(&'static str, &'static str)] = &[("scope", SCOPES)];
     /// Slack refuses it unless the app is made a public client, which cannot be undone.
     const HAS_PKCE: bool = false;

@@ -2,30 +2,38 @@
 
 use crate::common::permanent;
 use async_trait::async_trait;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tripline_ports::{Action, Call, Failure, Progress};
 
 use super::Slack;
 use crate::common::app::adapter::Adapter;
 use crate::common::app::api::Body;
 use crate::common::app::json::scalar;
-use crate::common::app::service::Service;
 
 /// Slack would cut a longer text, and still say that all went well.
 const MAX_TEXT_CHARS: usize = 40_000;
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Input {
+    channel: Value,
+    text: Value,
+}
+
 #[async_trait]
 impl Action for Adapter<Slack> {
     fn kind(&self) -> &'static str {
-        Slack::NAME
+        "slack"
     }
 
     async fn call(&self, call: Call) -> Result<Progress, Failure> {
-        let field = |name| {
-            let given = scalar(&call.input[name]).filter(|given| !given.trim().is_empty());
+        let input = Input::deserialize(&call.input).unwrap_or_default();
+        let field = |name, value| {
+            let given = scalar(value).filter(|given| !given.trim().is_empty());
             given.ok_or_else(|| permanent(format!("`{name}` must be text that is not empty")))
         };
-        let (channel, text) = (field("channel")?, field("text")?);
+        let (channel, text) = (field("channel", &input.channel)?, field("text", &input.text)?);
         if text.chars().count() > MAX_TEXT_CHARS {
             let message = format!("`text` is over Slack's limit of {MAX_TEXT_CHARS} characters");
             return Err(permanent(message));

@@ -16,7 +16,6 @@ use crate::sql::address::Address;
 use crate::sql::dialect::{Dialect, Statement};
 use crate::sql::driver::{Target, first_column, within};
 
-const FIELDS: [&str; 5] = ["url", "username", "password", "ca", "timezone"];
 const TEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct SqlApp {
@@ -38,7 +37,8 @@ impl App for SqlApp {
     }
 
     fn accept(&self, fields: Map<String, Value>) -> Result<Connection, String> {
-        let fields = Fields::new(fields, &FIELDS)?;
+        // The three kinds have the same fields.
+        let fields = Fields::new(fields, &super::DESCRIPTION.connections[0])?;
         let url = fields.line("url")?.unwrap_or_default();
         let (mut address, password) = Address::parse(self.dialect, url, fields.has("ca"))?;
         address.user = given_once(&fields, "username", address.user)?;

@@ -8,10 +8,11 @@ mod cell;
 mod clock;
 mod dialect;
 mod driver;
-mod input;
+pub(crate) mod input;
 mod page;
 mod plan;
 mod source;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -23,6 +24,8 @@ use tripline_ports::Connectors;
 use crate::common::Network;
 pub use app::SqlApp;
 pub use source::SqlSource;
+
+describe!(checks: &[("sql.query", syntax::query), ("sql.columns", syntax::columns), ("sql.key", syntax::key)]);
 
 pub(crate) fn connect(Network { guard, .. }: &Network) -> Connectors {
     Connectors {

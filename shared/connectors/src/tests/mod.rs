@@ -1,4 +1,7 @@
 //! Tests that cover several connectors.
 
 mod apps;
+mod inputs;
+mod manual;
+mod matchers;
 mod web;

@@ -3,6 +3,7 @@
 //! Invariant: a webhook is ours only if it has the subscription's URL, and no other is touched.
 
 mod catch_up;
+mod matcher;
 
 use crate::common::fields::stored;
 use async_trait::async_trait;
@@ -11,7 +12,6 @@ use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tripline_ports::{Connection, Connectors, Failure, Health, Subscribed, Subscription};
-use tripline_webhooks::zendesk_event_types;
 
 use self::catch_up::Cursor;
 use crate::common::Network;
@@ -21,6 +21,8 @@ use crate::common::app::filter::unknown_event;
 use crate::common::app::json::{filled, joined, list, text};
 use crate::common::app::service::{Service, Sites, base_url};
 
+describe!(select: Some(matcher::select));
+
 pub(crate) fn connect(network: &Network) -> Connectors {
     Adapter::<Zendesk>::connect(&network.client, |_, _| ())
 }
@@ -29,9 +31,8 @@ pub(crate) struct Zendesk;
 
 #[async_trait]
 impl Service for Zendesk {
-    const NAME: &'static str = "zendesk";
-    const DIALECT: &'static Dialect = &Dialect { title: "Zendesk", headers: &[], complaint };
-    const SETTINGS: &'static [&'static str] = &["subdomain", "email", "grant"];
+    const DESCRIPTION: &'static crate::Described = &DESCRIPTION;
+    const DIALECT: &'static Dialect = &Dialect { headers: &[], complaint };
     const CREATES: bool = true;
     const CONSENT: &'static [(&'static str, &'static str)] = &[("scope", "read write")];
     const TOKEN_TAKES_JSON: bool = true;
@@ -141,7 +142,7 @@ impl Service for Zendesk {
 
 fn event_types(subscription: &Subscription) -> Result<&'static [&'static str], Failure> {
     let known = "article.published, ticket.created or ticket.updated";
-    zendesk_event_types(&subscription.event)
+    matcher::event_types(&subscription.event)
         .ok_or_else(|| unknown_event(&subscription.event, known))
 }
 

@@ -239,7 +239,8 @@ mod tests {
             "{{name: w, triggers: {{t: {{manual: {{}}}}}}, overlap: {settings}, \
              steps: [{{name: s, log: x}}]}}"
         );
-        let overlap = Workflow::parse(&file).unwrap().overlap.unwrap();
+        let overlap =
+            Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap().overlap.unwrap();
         let mut lock = Lock::default();
         lock.configure(&overlap);
         (lock, overlap)

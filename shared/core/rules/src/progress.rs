@@ -306,7 +306,7 @@ mod tests {
             "{{name: w, triggers: {{t: {{manual: {{}}}}}}, \
              steps: [{{name: s, http: {{url: 'https://example.com'}}, {settings}}}]}}"
         );
-        Workflow::parse(&file).unwrap().steps.remove(0)
+        Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap().steps.remove(0)
     }
 
     /// The waits, in seconds, of a step that always fails in this way.

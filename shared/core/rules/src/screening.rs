@@ -327,7 +327,8 @@ mod tests {
             "triggers": {"t": {"webhook": {}, "when": when}},
             "steps": [{"name": "s", "log": "x"}],
         });
-        let workflow = Workflow::parse(&file.to_string()).unwrap();
+        let workflow =
+            Workflow::parse(&file.to_string(), &tripline_connectors::catalogue()).unwrap();
         let body = r#"{"a": {"b": 1, "c": 2}, "list": [1, 2]}"#;
         assert_eq!(body_as_read(&workflow.triggers["t"], body), want);
     }

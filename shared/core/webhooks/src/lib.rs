@@ -3,7 +3,6 @@
 //! Everything here is a pure function of one request. A signature is checked on the raw bytes,
 //! so verify first and [`decode`] afterwards.
 
-mod apps;
 mod body;
 mod fields;
 mod place;
@@ -12,7 +11,6 @@ mod reply;
 mod request;
 mod signature;
 
-pub use apps::{PushedApp, pushed_app, zendesk_event_types};
 pub use body::{Body, BodyError, MAX_BODY, MAX_DEPTH, decode, unpacker};
 pub use presets::{Hmac, List, Notice, Preset, Verified, preset, preset_names};
 pub use reply::{Content, Reply};

@@ -1,15 +1,15 @@
 //! The workflow file: its model, its checks, its expressions and its templates.
 //!
-//! Start at [`Workflow::parse`]. Nothing here reads a clock, a file or the network.
+//! Start at [`Workflow::parse`]. Nothing here reads a clock, a file or the network, and the steps,
+//! sources and apps that a file may use are known only from a [`Catalogue`].
 
 mod address;
 mod answer;
-mod attachments;
+mod binding;
 mod call;
-mod catalogue;
+pub mod catalogue;
 mod changes;
 mod check;
-mod command;
 mod expr;
 mod inputs;
 mod interest;
@@ -23,8 +23,6 @@ mod problem;
 mod request;
 mod schema;
 mod selection;
-mod slack;
-mod sql;
 mod step;
 mod template;
 mod units;
@@ -33,7 +31,7 @@ mod yaml;
 
 pub use answer::{Answer, Page};
 pub use call::Call;
-pub use catalogue::{App, AppEvent, AppFilter, Matching, app_of, apps};
+pub use catalogue::Catalogue;
 pub use changes::changes;
 pub use expr::{EvalError, Expr, Scope};
 pub use inputs::{Input, InputType};
@@ -45,12 +43,19 @@ pub use paging::{Lead, Next};
 pub use poll::{NextPage, OnResume, Poll, PollSource, Start};
 pub use problem::{Invalid, Problem, suggestion};
 pub use request::Request;
-pub use schema::schema;
 pub use selection::Selection;
 pub use step::{Action, OnError, OnTimeout, Retry, Step, Wait};
 pub use template::Template;
 pub use units::{Rate, format_duration, format_size, parse_duration, parse_max_payload};
 pub use webhook::{Hmac, HmacAlgorithm, HmacEncoding, Provider, Respond, Webhook};
+
+/// What a connector needs to check and render a value in a way of its own.
+pub mod syntax {
+    pub use crate::binding::Binding;
+    pub use crate::check::{Check, Checker, Context, Field, all};
+    pub use crate::problem::Flaw;
+    pub use crate::template::{Part, Renderer, Text, into_text};
+}
 
 /// The largest workflow file, in bytes.
 pub const MAX_FILE_BYTES: usize = 256 * 1024;

@@ -29,7 +29,7 @@ pub struct Workflow {
     pub warnings: Vec<String>,
     pub(crate) vars: BTreeSet<String>,
     pub(crate) secrets: BTreeSet<String>,
-    pub(crate) connections: BTreeMap<String, &'static [&'static str]>,
+    pub(crate) connections: BTreeMap<String, Vec<String>>,
     pub(crate) step_reads: BTreeSet<Vec<String>>,
 }
 
@@ -55,7 +55,7 @@ impl Workflow {
     }
 
     /// Every connection that the file names, with the apps that fit its uses.
-    pub fn connections(&self) -> &BTreeMap<String, &'static [&'static str]> {
+    pub fn connections(&self) -> &BTreeMap<String, Vec<String>> {
         &self.connections
     }
 
@@ -118,7 +118,7 @@ impl Trigger {
     pub fn interest(&self) -> Option<&Interest> {
         match &self.source {
             Source::App(interest) | Source::EventBridge(interest) => Some(interest),
-            Source::Poll(poll) => poll.source.interest(),
+            Source::Poll(poll) => poll.source.interest.as_ref(),
             _ => None,
         }
     }
@@ -164,7 +164,7 @@ impl Source {
             Source::Manual => "manual",
             Source::Webhook(_) => "webhook",
             Source::Schedule(_) => "schedule",
-            Source::Poll(poll) if poll.source.interest().is_none() => "poll",
+            Source::Poll(poll) if poll.source.interest.is_none() => "poll",
             Source::Poll(_) | Source::App(_) => "app",
             Source::EventBridge(_) => "eventbridge",
             Source::File { .. } => "file",

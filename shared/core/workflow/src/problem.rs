@@ -113,7 +113,7 @@ impl miette::SourceCode for Snippet {
 
 /// A problem that has no place in the file yet.
 #[derive(Debug, Clone)]
-pub(crate) struct Flaw {
+pub struct Flaw {
     pub message: String,
     pub help: Option<String>,
     /// A byte offset into the text that was being read.

@@ -1,4 +1,4 @@
-//! An outbound HTTP request, as an `http` step, an `enrich` entry or a poll writes it.
+//! An outbound HTTP request, as a step, an `enrich` entry or a poll writes it.
 //!
 //! Invariant: a value stays within its query parameter, header or place in the body. No error shows a value.
 
@@ -39,6 +39,15 @@ pub(crate) enum Body {
 }
 
 impl Request {
+    /// The name of the action that sends a request, and of the kind of connection that it goes through.
+    pub const KIND: &str = "http";
+
+    /// What [`Self::render`] would give for a signed POST of this JSON to an address that is kept secret.
+    pub fn post(url: &str, json: &str, sign: &str) -> Value {
+        let headers = [["content-type", JSON]];
+        json!({"method": "POST", "url": url, "headers": headers, "body": json, "sign": sign, "confidential": true})
+    }
+
     /// The secrets that rendering needs.
     pub fn secrets(&self) -> &BTreeSet<String> {
         &self.secrets
@@ -60,17 +69,18 @@ impl Request {
         scope: &Scope,
         secrets: &BTreeMap<String, String>,
     ) -> Result<Value, EvalError> {
-        self.render_with(&Renderer::new(scope, secrets), "GET", None)
+        self.render_with(&Renderer::new(scope, secrets, ""), false)
     }
 
+    /// A step's request is by default a POST of the renderer's default body.
     pub(crate) fn render_with(
         &self,
-        renderer: &Renderer<'_>,
-        default_method: &'static str,
-        default_body: Option<&str>,
+        renderer: &Renderer,
+        is_step: bool,
     ) -> Result<Value, EvalError> {
         let method = match &self.method {
-            None => default_method,
+            None if is_step => "POST",
+            None => "GET",
             Some(text) => known_method(&into_text(renderer.typed(text)?)).ok_or_else(|| {
                 EvalError::new(format!("`method` must give one of {}", METHODS.join(", ")))
             })?,
@@ -85,7 +95,7 @@ impl Request {
         let body = match &self.body {
             Some(body) => Some(body.render(renderer, content_type.unwrap_or_default())?),
             None if matches!(method, "POST" | "PUT" | "PATCH") => {
-                default_body.map(|text| (text.to_owned(), JSON))
+                is_step.then(|| (renderer.default_body.to_owned(), JSON))
             }
             None => None,
         };

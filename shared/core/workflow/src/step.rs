@@ -52,7 +52,7 @@ pub enum Action {
 
 impl Action {
     /// The action's key in the file.
-    pub fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> &str {
         match self {
             Action::Log(_) => "log",
             Action::Sleep(_) => "sleep",

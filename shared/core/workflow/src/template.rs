@@ -24,10 +24,10 @@ pub(crate) enum Shape {
 
 /// A string with templates in it.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Text(pub Vec<Part>);
+pub struct Text(pub Vec<Part>);
 
 #[derive(Debug, Clone)]
-pub(crate) enum Part {
+pub enum Part {
     Literal(String),
     Hole(Expr),
     /// Kept out of expressions, so that no error can hold a secret's value.
@@ -66,7 +66,7 @@ impl Template {
 
     /// The value. A string that is one template keeps the type of what it gives.
     pub fn render(&self, scope: &Scope) -> Result<Value, EvalError> {
-        Renderer::new(scope, &BTreeMap::new()).value(self)
+        Renderer::new(scope, &BTreeMap::new(), "").value(self)
     }
 
     /// The value as text: a string as it is, anything else as JSON.
@@ -131,7 +131,7 @@ pub(crate) fn split(text: &str) -> Result<Vec<Piece<'_>>, Flaw> {
     Ok(pieces)
 }
 
-pub(crate) fn into_text(value: Value) -> String {
+pub fn into_text(value: Value) -> String {
     match value {
         Value::String(text) => text,
         other => other.to_string(),
@@ -139,15 +139,21 @@ pub(crate) fn into_text(value: Value) -> String {
 }
 
 /// Renders the templates of one step or request under one bound on work.
-pub(crate) struct Renderer<'a> {
+pub struct Renderer<'a> {
     scope: &'a Scope,
     secrets: &'a BTreeMap<String, String>,
+    /// What a step sends where no body is written, as JSON text: its event, items or loop item.
+    pub default_body: &'a str,
     meter: Meter,
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(scope: &'a Scope, secrets: &'a BTreeMap<String, String>) -> Self {
-        Renderer { scope, secrets, meter: Meter::new() }
+    pub(crate) fn new(
+        scope: &'a Scope,
+        secrets: &'a BTreeMap<String, String>,
+        body: &'a str,
+    ) -> Self {
+        Renderer { scope, secrets, default_body: body, meter: Meter::new() }
     }
 
     pub fn value(&self, template: &Template) -> Result<Value, EvalError> {

@@ -6,14 +6,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Key, Range};
 use tripline_rules::{Json, digest};
-use tripline_workflow::{Action, Request, Step, Trigger, Workflow};
+use tripline_workflow::{Action, Catalogue, Request, Step, Trigger, Workflow};
 
 use crate::{Document, Error, INLINE_BYTES, Records, Result, Txn, keys};
 
 /// The longest that one call may take.
 pub const LONGEST_CALL: Duration = Duration::from_secs(300);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-pub const COMMAND: &str = "command";
 
 /// A checked workflow file.
 pub struct File {
@@ -25,8 +24,8 @@ pub struct File {
 }
 
 impl File {
-    pub fn parse(text: Arc<str>) -> Result<Self> {
-        let workflow = Workflow::parse(&text)?;
+    pub fn parse(text: Arc<str>, catalogue: &Catalogue) -> Result<Self> {
+        let workflow = Workflow::parse(&text, catalogue)?;
         let timeouts = workflow.steps.iter().filter_map(|step| match &step.action {
             Action::Call(call) => Some(call_timeout(step, call)),
             _ => None,
@@ -77,8 +76,8 @@ pub fn bounded_timeout(written: Option<Duration>) -> Duration {
 }
 
 pub fn call_timeout(step: &Step, call: &tripline_workflow::Call) -> Duration {
-    // A command's timeout is kept by its agent, while the run waits without a lease.
-    let of_step = step.timeout.filter(|_| call.kind() != COMMAND);
+    // A task's timeout is kept by its agent, while the run waits without a lease.
+    let of_step = step.timeout.filter(|_| !call.capabilities.runs_on_agent(None));
     bounded_timeout([of_step, call.timeout()].into_iter().flatten().min())
 }
 
@@ -99,7 +98,7 @@ impl Records {
             return Ok(file);
         }
         let unreadable = |error| Error::Damaged(format!("file {hash} no longer reads: {error}"));
-        let file = Arc::new(File::parse(text).map_err(unreadable)?);
+        let file = Arc::new(File::parse(text, self.catalogue()).map_err(unreadable)?);
         self.caches.files.keep(hash, file.clone());
         Ok(file)
     }

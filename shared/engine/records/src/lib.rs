@@ -25,7 +25,7 @@ pub use claims::ClaimHolder;
 pub use documents::{NOTICE_LIST, RunPointer, WATCHING, watching_place};
 pub use entries::{EntryList, KeyedEntry, LIST_SHARDS, ListKey};
 pub use error::{Error, Result};
-pub use files::{COMMAND, File, LONGEST_CALL, bounded_timeout, call_timeout, request_timeout};
+pub use files::{File, LONGEST_CALL, bounded_timeout, call_timeout, request_timeout};
 pub use message::{Deadline, EventBatch, Handled, Message, Undecided};
 pub use records::{Records, Settings, random_text};
 pub use secrets::{check_secret_size, unreadable_secret};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tripline_ports::{Blobs, Clock, Entropy, Queue, Secrets, Store};
 use tripline_rules::{Lease, after, digest, until};
+use tripline_workflow::Catalogue;
 
 use crate::Result;
 use crate::cache::Caches;
@@ -23,6 +24,8 @@ pub struct Settings {
     /// No other process uses the store. Caches are then dropped instead of waited out, and an
     /// earlier process's leases are known to be dead.
     pub sole_process: bool,
+    /// What workflow files may use. It is known even to a process that has no connector to call.
+    pub catalogue: Arc<Catalogue>,
 }
 
 pub struct Records {
@@ -56,6 +59,10 @@ impl Records {
 
     pub fn public_url(&self) -> &str {
         &self.settings.public_url
+    }
+
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.settings.catalogue
     }
 
     pub fn now(&self) -> Timestamp {

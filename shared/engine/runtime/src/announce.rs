@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tripline_ports::{Bus, Connectors, Failure, Key, Severity};
 use tripline_records::{Handled, Records, Result};
 use tripline_rules::{Notice, after, backoff};
+use tripline_workflow::Request;
 use utoipa::ToSchema;
 
 use crate::call::blank_call;
@@ -95,19 +96,12 @@ impl Announcer {
 
     async fn post_to_webhook(&self, notice: &Notice, body: String) -> Result<Option<Failure>> {
         let (Some(webhook), Some(http)) =
-            (self.records.notification_webhook().await?, self.connectors.action("http"))
+            (self.records.notification_webhook().await?, self.connectors.action(Request::KIND))
         else {
             return Ok(None);
         };
         let mut call = blank_call(notice.id.clone(), notice.hops, self.records.now(), TIMEOUT);
-        call.input = json!({
-            "method": "POST",
-            "url": webhook.url,
-            "headers": [["content-type", "application/json"]],
-            "body": body,
-            "sign": Value::from(webhook.secret),
-            "confidential": true,
-        });
+        call.input = Request::post(&webhook.url, &body, &webhook.secret);
         Ok(http.call(call).await.err())
     }
 }

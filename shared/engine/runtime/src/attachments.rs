@@ -1,6 +1,7 @@
-//! Finds the files that a `save_attachments` step is about.
+//! Finds the files for an action that takes an event's attachments.
 //!
-//! A multipart delivery has them in its event. A mail's are too large for that, and wait in a blob.
+//! A multipart delivery has them in its event. A polled item's, such as a mail's, are too large for that,
+//! and wait in a blob.
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use tripline_ports::Severity;
 use tripline_records::{Error, Records, Result, transit_folder};
 use tripline_rules::attachments::file_name;
 use tripline_rules::digest;
+use tripline_workflow::catalogue::AttachmentFields;
 use wildmatch::WildMatch;
 
 use crate::connect::CallError;
@@ -31,8 +33,8 @@ fn canonical(value: &Value) -> String {
 }
 
 /// The blob of a mail's files. Some senders give many mails one id, so more goes into its name.
-fn files_blob(workflow_id: &str, mail: &Value) -> String {
-    let traits = ["id", "subject", "date", "attachments"].map(|field| canonical(&mail[field]));
+fn files_blob(fields: &AttachmentFields, workflow_id: &str, mail: &Value) -> String {
+    let traits: Vec<_> = fields.named_by.iter().map(|field| canonical(&mail[field])).collect();
     let traits = traits.join(" ") + mail["fingerprint"].as_str().unwrap_or_default();
     transit_folder("attachments") + &digest(&[workflow_id, &traits])
 }
@@ -45,14 +47,13 @@ fn id_blob(workflow_id: &str, mail: &Value) -> String {
 }
 
 /// A mark for each field that can tell a mail from others with its id.
-fn marks(mail: &Value) -> [String; 7] {
-    ["fingerprint", "from", "to", "subject", "date", "text", "attachments"]
-        .map(|field| digest(&[field, &canonical(&mail[field])])[..10].to_owned())
+fn marks(fields: &AttachmentFields, mail: &Value) -> Vec<String> {
+    let mark = |field: &String| digest(&[field, &canonical(&mail[field])])[..10].to_owned();
+    fields.told_apart_by.iter().map(mark).collect()
 }
 
-/// The files of the mail that is most like `event`, and of the latest if several are.
-fn likeliest<'a>(namesakes: &'a str, event: &Value) -> Option<&'a str> {
-    let marks = marks(event);
+/// The files of the mail that is most like one with these marks, and of the latest if several are.
+fn likeliest<'a>(namesakes: &'a str, marks: &[String]) -> Option<&'a str> {
     let likeness =
         |line: &&str| line.split(' ').filter(|word| marks.iter().any(|it| it == word)).count();
     namesakes.lines().max_by_key(likeness)?.split(' ').next()
@@ -64,11 +65,18 @@ pub struct Attachments {
 }
 
 impl Attachments {
+    /// Absent if no action takes attachments, and then none is kept.
+    fn fields(&self) -> Option<&AttachmentFields> {
+        self.records.catalogue().actions().find_map(|it| it.capabilities.attachments.as_ref())
+    }
+
     pub(crate) async fn keep(&self, workflow_id: &str, event: &str, files: String) -> Result<()> {
+        let Some(fields) = self.fields() else { return Ok(()) };
         let event: Value = serde_json::from_str(event)?;
-        let name = files_blob(workflow_id, &event);
+        let name = files_blob(fields, workflow_id, &event);
         self.records.blobs.put(&name, files.into()).await?;
-        let (earlier, own) = (self.namesakes(workflow_id, &event).await?, marks(&event).join(" "));
+        let (earlier, own) =
+            (self.namesakes(workflow_id, &event).await?, marks(fields, &event).join(" "));
         let own = format!("{name} {own}");
         let lines: Vec<_> = earlier.lines().filter(|line| *line != own).chain([&*own]).collect();
         let lines = lines[lines.len().saturating_sub(MAX_NAMESAKES)..].join("\n");
@@ -80,7 +88,7 @@ impl Attachments {
         Ok(stored.map(|lines| String::from_utf8_lossy(&lines).into_owned()).unwrap_or_default())
     }
 
-    /// KeyLocks the step's rendered `{id, to, pattern}` into `{to, files}`, or says why it cannot.
+    /// Turns the step's rendered `{id, to, pattern}` into `{to, files}`, or says why it cannot.
     ///
     /// `subject` is the run's event, its bucket's list or its loop's item.
     pub(crate) async fn with_attachments(
@@ -143,11 +151,12 @@ impl Attachments {
         if let Ok(itself) = Attachment::deserialize(event) {
             return Ok(Some(vec![itself]));
         }
-        let blobs = &self.records.blobs;
-        let mut stored = blobs.get(&files_blob(workflow_id, event)).await?;
+        let (blobs, Some(fields)) = (&self.records.blobs, self.fields()) else { return Ok(None) };
+        let mut stored = blobs.get(&files_blob(fields, workflow_id, event)).await?;
         // `select`, or a step's own `id`, may leave little more than the id to go by.
         if stored.is_none()
-            && let Some(name) = likeliest(&self.namesakes(workflow_id, event).await?, event)
+            && let Some(name) =
+                likeliest(&self.namesakes(workflow_id, event).await?, &marks(fields, event))
         {
             stored = blobs.get(name).await?;
         }
@@ -155,5 +164,30 @@ impl Attachments {
             Some(stored) => Ok(Some(serde_json::from_slice(&stored)?)),
             None => Ok(listed.is_none().then(Vec::new)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Files that an earlier release has kept are found by these.
+    #[test]
+    fn the_names_of_kept_files_never_change() {
+        let catalogue = tripline_connectors::catalogue();
+        let fields =
+            catalogue.actions().find_map(|it| it.capabilities.attachments.as_ref()).unwrap();
+        let mail = json!({
+            "id": "1", "subject": "s", "date": "d", "attachments": [{"size": 1, "name": "a"}],
+            "fingerprint": "f", "from": "a", "to": ["b"], "text": "t",
+        });
+        assert_eq!(
+            files_blob(fields, "w", &mail),
+            transit_folder("attachments") + "4k71o0qv0mm67m5ebc3oadkpf65gro1v"
+        );
+        assert_eq!(
+            marks(fields, &mail).join(" "),
+            "eui9t0fncs 9487cvgecc vj55egfpa1 pngnocge5c qbjqbvobs3 cefdfbojtg ut45fba2rn"
+        );
     }
 }

@@ -1,6 +1,7 @@
 // Starts the console: the session, then the page that the address names.
 
 import {ApiError, messageOf} from "./core/api.js";
+import {loadConnectors} from "./core/connectors.js";
 import {draw} from "./core/dom.js";
 import {redraw, show, shown} from "./core/live.js";
 import {findPage, whereabouts} from "./core/routes.js";
@@ -22,7 +23,7 @@ async function navigate() {
   redraw();
   if (!me) return;
   try {
-    const page = await findPage();
+    const [page] = await Promise.all([findPage(), loadConnectors()]);
     if (location.hash === hash) await show(page);
   } catch (error) {
     Object.assign(shown, {body: null, problem: messageOf(error)});

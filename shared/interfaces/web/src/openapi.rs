@@ -3,7 +3,7 @@
 
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, Ref, Required, ResponseBuilder};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Required, ResponseBuilder, Schema};
 use utoipa::{OpenApi as _, PartialSchema};
 
 use crate::problem::{self, Problem};
@@ -20,7 +20,14 @@ struct Base;
 pub(crate) fn describe(routes: OpenApi) -> OpenApi {
     let mut document = Base::openapi().merge_from(routes);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("key", bearer);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("key", bearer);
+    // Their fields have defaults in a description, but an answer always has them all.
+    for name in ["Argument", "ConnectionField", "ConnectionKind", "OperationView"] {
+        if let Some(RefOr::T(Schema::Object(object))) = components.schemas.get_mut(name) {
+            object.required = object.properties.keys().cloned().collect();
+        }
+    }
     for (path, item) in &mut document.paths.paths {
         let operations = [&mut item.get, &mut item.put, &mut item.post, &mut item.delete];
         for operation in operations.into_iter().flatten() {

@@ -2,11 +2,11 @@
 //!
 //! Invariant: a step reaches only an ARN that [`Targets`] permits, whatever its role could reach.
 
-mod eventbridge;
-mod lambda;
+pub(crate) mod eventbridge;
+pub(crate) mod lambda;
 mod save_attachments;
-mod sqs;
-mod step_functions;
+pub(crate) mod sqs;
+pub(crate) mod step_functions;
 mod targets;
 
 use std::error::Error as StdError;

@@ -10,19 +10,16 @@ use crate::common::fields::{Fields, stored};
 use crate::common::permanent;
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use tripline_outbound::Client;
 use tripline_ports::{
     App, Ask, Connection, Connectors, Failure, Health, Listing, OAuth, Severity, Source,
     Subscribed, Subscriber, Subscription,
 };
-use tripline_webhooks::pushed_app;
 
 use crate::common::app::api::{Api, Fault};
-use crate::common::app::json::text;
 use crate::common::app::service::{Readable, Service};
-
-const CREDENTIALS: [&str; 3] = ["token", "client_secret", "refresh_token"];
 
 pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(10);
 
@@ -49,14 +46,15 @@ impl<S: Service> Adapter<S> {
         now: Timestamp,
         limit: Duration,
     ) -> Result<Api, Failure> {
-        let connection = connection.filter(|connection| connection.app == S::NAME);
-        let connection =
-            connection.ok_or_else(|| permanent(format!("this needs a {} connection", S::NAME)))?;
+        let kind = S::connection_kind();
+        let connection = connection.filter(|connection| connection.app == kind.name);
+        let connection = connection
+            .ok_or_else(|| permanent(format!("this needs a {} connection", kind.name)))?;
         let token = stored(connection, "token").ok_or_else(|| {
             Failure::signed_out("the connection has no token; authorise it, or set it with one")
         })?;
         let root = S::api_root(connection, S::sites(connection).map_err(permanent)?)?;
-        let mut api = Api::new(&self.client, S::DIALECT, &root, now, limit)?;
+        let mut api = Api::new(&self.client, &kind.title, S::DIALECT, &root, now, limit)?;
         S::sign_in(&mut api, connection, token.trim())?;
         api.hide_credentials(connection);
         Ok(api)
@@ -73,19 +71,18 @@ impl<S: Service> Adapter<S> {
 #[async_trait]
 impl<S: Service> App for Adapter<S> {
     fn name(&self) -> &'static str {
-        S::NAME
+        &S::connection_kind().name
     }
 
     fn accept(&self, fields: Map<String, Value>) -> Result<Connection, String> {
-        let settings = [&["client_id"], S::SETTINGS].concat();
-        let credentials = [&CREDENTIALS, S::CREDENTIALS].concat();
-        let fields = Fields::new(fields, &[&credentials[..], &settings, &["base_url"]].concat())?;
+        let kind = S::connection_kind();
+        let fields = Fields::new(fields, kind)?;
         for name in ["client_secret", "refresh_token"] {
             if fields.has(name) && !fields.has("client_id") {
                 return Err(format!("`{name}` needs a `client_id`"));
             }
         }
-        let mut connection = Connection { app: S::NAME.into(), ..Connection::default() };
+        let mut connection = Connection { app: kind.name.clone(), ..Connection::default() };
         if let Some(base) = fields.http_url("base_url")? {
             if base.query().is_some() {
                 return Err("`base_url` must have no query".into());
@@ -93,8 +90,13 @@ impl<S: Service> App for Adapter<S> {
             let base = base.as_str().trim_end_matches('/');
             connection.settings.insert("base_url".into(), base.into());
         }
-        fields.copy(&settings, &mut connection.settings)?;
-        fields.copy(&credentials, &mut connection.credentials)?;
+        let named = |secret| {
+            let chosen =
+                kind.fields.iter().filter(|it| it.secret == secret && it.name != "base_url");
+            chosen.map(|it| &*it.name).collect::<Vec<_>>()
+        };
+        fields.copy(&named(false), &mut connection.settings)?;
+        fields.copy(&named(true), &mut connection.credentials)?;
         // The other sites follow from this one, so none can change without it.
         connection.address = S::sites(&connection)?.api;
         Ok(connection)
@@ -113,7 +115,7 @@ impl<S: Service> App for Adapter<S> {
 #[async_trait]
 impl<S: Service> Subscriber for Adapter<S> {
     fn kind(&self) -> &'static str {
-        S::NAME
+        &S::connection_kind().name
     }
 
     async fn subscribe(&self, subscription: &Subscription) -> Result<Subscribed, Failure> {
@@ -124,7 +126,7 @@ impl<S: Service> Subscriber for Adapter<S> {
             Err(failure)
                 if failure.severity == Severity::Passing
                     && api.has_spent(1.0)
-                    && pushed_app(S::NAME).is_none() =>
+                    && S::DESCRIPTION.app.as_ref().is_some_and(|app| app.poll.is_some()) =>
             {
                 Ok(Subscribed::default())
             }
@@ -150,15 +152,22 @@ impl<S: Service> Subscriber for Adapter<S> {
     }
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Input {
+    event: String,
+    filter: Map<String, Value>,
+}
+
 #[async_trait]
 impl<S: Readable> Source for Adapter<S> {
     fn kind(&self) -> &'static str {
-        S::NAME
+        &S::connection_kind().name
     }
 
     async fn read(&self, ask: &Ask) -> Result<Listing, Failure> {
         let api = self.open(ask.connection.as_ref(), ask.now, ask.timeout)?;
-        let filter = ask.input["filter"].as_object().cloned().unwrap_or_default();
-        Ok(S::read(&api, text(&ask.input["event"]), &filter, ask).await?)
+        let Input { event, filter } = Input::deserialize(&ask.input).unwrap_or_default();
+        Ok(S::read(&api, &event, &filter, ask).await?)
     }
 }

@@ -25,8 +25,6 @@ const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What is particular to one app's API.
 pub(crate) struct Dialect {
-    /// The app's name in messages.
-    pub title: &'static str,
     pub headers: &'static [(&'static str, &'static str)],
     /// What went wrong, if anything did.
     pub complaint: fn(&Answer, Timestamp) -> Option<Complaint>,
@@ -63,6 +61,8 @@ pub(crate) enum Fault {
 
 pub(crate) struct Api {
     client: Client,
+    /// The app's name in messages.
+    title: &'static str,
     dialect: &'static Dialect,
     root: Url,
     authorization: Option<HeaderValue>,
@@ -75,6 +75,7 @@ pub(crate) struct Api {
 impl Api {
     pub fn new(
         client: &Client,
+        title: &'static str,
         dialect: &'static Dialect,
         root: &str,
         now: Timestamp,
@@ -83,6 +84,7 @@ impl Api {
         let root = Url::parse(root).ok().filter(|root| !root.cannot_be_a_base());
         Ok(Self {
             client: client.clone(),
+            title,
             dialect,
             root: root.ok_or_else(|| permanent("the connection's address is not a URL"))?,
             authorization: None,
@@ -140,7 +142,7 @@ impl Api {
     }
 
     pub async fn send(&self, method: Method, url: Url, body: Body<'_>) -> Result<Answer, Fault> {
-        let title = self.dialect.title;
+        let title = self.title;
         let response = self.client.send(self.request(method, url, body)).await;
         let response = response.map_err(unanswered)?;
         if response.truncated {
@@ -165,7 +167,7 @@ impl Api {
 
     /// For a success that lacks what the app's docs promise, as a proxy's page does.
     pub fn unexpected(&self, what: &str) -> Fault {
-        let message = format!("{}'s answer holds no {what}", self.dialect.title);
+        let message = format!("{}'s answer holds no {what}", self.title);
         Failure::new(Severity::Passing, message).into()
     }
 
@@ -191,7 +193,7 @@ impl Api {
     }
 
     fn fault(&self, answer: &Answer, Complaint { message, kind }: Complaint) -> Fault {
-        let (title, status) = (self.dialect.title, answer.status);
+        let (title, status) = (self.title, answer.status);
         let message = match self.quote(message) {
             said if said.is_empty() => format!("{title} answered {status}"),
             said if status == 200 => format!("{title} answered: {said}"),

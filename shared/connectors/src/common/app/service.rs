@@ -3,6 +3,7 @@
 use crate::common::fields::stored;
 use async_trait::async_trait;
 use tripline_ports::{Ask, Connection, Failure, Health, Listing, Subscribed, Subscription};
+use tripline_workflow::catalogue::ConnectionKind;
 
 use crate::common::app::api::{Api, Dialect, Fault};
 use crate::common::app::filter::Filter;
@@ -16,11 +17,8 @@ pub(crate) struct Sites {
 
 #[async_trait]
 pub(crate) trait Service: Send + Sync + 'static {
-    const NAME: &'static str;
+    const DESCRIPTION: &'static crate::Described;
     const DIALECT: &'static Dialect;
-    /// The fields that it takes besides those of every app.
-    const SETTINGS: &'static [&'static str] = &[];
-    const CREDENTIALS: &'static [&'static str] = &[];
     /// Whether subscribing makes something in the app, which then has to be removed.
     const CREATES: bool = false;
     /// What its consent page needs besides the standard parameters.
@@ -30,6 +28,10 @@ pub(crate) trait Service: Send + Sync + 'static {
     const TOKEN_TAKES_JSON: bool = false;
     /// What to keep, as settings, of the token URL's answer.
     const TOKEN_SETTINGS: &'static [&'static str] = &[];
+
+    fn connection_kind() -> &'static ConnectionKind {
+        &Self::DESCRIPTION.connections[0]
+    }
 
     /// It also judges a new connection, so its error is for the person who gave the fields.
     fn sites(connection: &Connection) -> Result<Sites, String>;

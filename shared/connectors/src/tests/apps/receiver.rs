@@ -9,7 +9,8 @@ use http::{HeaderMap, Method, StatusCode};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tripline_ports::Subscription;
-use tripline_webhooks::{Content, Delivery, Endpoint, Notice, decode, pushed_app};
+use tripline_webhooks::{Content, Delivery, Endpoint, Notice, decode};
+use tripline_workflow::catalogue::Wanted;
 
 #[derive(Clone, Default)]
 pub struct Receiver(Arc<Mutex<Inner>>);
@@ -59,7 +60,8 @@ async fn receive(
         return (*status, String::new());
     }
     let Subscription { connection, event, filter, url, secret, remote, now, .. } = subscription;
-    let app = pushed_app(&connection.as_ref().unwrap().app).unwrap();
+    let catalogue = crate::catalogue();
+    let app = catalogue.push(&connection.as_ref().unwrap().app).unwrap();
     let delivery = Delivery { method: &Method::POST, headers: &headers, query: "", raw: &raw };
     let endpoint =
         Endpoint { url, secrets: std::slice::from_ref(secret), now: *now, tolerance: None };
@@ -72,8 +74,9 @@ async fn receive(
             (StatusCode::OK, json.to_string())
         }
         Notice::Event { body, types, .. } => {
-            let selected = app.select(event, filter, remote.as_ref().unwrap(), &types, &body.json);
-            events.extend(selected.map(|json| serde_json::from_str::<Value>(&json).unwrap()));
+            let wanted = Wanted { event, filter, remote: remote.as_ref().unwrap() };
+            let selected = app.select(&wanted, &types, &body.json);
+            events.extend(selected.map(|json| serde_json::from_str::<Value>(json).unwrap()));
             (StatusCode::OK, String::new())
         }
     }

@@ -59,7 +59,7 @@ fn whoever_takes_a_name_inherits_nothing() {
 fn a_stop_ends_the_timers_but_keeps_the_place_of_a_poll() {
     let file = "{name: w, triggers: {hand: {manual: {}}, feed: {poll: {feed: 'http://a.test'}}}, \
                 checkpoints: {c: {webhook: {}}}, steps: [{name: s, log: x}]}";
-    let workflow = Workflow::parse(file).unwrap();
+    let workflow = Workflow::parse(file, &tripline_connectors::catalogue()).unwrap();
     let empty = WorkflowRecord::new("w", "id".into(), at(0));
     let (mut before, live) = (empty.clone(), Live { version: 1, file: String::new() });
     before.go_live(&workflow, live, ("gone", None), Duration::ZERO, at(0)).unwrap();

@@ -3,7 +3,8 @@ use crate::at;
 
 fn publish(record: &mut WorkflowRecord, listeners: &str, zone: &str, now: i64) -> Vec<String> {
     let file = format!("{{name: w, {listeners}, steps: [{{name: s, log: x}}]}}");
-    let (workflow, before) = (Workflow::parse(&file).unwrap(), record.clone());
+    let (workflow, before) =
+        (Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap(), record.clone());
     let live = Live { version: record.latest + 1, file };
     let warnings = record.go_live(&workflow, live, ("me", Some(zone)), Duration::ZERO, at(now));
     record.conclude(&before, at(now));

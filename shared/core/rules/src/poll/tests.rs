@@ -18,7 +18,7 @@ impl Case {
             "{{name: w, triggers: {{t: {{poll: {{feed: 'https://a.test', lookback: 5s, {options}}}}}}}, \
              steps: [{{name: s, log: x}}]}}"
         );
-        let workflow = Workflow::parse(&file).unwrap();
+        let workflow = Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap();
         let Source::Poll(poll) = workflow.triggers["t"].source.clone() else { unreachable!() };
         let record = WorkflowRecord::new("w", "id".into(), at(0));
         let mut case = Self { poll, record, state: PollState::default() };

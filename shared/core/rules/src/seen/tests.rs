@@ -12,7 +12,7 @@ const REMEMBER: Duration = Duration::from_secs(100);
 fn with_intake<T>(work: impl FnOnce(Splitter) -> T) -> T {
     let file =
         "{name: w, triggers: {t: {poll: {feed: 'https://a.test'}}}, steps: [{name: s, log: x}]}";
-    let workflow = Workflow::parse(file).unwrap();
+    let workflow = Workflow::parse(file, &tripline_connectors::catalogue()).unwrap();
     let origin: Origin = serde_json::from_value(json!({
         "workflow": "w", "trigger": "t", "version": 1, "started_by": {"kind": "poll", "name": "t"},
         "created_at": at(0), "workflow_id": "w", "file": "f",

@@ -1,133 +1,100 @@
-//! The apps that a trigger can listen to, with their events and filters.
+//! The connectors that a workflow file may use, as they describe themselves.
 //!
-//! Invariant: no two apps have an event of the same name, so an event's name decides its app.
+//! Invariant: no two actions, sources, kinds of connection or app events have the same name. So an
+//! event's name decides its app.
 
-mod github;
-mod others;
+mod app;
+mod argument;
+mod connection;
+mod description;
+mod operation;
+mod push;
 
-use std::sync::LazyLock;
-use std::time::Duration;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use serde::Serialize;
 use serde_json::Value;
 
-static APPS: LazyLock<[App; 6]> = LazyLock::new(|| {
-    [
-        github::app(),
-        others::slack(),
-        others::zendesk(),
-        others::gmail(),
-        others::sheets(),
-        others::salesforce(),
-    ]
-});
+pub use app::{App, AppEvent};
+pub use argument::{Argument, ArgumentType, Matching};
+pub use connection::{ConnectionField, ConnectionKind};
+pub use description::{Description, Hooks};
+pub use operation::{AttachmentFields, Capabilities, Operation, Polling};
+pub use push::{Push, Wanted, is_any_case};
 
-pub fn apps() -> &'static [App] {
-    &*APPS
+#[derive(Debug)]
+pub struct Catalogue {
+    descriptions: Vec<Arc<Description>>,
+    schema: Value,
 }
 
-/// The app that has this event.
-pub fn app_of(event: &str) -> Option<&'static App> {
-    apps().iter().find(|app| app.event(event).is_some())
-}
-
-#[derive(Debug, Serialize)]
-pub struct App {
-    /// Also the `app` of its connections.
-    pub name: &'static str,
-    pub title: &'static str,
-    /// The default time between checks; `None` for an app that pushes its events.
-    #[serde(skip)]
-    pub poll_every: Option<Duration>,
-    /// Whether what came during a pause fires by default.
-    #[serde(skip)]
-    pub(crate) catches_up: bool,
-    /// Whether a trigger names an `object` and its `fields`.
-    pub takes_object: bool,
-    pub events: Vec<AppEvent>,
-}
-
-impl App {
-    pub fn is_polled(&self) -> bool {
-        self.poll_every.is_some()
-    }
-
-    /// The event of that name, or the one that it is an action of.
-    pub fn event(&self, name: &str) -> Option<&AppEvent> {
-        self.events.iter().find(|event| match name.strip_prefix(event.name) {
-            Some("") => true,
-            Some(rest) => rest.strip_prefix('.').is_some_and(|it| event.actions.contains(&it)),
-            None => false,
-        })
+/// A catalogue of nothing, in which no file is valid.
+impl Default for &Catalogue {
+    fn default() -> Self {
+        static EMPTY: Catalogue = Catalogue { descriptions: Vec::new(), schema: Value::Null };
+        &EMPTY
     }
 }
 
-#[derive(Debug, Serialize)]
-pub struct AppEvent {
-    pub name: &'static str,
-    pub description: &'static str,
-    /// `name.action` is an event too, which keeps only that action.
-    pub actions: Vec<&'static str>,
-    pub filters: Vec<AppFilter>,
-    sample: Value,
-}
-
-impl AppEvent {
-    fn new(
-        name: &'static str,
-        description: &'static str,
-        filters: &[AppFilter],
-        sample: Value,
-    ) -> Self {
-        AppEvent { name, description, actions: Vec::new(), filters: filters.to_vec(), sample }
+impl Catalogue {
+    /// Their order is the one in which messages, the API and the console list them.
+    pub fn new(descriptions: Vec<Arc<Description>>) -> Result<Self, String> {
+        let mut catalogue = Catalogue { descriptions, schema: Value::Null };
+        catalogue.schema = crate::schema::build(&catalogue)?;
+        let events = catalogue.events().flat_map(AppEvent::names).map(|it| ("event", it));
+        let connections = catalogue.connections().map(|it| ("connection", it.name.clone()));
+        let mut seen = HashSet::new();
+        if let Some((what, name)) = events.chain(connections).find(|it| !seen.insert(it.clone())) {
+            return Err(format!("the {what} `{name}` is described twice"));
+        }
+        Ok(catalogue)
     }
 
-    /// A made-up event with the main fields of a real one.
-    pub fn sample(&self) -> Value {
-        self.sample.clone()
+    /// The JSON Schema (draft 2020-12) of a workflow file, for editors. [`crate::Workflow::parse`] checks more.
+    pub fn schema(&self) -> &Value {
+        &self.schema
     }
 
-    /// Its own name, then one for each action.
-    pub fn names(&self) -> impl Iterator<Item = String> {
-        let actions = self.actions.iter().map(|action| format!("{}.{action}", self.name));
-        std::iter::once(self.name.to_owned()).chain(actions)
-    }
-}
-
-#[derive(Debug, Clone, Copy, Serialize)]
-pub struct AppFilter {
-    pub name: &'static str,
-    pub required: bool,
-    pub matching: Matching,
-    pub description: &'static str,
-    /// A value, as YAML.
-    pub example: &'static str,
-    /// Whether it maps names to values, instead of being one value.
-    #[serde(skip)]
-    pub(crate) is_map: bool,
-}
-
-impl AppFilter {
-    const fn new(
-        name: &'static str,
-        matching: Matching,
-        description: &'static str,
-        example: &'static str,
-    ) -> Self {
-        AppFilter { name, required: false, matching, description, example, is_map: false }
+    pub fn connections(&self) -> impl Iterator<Item = &ConnectionKind> {
+        self.descriptions.iter().flat_map(|it| &it.connections)
     }
 
-    const fn required(self) -> Self {
-        AppFilter { required: true, ..self }
+    pub fn actions(&self) -> impl Iterator<Item = &Operation> {
+        self.descriptions.iter().flat_map(|it| &it.actions)
     }
-}
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Matching {
-    Exact,
-    /// A part of the text, in any letter case.
-    Part,
-    /// It says what to read, and is not compared with events.
-    Setting,
+    pub fn sources(&self) -> impl Iterator<Item = &Operation> {
+        self.descriptions.iter().flat_map(|it| &it.sources)
+    }
+
+    pub fn apps(&self) -> impl Iterator<Item = &App> {
+        self.descriptions.iter().flat_map(|it| &it.app)
+    }
+
+    /// The app that has this event.
+    pub fn app_of(&self, event: &str) -> Option<&App> {
+        self.apps().find(|app| app.event(event).is_some())
+    }
+
+    /// How this app's deliveries are read; `None` for an app that is polled, or unknown.
+    pub fn push(&self, app: &str) -> Option<&Push> {
+        self.apps().find(|it| it.name == app)?.push.as_ref()
+    }
+
+    pub(crate) fn events(&self) -> impl Iterator<Item = &AppEvent> {
+        self.apps().flat_map(|app| &app.events)
+    }
+
+    pub(crate) fn operations(&self) -> impl Iterator<Item = &Operation> {
+        self.actions().chain(self.sources())
+    }
+
+    /// The keys of a section of the file: `workflow`, or a name under the schema's `$defs`. The
+    /// checker takes them from the schema, so that the two cannot disagree.
+    pub(crate) fn keys(&self, section: &str) -> Vec<&str> {
+        let schema = &self.schema;
+        let section = if section == "workflow" { schema } else { &schema["$defs"][section] };
+        let properties = section["properties"].as_object();
+        properties.into_iter().flatten().map(|(key, _)| key.as_str()).collect()
+    }
 }

@@ -1,43 +1,46 @@
-//! Reads an app trigger against the catalogue, and the `slack` step.
+//! Reads an app trigger against the catalogue.
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::Checker;
-use super::connection::SLACK;
-use super::expressions::all;
-use super::fields::{Field, Section, is_identifier};
-use super::poll::fingerprint;
-use super::references::Place;
-use crate::call::Callee;
-use crate::interest::Criterion;
-use crate::poll::Reader;
+use super::fields::{Field, Section};
+use super::poll::{POLL_OPTIONS, fingerprint};
+use super::references::Context;
+use crate::binding::Binding;
+use crate::catalogue::{App, AppEvent, Argument, ArgumentType, Catalogue};
 use crate::problem::{Flaw, closest, quoted, suggestion};
-use crate::slack::SlackPost;
-use crate::template::Text;
-use crate::{App, AppEvent, AppFilter, Call, Interest, PollSource, Source, app_of, apps};
+use crate::{Call, Interest, PollSource, Source};
 
-pub(super) const POLL_OPTIONS: [&str; 6] =
-    ["every", "schedule", "lookback", "start", "on_resume", "timeout"];
-
-type Filter = BTreeMap<&'static str, Criterion>;
+type Filter = BTreeMap<String, Binding>;
 
 impl Checker<'_> {
     pub(super) fn app(&mut self, field: Field<'_>) -> Option<Source> {
-        let fields = self.section(field, "app")?;
+        let (catalogue, fields) = (self.catalogue, self.section(field, "app")?);
         let connection = self.required(&fields, "connection", "connection: github");
         let event_field = self.required(&fields, "event", "event: issues.opened")?;
         let name = self.text(event_field)?;
-        let app = app_of(name).or_else(|| self.report(event_field, unknown_event(name)))?;
-        let connection =
-            connection.and_then(|field| self.connection(field, std::slice::from_ref(&app.name)));
+        let unknown = || self.report(event_field, unknown_event(catalogue, name));
+        let app = catalogue.app_of(name).or_else(unknown)?;
+        let connection = connection.and_then(|field| self.connection(field, &[&app.name]));
         let mut filter = self.app_filter(&fields, name, app.event(name)?);
-        filter.extend(self.object(&fields, app));
-        let interest = Interest { app: Some(app), connection, event: name.into(), filter };
-        if app.is_polled() {
-            let timeout =
-                fields.get("timeout").and_then(|field| self.call_timeout(field, Place::POLL));
-            let (reader, fingerprint) = (Reader::App(interest), fingerprint(field, None));
-            let source = PollSource { reader, next: None, fail_when: None, timeout, fingerprint };
+        filter.extend(self.app_arguments(&fields, app));
+        let is_polled = app.poll.is_some();
+        let interest =
+            Interest { app: app.name.clone(), is_polled, connection, event: name.into(), filter };
+        if let Some(polling) = app.poll.clone() {
+            let wanted = interest.clone();
+            let input = Binding::new(move |renderer| {
+                Ok(json!({"event": wanted.event, "filter": wanted.render_filter(renderer)?}))
+            });
+            let mut call = Call::new(&app.name, interest.connection.clone(), input);
+            call.timeout =
+                fields.get("timeout").and_then(|it| self.call_timeout(it, Context::POLL));
+            let (interest, fingerprint) =
+                (Some(interest), fingerprint(field, &app.arguments, None));
+            let source =
+                PollSource { call, polling, interest, next: None, fail_when: None, fingerprint };
             return self.timed(&fields, Some(source)).map(Source::Poll);
         }
         for option in POLL_OPTIONS.into_iter().filter_map(|key| fields.get(key)) {
@@ -52,119 +55,72 @@ impl Checker<'_> {
         let before = self.flaws.len();
         let mut filter = Filter::new();
         for entry in self.entries(fields.get("filter")) {
-            match event.filters.iter().find(|known| known.name == entry.name) {
-                Some(known) => {
-                    filter.extend(self.criterion(entry, known).map(|it| (known.name, it)))
+            let binding = match event.filters.iter().find(|known| known.name == entry.name) {
+                Some(known) if known.kind == ArgumentType::Text && entry.elements().is_some() => {
+                    let flaw = Flaw::new(format!("the filter `{}` takes one value", known.name));
+                    self.report(entry, flaw.help("write a trigger for each, or use `when`"))
                 }
-                None => drop(self.report_key::<()>(entry, unknown_filter(name, event, entry.name))),
-            }
+                Some(known) => self.argument(entry, known, false, Context::SETTING),
+                None => {
+                    self.report_key(entry, unknown_filter(self.catalogue, name, event, entry.name))
+                }
+            };
+            filter.extend(binding.map(|binding| (entry.name.into(), binding)));
         }
-        let lacking = event.filters.iter().find(|it| it.required && !filter.contains_key(it.name));
+        let whole = fields.get("filter").unwrap_or(fields.field);
+        let lacking = event.filters.iter().find(|it| it.required && !filter.contains_key(&it.name));
         // After another mistake it is probably there, but misspelt or misplaced.
-        if let Some(AppFilter { name: needed, example, .. }) =
-            lacking.filter(|_| self.flaws.len() == before && !fields.has_unknown)
+        if let Some(needed) = lacking.filter(|_| self.flaws.len() == before && !fields.has_unknown)
         {
-            let flaw = Flaw::new(format!("`{name}` needs the filter `{needed}`"))
-                .help(format!("add `filter: {{{needed}: {example}}}`"));
-            self.report_key::<()>(fields.get("filter").unwrap_or(fields.field), flaw);
+            let flaw = Flaw::new(format!("`{name}` needs the filter `{}`", needed.name));
+            self.report_key::<()>(
+                whole,
+                flaw.help(format!("add `filter: {{{}}}`", needed.as_written())),
+            );
         }
-        if let Some(field) = fields
-            .get("filter")
-            .filter(|_| ["branch", "tag"].iter().all(|it| filter.contains_key(it)))
+        for Argument { name, rules, .. } in
+            event.filters.iter().filter(|it| filter.contains_key(&it.name))
         {
-            let flaw = Flaw::new("no event is about both a `branch` and a `tag`");
-            self.report_key::<()>(field, flaw.help("write a trigger for each"));
+            if let Some((other, help)) =
+                rules.excludes.as_ref().filter(|it| filter.contains_key(&it.0))
+            {
+                let flaw = Flaw::new(format!("no event is about both a `{name}` and a `{other}`"));
+                self.report_key::<()>(whole, flaw.help(help));
+            }
         }
         filter
     }
 
-    fn criterion(&mut self, field: Field<'_>, known: &AppFilter) -> Option<Criterion> {
-        if known.is_map {
-            let entries = self.entries(Some(field));
-            let entry = |entry: Field<'_>| {
-                Some((entry.name.into(), self.text_template(entry, Place::SETTING)?))
-            };
-            return all(entries.into_iter().map(entry)).map(Criterion::Map);
-        }
-        if field.elements().is_some() {
-            let flaw = Flaw::new(format!("the filter `{}` takes one value", known.name));
-            return self.report(field, flaw.help("write a trigger for each, or use `when`"));
-        }
-        let text = self.setting(Some(field))?;
-        let is_repository = |text: &str| {
-            text.split_once('/').is_some_and(|(owner, name)| {
-                is_identifier(owner, 100, "-_") && is_identifier(name, 100, "-_.")
-            })
-        };
-        if known.name == "repository" && !text.literal().is_none_or(is_repository) {
-            let flaw = Flaw::new("`repository` must be an owner and a name");
-            return self.report(field, flaw.help(format!("write it like `{}`", known.example)));
-        }
-        Some(Criterion::Text(text))
-    }
-
-    /// `object` and `fields`, which join the filter.
-    fn object(&mut self, fields: &Section<'_>, app: &App) -> Filter {
-        let mut filter = Filter::new();
-        if !app.takes_object {
-            for field in ["object", "fields"].into_iter().filter_map(|key| fields.get(key)) {
-                let flaw =
-                    Flaw::new(format!("`{}` is for Salesforce, not {}", field.name, app.title));
+    /// The app's own keys beside `event`, which join the filter.
+    fn app_arguments(&mut self, fields: &Section<'_>, app: &App) -> Filter {
+        let takes = |app: &App, field: &Field| app.arguments.iter().any(|it| it.name == field.name);
+        for field in fields.known.iter().filter(|field| !takes(app, field)) {
+            let takers = self.catalogue.apps().filter(|other| takes(other, field));
+            let titles: Vec<&str> = takers.map(|other| &*other.title).collect();
+            if !titles.is_empty() {
+                let (name, titles) = (field.name, titles.join(" and "));
+                let flaw = Flaw::new(format!("`{name}` is for {titles}, not {}", app.title));
                 self.report_key::<()>(
-                    field,
+                    *field,
                     flaw.help("remove it; `select` keeps some fields of any event"),
                 );
             }
-            return filter;
         }
-        let object = self.required(fields, "object", "object: Opportunity");
-        let object = object.and_then(|field| self.api_name(field, "_"));
-        filter.extend(object.map(|text| ("object", Criterion::Text(text))));
-        if let Some(field) = fields.get("fields") {
-            let words = self.words(field);
-            let names = all(words.into_iter().map(|(field, _)| self.api_name(field, "_.")));
-            filter.extend(names.map(|names| ("fields", Criterion::List(names))));
-        }
-        filter
-    }
-
-    fn api_name(&mut self, field: Field<'_>, signs: &str) -> Option<Text> {
-        let text = self.setting(Some(field))?;
-        let Some(wrong) = text.literal().filter(|name| !is_identifier(name, 255, signs)) else {
-            return Some(text);
+        let read = |argument: &Argument| {
+            let field = self.written(fields, argument)?;
+            Some((argument.name.clone(), self.argument(field, argument, false, Context::SETTING)?))
         };
-        let flaw = Flaw::new(format!("{} is not an API name", quoted(wrong)));
-        self.report(
-            field,
-            flaw.help(
-                "write names like `Invoice__c`, and several as a list: `[Name, Owner.Email]`",
-            ),
-        )
-    }
-
-    pub(super) fn slack(&mut self, field: Field<'_>, place: Place) -> Option<Call> {
-        let fields = self.section(field, "slack")?;
-        let connection = self
-            .required(&fields, "connection", "connection: slack")
-            .and_then(|field| self.connection(field, SLACK));
-        let [channel, text] = [("channel", "channel: \"#orders\""), ("text", "text: A new order")]
-            .map(|(key, example)| {
-                self.required(&fields, key, example)
-                    .and_then(|field| self.filled_text(field, place))
-            });
-        let post = SlackPost { connection: connection?, channel: channel?, text: text? };
-        Some(Call(Callee::Slack(post)))
+        app.arguments.iter().filter_map(read).collect()
     }
 }
 
-fn unknown_event(name: &str) -> Flaw {
-    let events = || apps().iter().flat_map(|app| &app.events);
-    let names: Vec<String> = events().flat_map(AppEvent::names).collect();
+fn unknown_event(catalogue: &Catalogue, name: &str) -> Flaw {
+    let names: Vec<String> = catalogue.events().flat_map(AppEvent::names).collect();
     let (head, tail) = name.split_once('.').unwrap_or((name, ""));
-    let has_actions = events().any(|event| event.name == head && !event.actions.is_empty());
+    let has_actions = catalogue.events().any(|it| it.name == head && !it.actions.is_empty());
     let help = match closest(name, names.iter().map(String::as_str)) {
         Some(meant) => format!("did you mean `{meant}`?"),
-        None if app_of(tail).is_some() => format!("write just `{tail}`"),
+        None if catalogue.app_of(tail).is_some() => format!("write just `{tail}`"),
         None if has_actions => {
             format!(
                 "`tripline apps` lists the actions; for another, use `{head}` and test `event.action` in `when`"
@@ -175,11 +131,12 @@ fn unknown_event(name: &str) -> Flaw {
     Flaw::new(format!("no app has the event {}", quoted(name))).help(help)
 }
 
-fn unknown_filter(name: &str, event: &AppEvent, key: &str) -> Flaw {
-    let known = event.filters.iter().map(|filter| filter.name);
+fn unknown_filter(catalogue: &Catalogue, name: &str, event: &AppEvent, key: &str) -> Flaw {
+    let known = event.filters.iter().map(|filter| &*filter.name);
+    let is_outer = catalogue.apps().flat_map(|app| &app.arguments).any(|it| it.name == key);
     let help = match closest(key, known.clone()) {
         Some(_) => suggestion(key, known),
-        None if matches!(key, "object" | "fields") => "move it out one level".into(),
+        None if is_outer => "move it out one level".into(),
         None if event.filters.is_empty() => "test the event with `when`".into(),
         None => format!("{}, or test the event with `when`", suggestion(key, known)),
     };

@@ -1,15 +1,19 @@
 //! Reads an `eventbridge` trigger. A pattern's outline is checked here, and its operands by EventBridge.
 
+use serde_json::Value;
+
 use super::Checker;
 use super::expressions::all;
 use super::fields::Field;
-use super::references::Place;
-use crate::Interest;
-use crate::interest::{Criterion, check_pattern_size};
+use super::references::Context;
+use crate::binding::Binding;
 use crate::problem::{Flaw, quoted, suggestion};
 use crate::template::{Part, Text};
 use crate::yaml::Kind;
+use crate::{EvalError, Interest};
 
+/// EventBridge's ceiling. An account's own quota may be lower.
+const MAX_PATTERN_CHARS: usize = 4_096;
 const OPERATORS: [&str; 8] = [
     "prefix",
     "suffix",
@@ -23,16 +27,21 @@ const OPERATORS: [&str; 8] = [
 
 impl Checker<'_> {
     pub(super) fn bus_events(&mut self, field: Field<'_>) -> Option<Interest> {
-        let fields = self.section(field, "bus_events")?;
+        let (app, fields) = (field.name.into(), self.section(field, "bus_events")?);
         let bus = self.setting(fields.get("bus"));
         let bus = bus.unwrap_or_else(|| Text(vec![Part::Literal("default".into())]));
         let field = self.required(&fields, "pattern", "pattern: {source: [aws.s3]}")?;
         let size = check_pattern_size(&field.value.to_json());
         self.accept(field, size.map_err(|cause| Flaw::new(cause).help("split it among triggers")))?;
         self.pattern(field);
-        let pattern = self.template(field, Place::SETTING)?;
-        let filter = [("bus", Criterion::Text(bus)), ("pattern", Criterion::Pattern(pattern))];
-        Some(Interest { app: None, connection: None, event: String::new(), filter: filter.into() })
+        let pattern = self.template(field, Context::SETTING)?;
+        let pattern = Binding::new(move |renderer| {
+            let pattern = renderer.value(&pattern)?;
+            check_pattern_size(&pattern).map(|()| pattern).map_err(EvalError::new)
+        });
+        let filter =
+            [("bus".into(), Binding::text("bus", bus, false)), ("pattern".into(), pattern)].into();
+        Some(Interest { app, is_polled: false, connection: None, event: String::new(), filter })
     }
 
     fn pattern(&mut self, field: Field<'_>) {
@@ -86,5 +95,12 @@ impl Checker<'_> {
                 self.report(field, flaw.help("write it like `[a.csv, {prefix: in/}]`"))
             }
         }
+    }
+}
+
+fn check_pattern_size(pattern: &Value) -> Result<(), &'static str> {
+    match pattern.to_string().chars().count() <= MAX_PATTERN_CHARS {
+        true => Ok(()),
+        false => Err("`pattern` is longer than EventBridge's limit of 4,096 characters of JSON"),
     }
 }

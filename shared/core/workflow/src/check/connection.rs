@@ -4,17 +4,12 @@ use super::Checker;
 use super::fields::Field;
 use crate::problem::{Flaw, quoted};
 
-pub(super) const HTTP: &[&str] = &["http"];
-pub(super) const DATABASE: &[&str] = &["postgres", "mysql", "sqlserver"];
-pub(super) const MAILBOX: &[&str] = &["imap"];
-pub(super) const SLACK: &[&str] = &["slack"];
-
 impl Checker<'_> {
     /// The name of a connection to one of `apps`, which joins the workflow's connections.
     pub(super) fn connection(
         &mut self,
         field: Field<'_>,
-        apps: &'static [&'static str],
+        apps: &[impl AsRef<str>],
     ) -> Option<String> {
         if self.text(field)?.contains([':', '@', '=', '{']) {
             // An address may hold a password, so it stays out of the message.
@@ -27,8 +22,9 @@ impl Checker<'_> {
             );
         }
         let name = self.name(field)?;
-        let earlier = *self.connections.entry(name.clone()).or_insert(apps);
-        if earlier != apps {
+        let apps: Vec<String> = apps.iter().map(|app| app.as_ref().into()).collect();
+        let earlier = self.connections.entry(name.clone()).or_insert(apps.clone());
+        if *earlier != apps {
             let flaw = Flaw::new(format!(
                 "the connection {} must be `{}` here, but `{}` elsewhere in the file",
                 quoted(&name),

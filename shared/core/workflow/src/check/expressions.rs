@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Checker;
 use super::fields::Field;
-use super::references::Place;
+use super::references::Context;
 use crate::problem::Flaw;
 use crate::template::{Part, Piece, Shape, Text, split};
 use crate::yaml::{Kind, Node};
@@ -12,37 +12,37 @@ use crate::{Expr, Template};
 
 impl Checker<'_> {
     /// An expression as text, or a YAML list of them.
-    pub(super) fn expr(&mut self, field: Field<'_>, place: Place) -> Option<Expr> {
+    pub(super) fn expr(&mut self, field: Field<'_>, context: Context) -> Option<Expr> {
         if let Kind::List(_) | Kind::Map(_) = field.value.kind {
-            return self.compile(field, &cel_source(field.value, false), 0, place);
+            return self.compile(field, &cel_source(field.value, false), 0, context);
         }
         let text = self.text(field)?;
         let (source, offset) = one_template(text)
             .unwrap_or_else(|| (text.trim(), text.len() - text.trim_start().len()));
-        self.compile(field, source, offset, place)
+        self.compile(field, source, offset, context)
     }
 
     /// An expression that must give true or false.
-    pub(super) fn condition(&mut self, field: Field<'_>, place: Place) -> Option<Expr> {
+    pub(super) fn condition(&mut self, field: Field<'_>, context: Context) -> Option<Expr> {
         if field.elements().is_some() {
             let flaw = Flaw::new(format!("`{}` must be one condition, not a list", field.name));
             return self.report(field, flaw.help("join conditions with `&&` or `||`"));
         }
-        let expr = self.expr(field, place)?;
+        let expr = self.expr(field, context)?;
         self.try_constant(field, expr, Expr::eval_bool)
     }
 
     /// An expression that gives an id or a key.
-    pub(super) fn key(&mut self, field: Field<'_>, place: Place) -> Option<Expr> {
-        let expr = self.expr(field, place)?;
+    pub(super) fn key(&mut self, field: Field<'_>, context: Context) -> Option<Expr> {
+        let expr = self.expr(field, context)?;
         self.try_constant(field, expr, Expr::eval_key)
     }
 
     /// A step's `for_each`. In a YAML list, what is in quotes is text, as it would be in CEL.
-    pub(super) fn list_expr(&mut self, field: Field<'_>, place: Place) -> Option<Expr> {
+    pub(super) fn list_expr(&mut self, field: Field<'_>, context: Context) -> Option<Expr> {
         let expr = match field.value.kind {
-            Kind::List(_) => self.compile(field, &cel_source(field.value, true), 0, place),
-            _ => self.expr(field, place),
+            Kind::List(_) => self.compile(field, &cel_source(field.value, true), 0, context),
+            _ => self.expr(field, context),
         }?;
         self.try_constant(field, expr, Expr::eval_list)
     }
@@ -66,14 +66,14 @@ impl Checker<'_> {
         field: Field<'_>,
         source: &str,
         offset: usize,
-        place: Place,
+        context: Context,
     ) -> Option<Expr> {
         if self.is_full() {
             return None;
         }
         let compiled = self.compiler.compile(source);
         let expr = self.accept(field, compiled.map_err(|flaw| flaw.at(offset)))?;
-        let flaws = self.references(&expr, place);
+        let flaws = self.references(&expr, context);
         let is_sound = flaws.is_empty();
         for flaw in flaws {
             self.report::<()>(field, flaw.at(offset));
@@ -82,25 +82,25 @@ impl Checker<'_> {
     }
 
     /// A string with templates. A number or a boolean is taken as it was written.
-    pub(super) fn text_template(&mut self, field: Field<'_>, place: Place) -> Option<Text> {
+    pub fn text_template(&mut self, field: Field<'_>, context: Context) -> Option<Text> {
         let text = self.text(field)?;
-        self.parts(field, text, place)
+        self.parts(field, text, context)
     }
 
     /// Like `text_template`, for a key that must not be empty.
-    pub(super) fn filled_text(&mut self, field: Field<'_>, place: Place) -> Option<Text> {
-        Some(self.text_template(field, place)?)
+    pub fn filled_text(&mut self, field: Field<'_>, context: Context) -> Option<Text> {
+        Some(self.text_template(field, context)?)
             .filter(|text| text.literal() != Some(""))
             .or_else(|| self.report(field, Flaw::new(format!("`{}` is empty", field.name))))
     }
 
     /// `text` is the field's, perhaps trimmed.
-    pub(super) fn parts(&mut self, field: Field<'_>, text: &str, place: Place) -> Option<Text> {
+    pub fn parts(&mut self, field: Field<'_>, text: &str, context: Context) -> Option<Text> {
         let pieces = self.accept(field, split(text))?;
         let mut part = |piece| match piece {
             Piece::Literal(text) => Some(Part::Literal(text.into())),
             Piece::Source(source, offset) => {
-                let expr = self.compile(field, source, offset, place)?;
+                let expr = self.compile(field, source, offset, context)?;
                 Some(
                     expr.bare_secret()
                         .map_or_else(|| Part::Hole(expr.clone()), |name| Part::Secret(name.into())),
@@ -111,34 +111,38 @@ impl Checker<'_> {
     }
 
     /// Any value, with templates in its strings.
-    pub(super) fn template(&mut self, field: Field<'_>, place: Place) -> Option<Template> {
-        self.shape(field, place, false)
+    pub(super) fn template(&mut self, field: Field<'_>, context: Context) -> Option<Template> {
+        self.shape(field, context, false)
     }
 
     /// Like `template`, for where all ends as text, so that `1.10` must not become `1.1`.
-    pub(super) fn wordy_template(&mut self, field: Field<'_>, place: Place) -> Option<Template> {
-        self.shape(field, place, true)
+    pub(super) fn wordy_template(
+        &mut self,
+        field: Field<'_>,
+        context: Context,
+    ) -> Option<Template> {
+        self.shape(field, context, true)
     }
 
-    fn shape(&mut self, field: Field<'_>, place: Place, as_text: bool) -> Option<Template> {
+    fn shape(&mut self, field: Field<'_>, context: Context, as_text: bool) -> Option<Template> {
         let shape = match (&field.value.kind, field.elements()) {
             (_, Some(elements)) => Shape::List(all(elements
                 .into_iter()
-                .map(|element| self.shape(element, place, as_text)))?),
+                .map(|element| self.shape(element, context, as_text)))?),
             (Kind::Map(_), _) => Shape::Map(all(field.children().map(|child| {
                 if child.name.contains("{{") {
                     let help = "build the map in one template: `{{ {event.name: event.value} }}`";
                     return self
                         .report_key(child, Flaw::new("a key cannot hold a template").help(help));
                 }
-                Some((child.name.into(), self.shape(child, place, as_text)?))
+                Some((child.name.into(), self.shape(child, context, as_text)?))
             }))?),
             _ => match field.value.to_json() {
                 constant @ Value::Null => Shape::Constant(constant),
                 constant @ (Value::Bool(_) | Value::Number(_)) if !as_text => {
                     Shape::Constant(constant)
                 }
-                _ => Shape::Text(self.text_template(field, place)?),
+                _ => Shape::Text(self.text_template(field, context)?),
             },
         };
         Some(Template(shape))
@@ -163,7 +167,7 @@ impl Checker<'_> {
 }
 
 /// Like collecting into an `Option`, but goes on past a `None`, so that every problem is reported.
-pub(super) fn all<T>(items: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
+pub fn all<T>(items: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
     items.collect::<Vec<_>>().into_iter().collect()
 }
 

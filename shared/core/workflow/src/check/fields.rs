@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use super::Checker;
-use super::references::{Place, Stage};
-use crate::problem::{Flaw, closest, quoted, suggestion};
+use super::references::{Context, Stage};
+use super::unknown::{may_start_a_comment, section_name, unknown_key};
+use crate::problem::{Flaw, quoted, suggestion};
+use crate::template::{Piece, split};
 use crate::yaml::{Kind, Node};
-use crate::{apps, format_duration, parse_duration, schema};
+use crate::{format_duration, parse_duration};
 
 /// A key and its value. An element of a list takes the name of the list's key.
 #[derive(Clone, Copy)]
-pub(super) struct Field<'n> {
+pub struct Field<'n> {
     pub name: &'n str,
-    pub key: &'n Node,
-    pub value: &'n Node,
+    pub(super) key: &'n Node,
+    pub(super) value: &'n Node,
 }
 
 impl<'n> Field<'n> {
@@ -23,6 +25,20 @@ impl<'n> Field<'n> {
             key: &entry.key,
             value: &entry.value,
         })
+    }
+
+    /// A scalar as it was written; `None` for any other value.
+    pub fn text(self) -> Option<&'n str> {
+        self.value.text()
+    }
+
+    /// Where the expression of the template with this index starts in the field's text.
+    pub fn template_offset(self, index: usize) -> Option<usize> {
+        let mut starts = split(self.text()?).ok()?.into_iter().filter_map(|piece| match piece {
+            Piece::Source(_, start) => Some(start),
+            Piece::Literal(_) => None,
+        });
+        starts.nth(index)
     }
 
     /// A list's elements; `None` for any other value.
@@ -35,43 +51,36 @@ impl<'n> Field<'n> {
 /// A map whose keys have been checked against the schema.
 pub(super) struct Section<'n> {
     pub field: Field<'n>,
-    kind: &'static str,
+    kind: String,
+    /// Its entries whose keys the schema has.
+    pub known: Vec<Field<'n>>,
     /// An unknown key is probably the missing one, misspelt, and one report is enough.
     pub has_unknown: bool,
 }
 
 impl<'n> Section<'n> {
     pub fn get(&self, name: &str) -> Option<Field<'n>> {
-        self.field
-            .children()
-            .find(|field| field.name == name)
-            .filter(|_| schema::keys(self.kind).any(|key| key == name))
+        self.known.iter().find(|field| field.name == name).copied()
     }
 }
 
 impl Checker<'_> {
     /// Reads a map with the keys of the schema's `kind`. No value at all is an empty map.
-    pub(super) fn section<'n>(
-        &mut self,
-        field: Field<'n>,
-        kind: &'static str,
-    ) -> Option<Section<'n>> {
+    pub(super) fn section<'n>(&mut self, field: Field<'n>, kind: &str) -> Option<Section<'n>> {
+        let keys = self.catalogue.keys(kind);
         if !matches!(field.value.kind, Kind::Map(_)) && !field.value.is_null() {
-            let keys: Vec<String> =
-                schema::keys(kind).take(4).map(|key| format!("{key}: …")).collect();
+            let keys: Vec<String> = keys.iter().take(4).map(|key| format!("{key}: …")).collect();
             let flaw =
                 Flaw::new(format!("{} must be a map of keys and values", quoted(field.name)));
             return self
                 .report(field, flaw.help(format!("write it like `{{{}}}`", keys.join(", "))));
         }
-        let mut has_unknown = false;
-        for child in
-            field.children().filter(|child| !schema::keys(kind).any(|key| key == child.name))
-        {
-            has_unknown = true;
-            self.report_key::<()>(child, unknown_key(field, kind, child.name));
+        let (known, unknown): (_, Vec<_>) =
+            field.children().partition(|it| keys.contains(&it.name));
+        for child in &unknown {
+            self.report_key::<()>(*child, unknown_key(self.catalogue, field, kind, child.name));
         }
-        Some(Section { field, kind, has_unknown })
+        Some(Section { field, kind: kind.into(), known, has_unknown: !unknown.is_empty() })
     }
 
     pub(super) fn required<'n>(
@@ -82,7 +91,7 @@ impl Checker<'_> {
     ) -> Option<Field<'n>> {
         let field = section.get(name);
         if field.is_none() && !section.has_unknown {
-            let flaw = Flaw::new(format!("the {} has no `{name}`", section_name(section.kind)));
+            let flaw = Flaw::new(format!("the {} has no `{name}`", section_name(&section.kind)));
             return self
                 .report_key(section.field, flaw.help(format!("add one, such as `{example}`")));
         }
@@ -113,7 +122,7 @@ impl Checker<'_> {
         what: &str,
         keys: &[&str],
     ) -> Option<Field<'n>> {
-        let kind = section.kind;
+        let kind = &*section.kind;
         let owner = if kind == "poll" { "trigger" } else { kind };
         let field = self.at_most_one(
             section,
@@ -142,12 +151,14 @@ impl Checker<'_> {
         field.children().collect()
     }
 
-    pub(super) fn text<'n>(&mut self, field: Field<'n>) -> Option<&'n str> {
+    pub fn text<'n>(&mut self, field: Field<'n>) -> Option<&'n str> {
         field.value.text().or_else(|| {
             let name = quoted(field.name);
             let flaw = match field.value.is_null() {
-                true if field.name == "channel" => Flaw::new("`channel` has no value")
-                    .help("put quotes around a name that starts with `#`"),
+                true if may_start_a_comment(self.catalogue, field.name) => {
+                    Flaw::new(format!("{name} has no value"))
+                        .help("put quotes around a name that starts with `#`")
+                }
                 true => {
                     Flaw::new(format!("{name} has no value")).help("give it one, or remove the key")
                 }
@@ -213,12 +224,12 @@ impl Checker<'_> {
     }
 
     /// How long one try of a call may take.
-    pub(super) fn call_timeout(&mut self, field: Field<'_>, place: Place) -> Option<Duration> {
+    pub(super) fn call_timeout(&mut self, field: Field<'_>, context: Context) -> Option<Duration> {
         const LONGEST: Duration = Duration::from_secs(300);
         Some(self.duration(field)?).filter(|timeout| *timeout <= LONGEST).or_else(|| {
             let flaw =
                 Flaw::new(format!("a call's `timeout` is at most {}", format_duration(LONGEST)));
-            let help = match place.stage {
+            let help = match context.stage {
                 Stage::Poll { .. } => "it is for one page, not the whole check",
                 _ => "for longer work, start it with the call and `wait` for a checkpoint",
             };
@@ -287,80 +298,4 @@ pub(super) fn is_setting_name(name: &str) -> bool {
 pub(super) fn is_identifier(name: &str, longest: usize, signs: &str) -> bool {
     (1..=longest).contains(&name.len())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
-}
-
-fn section_name(kind: &str) -> String {
-    match kind {
-        "workflow" | "trigger" | "checkpoint" | "step" | "request" | "input" | "bucket"
-        | "webhook" | "poll" => kind.into(),
-        "http" | "polled_request" => "request".into(),
-        "bus_events" => "`eventbridge` section".into(),
-        "Schedule" | "ScheduleDays" => "schedule".into(),
-        _ => format!("`{kind}` section"),
-    }
-}
-
-fn unknown_key(section: Field<'_>, kind: &'static str, key: &str) -> Flaw {
-    let misplaced = |why: &str, help: &str| {
-        Flaw::new(format!("`{key}` does not work on a {kind}: {why}")).help(help)
-    };
-    match (kind, key) {
-        ("app", _)
-            if apps()
-                .iter()
-                .flat_map(|app| &app.events)
-                .flat_map(|event| &event.filters)
-                .any(|filter| filter.name == key) =>
-        {
-            Flaw::new(format!("`{key}` is a filter")).help("move it inside `filter`")
-        }
-        ("step", "agent") => misplaced("a run holds one agent", "move it to the top of the file"),
-        ("checkpoint", "bucket" | "overlap" | "inputs") => {
-            misplaced("it resumes runs and starts none", "move it to a trigger")
-        }
-        ("checkpoint", "manual") => misplaced("nothing would resume the run", "use `webhook: {}`"),
-        ("trigger", "key") => misplaced(
-            "only checkpoints have one",
-            "use `id` to drop repeats, or the `key` of `overlap` or `bucket`",
-        ),
-        _ => {
-            let synonym = match key {
-                "if" | "filter" | "condition" if kind != "step" => "when",
-                "when" | "condition" => "if",
-                "on" => "triggers",
-                "concurrency" => "overlap",
-                "batch" | "debounce" => "bucket",
-                "interval" if kind == "poll" => "every",
-                "rss" | "atom" => "feed",
-                "imap" | "email" => "mail",
-                "retries" => "retry",
-                _ => key,
-            };
-            let written = ["poll", "sql", "mail", "app", "file", "hotkey", "slack"]
-                .into_iter()
-                .filter(|inner| section.value.get(inner).is_some());
-            let owner = written
-                .chain(["webhook", "Schedule", "hmac", "http", "wait", "filter"])
-                .filter(|inner| schema::keys(kind).any(|known| known.eq_ignore_ascii_case(inner)))
-                .find(|inner| schema::keys(inner).any(|known| known == key));
-            let outer = match kind {
-                "webhook" | "manual" | "Schedule" | "poll" | "app" | "bus_events" | "file"
-                | "hotkey" => Some("trigger"),
-                "polled_request" | "sql" | "mail" => Some("poll"),
-                "http" | "save_attachments" | "slack" => Some("step"),
-                _ => None,
-            };
-            let outer = outer.filter(|outer| schema::keys(outer).any(|known| known == key));
-            let help = match (closest(synonym, schema::keys(kind)), owner, outer) {
-                (_, Some(inner), _) => format!("move it inside `{}`", inner.to_lowercase()),
-                (_, _, Some(outer)) => {
-                    format!("it is a key of the {outer}: move it out one level")
-                }
-                (Some(meant), ..) => format!("did you mean `{meant}`?"),
-                (None, ..) => suggestion(key, schema::keys(kind)),
-            };
-            Flaw::new(format!("unknown key {} in the {}", quoted(key), section_name(kind)))
-                .help(help)
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::Checker;
 use super::fields::Field;
-use super::references::Place;
+use super::references::Context;
 use crate::problem::Flaw;
 use crate::{Bucket, Overlap, Policy, Rate};
 
@@ -14,11 +14,11 @@ const POLICIES: [(&str, Policy); 4] = [
 ];
 
 impl Checker<'_> {
-    pub(super) fn bucket(&mut self, field: Field<'_>, place: Place) -> Option<Bucket> {
+    pub(super) fn bucket(&mut self, field: Field<'_>, context: Context) -> Option<Bucket> {
         let fields = self.section(field, "bucket")?;
         let size = fields.get("size").and_then(|field| self.count(field, 10_000));
         let quiet = fields.get("quiet").and_then(|field| self.duration(field));
-        let key = fields.get("key").and_then(|field| self.key(field, place));
+        let key = fields.get("key").and_then(|field| self.key(field, context));
         let Some(wait) = fields.get("wait") else {
             let flaw = Flaw::new("the bucket has no `wait`, so it might never close");
             return self.report_key(
@@ -35,7 +35,7 @@ impl Checker<'_> {
         Some(Bucket { size, wait, quiet, key })
     }
 
-    pub(super) fn overlap(&mut self, field: Field<'_>, place: Place) -> Option<Overlap> {
+    pub(super) fn overlap(&mut self, field: Field<'_>, context: Context) -> Option<Overlap> {
         if field.value.text().is_some() || field.value.is_null() {
             let policy = self.choice(field, &POLICIES)?;
             return Some(Overlap {
@@ -68,7 +68,7 @@ impl Checker<'_> {
         }
         Some(Overlap {
             policy,
-            key: fields.get("key").and_then(|field| self.key(field, place)),
+            key: fields.get("key").and_then(|field| self.key(field, context)),
             limit: fields.get("limit").and_then(|field| self.count(field, 1_000)).or(default_limit),
             rate,
             max_wait: fields.get("max_wait").and_then(|field| self.duration(field)),

@@ -5,6 +5,7 @@
 mod agent;
 mod app;
 mod bus;
+mod call;
 mod connection;
 mod expressions;
 mod fields;
@@ -15,15 +16,17 @@ mod request;
 mod source;
 mod step;
 mod trigger;
+mod unknown;
 mod webhook;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
 
-use fields::Field;
-pub(crate) use poll::POLL_SOURCES;
-use references::Place;
+pub use call::Check;
+pub use expressions::all;
+pub use fields::Field;
+pub use references::Context;
 pub(crate) use source::SOURCES;
 pub(crate) use step::actions;
 use trigger::Role;
@@ -32,22 +35,22 @@ pub(crate) use webhook::providers;
 use crate::expr::Compiler;
 use crate::problem::{Flaw, locate, quoted, suggestion};
 use crate::yaml::{self, Node};
-use crate::{Announce, Input, InputType, Invalid, Keys, MAX_FILE_BYTES, Workflow};
+use crate::{Announce, Catalogue, Input, InputType, Invalid, Keys, MAX_FILE_BYTES, Workflow};
 
 const MAX_LISTENERS: usize = 1_000;
 /// Of problems, and of warnings.
 const MAX_REPORTS: usize = 100;
 
 impl Workflow {
-    /// Reads and checks a workflow file, in YAML or JSON.
-    pub fn parse(source: &str) -> Result<Workflow, Invalid> {
+    /// Reads and checks a workflow file, in YAML or JSON, that may use the connectors of `catalogue`.
+    pub fn parse(source: &str, catalogue: &Catalogue) -> Result<Workflow, Invalid> {
         if source.len() > MAX_FILE_BYTES {
             let flaw = Flaw::new("the file is larger than the limit of 256 KB")
                 .help("split it into several workflows");
             return Err(locate("", vec![flaw]));
         }
         let source = yaml::normalize(source);
-        let mut checker = Checker { source: &source, ..Checker::default() };
+        let mut checker = Checker { source: &source, catalogue, ..Checker::default() };
         let workflow = match yaml::read(&source, &mut checker.flaws) {
             Ok(root) => checker.workflow(&root),
             Err(flaw) => return Err(locate(&source, vec![flaw])),
@@ -57,9 +60,11 @@ impl Workflow {
     }
 }
 
+/// Reads the parts of one file, and collects what is wrong with them.
 #[derive(Default)]
-struct Checker<'s> {
+pub struct Checker<'s> {
     source: &'s str,
+    catalogue: &'s Catalogue,
     compiler: Compiler,
     flaws: Vec<Flaw>,
     warnings: IndexSet<String>,
@@ -72,12 +77,13 @@ struct Checker<'s> {
     inputs: IndexMap<String, Input>,
     /// The inputs that are required and have no default.
     needed_inputs: Vec<String>,
-    has_agent: bool,
+    /// Whether the workflow names an agent for its runs.
+    pub has_agent: bool,
     /// The trigger that has each agent's combination.
     hotkeys: HashMap<(String, Keys), String>,
     vars: BTreeSet<String>,
     secrets: BTreeSet<String>,
-    connections: BTreeMap<String, &'static [&'static str]>,
+    connections: BTreeMap<String, Vec<String>>,
     /// The paths that expressions have read since this was last taken.
     reads: BTreeSet<Vec<String>>,
     /// What the key of the workflow's `overlap` reads.
@@ -101,7 +107,7 @@ impl Checker<'_> {
         let (triggers, checkpoints) =
             self.declare_listeners(triggers, fields.get("checkpoints"))?;
         let overlap =
-            fields.get("overlap").and_then(|field| self.overlap(field, Place::trigger(true)));
+            fields.get("overlap").and_then(|field| self.overlap(field, Context::trigger(true)));
         self.overlap_reads = std::mem::take(&mut self.reads);
         let triggers = self.listeners(&triggers, Role::Trigger);
         let checkpoints = self.listeners(&checkpoints, Role::Checkpoint);
@@ -197,7 +203,7 @@ impl Checker<'_> {
     }
 
     /// Reports a flaw whose offset counts from the start of the field's text.
-    fn report<T>(&mut self, field: Field<'_>, mut flaw: Flaw) -> Option<T> {
+    pub fn report<T>(&mut self, field: Field<'_>, mut flaw: Flaw) -> Option<T> {
         if !self.is_full() {
             flaw.offset = match field.value.text() {
                 Some(text) => self.offset_in(field.value, text, flaw.offset),
@@ -209,14 +215,14 @@ impl Checker<'_> {
         None
     }
 
-    fn report_key<T>(&mut self, field: Field<'_>, flaw: Flaw) -> Option<T> {
+    pub fn report_key<T>(&mut self, field: Field<'_>, flaw: Flaw) -> Option<T> {
         if !self.is_full() {
             self.flaws.push(Flaw { offset: field.key.span.start, ..flaw });
         }
         None
     }
 
-    fn accept<T>(&mut self, field: Field<'_>, result: Result<T, Flaw>) -> Option<T> {
+    pub fn accept<T>(&mut self, field: Field<'_>, result: Result<T, Flaw>) -> Option<T> {
         result.map_or_else(|flaw| self.report(field, flaw), Some)
     }
 
@@ -251,7 +257,7 @@ impl Checker<'_> {
         }
     }
 
-    fn warn_at(&mut self, field: Field<'_>, warning: &str) {
+    pub fn warn_at(&mut self, field: Field<'_>, warning: &str) {
         if self.warnings.len() < MAX_REPORTS {
             let line = self
                 .source

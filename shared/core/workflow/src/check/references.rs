@@ -18,12 +18,12 @@ const REQUEST_FIELDS: [&str; 5] = ["headers", "query", "method", "body", "text"]
 const POLL_FIELDS: [&str; 5] = ["since", "now", "since_unix", "latest", "cursor"];
 const RESPONSE_FIELDS: [&str; 3] = ["status", "headers", "body"];
 
-/// Where an expression is written.
+/// Where an expression is written, which decides what it may read.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
-    pub stage: Stage,
+pub struct Context {
+    pub(super) stage: Stage,
     /// Inside an HTTP request, the only place for a secret.
-    pub in_request: bool,
+    pub(super) in_request: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub(super) enum Stage {
         index: usize,
         has_item: bool,
     },
-    /// What an AWS action calls, which must be known at publish.
+    /// What an action calls, which must be known at publish.
     Target,
     /// Before there is an event. Only `next` and `fail_when` have a response.
     Poll {
@@ -46,30 +46,31 @@ pub(super) enum Stage {
     Setting,
 }
 
-impl Place {
-    pub const TARGET: Place = Place { stage: Stage::Target, in_request: false };
-    pub const POLL: Place = Place { stage: Stage::Poll { has_response: false }, in_request: false };
-    pub const NEXT_PAGE: Place =
-        Place { stage: Stage::Poll { has_response: true }, in_request: false };
-    pub const SETTING: Place = Place { stage: Stage::Setting, in_request: false };
+impl Context {
+    pub(super) const TARGET: Context = Context { stage: Stage::Target, in_request: false };
+    pub(super) const POLL: Context =
+        Context { stage: Stage::Poll { has_response: false }, in_request: false };
+    pub(super) const NEXT_PAGE: Context =
+        Context { stage: Stage::Poll { has_response: true }, in_request: false };
+    pub(super) const SETTING: Context = Context { stage: Stage::Setting, in_request: false };
 
-    pub fn trigger(has_request: bool) -> Self {
-        Place { stage: Stage::Trigger { has_request }, in_request: false }
+    pub(super) fn trigger(has_request: bool) -> Self {
+        Context { stage: Stage::Trigger { has_request }, in_request: false }
     }
 
-    pub fn step(index: usize, has_item: bool) -> Self {
-        Place { stage: Stage::Step { index, has_item }, in_request: false }
+    pub(super) fn step(index: usize, has_item: bool) -> Self {
+        Context { stage: Stage::Step { index, has_item }, in_request: false }
     }
 }
 
 impl Checker<'_> {
     /// Notes what `expr` reads, and gives a flaw for each reference to nothing.
-    pub(super) fn references(&mut self, expr: &Expr, place: Place) -> Vec<Flaw> {
+    pub(super) fn references(&mut self, expr: &Expr, context: Context) -> Vec<Flaw> {
         let mut flaws = Vec::new();
         let mut seen = BTreeSet::new();
         for path in expr.reads().iter().filter(|path| seen.insert(*path)) {
             let words: Vec<&str> = path.iter().map(String::as_str).collect();
-            match (self.reference(expr, &words, place), words.as_slice()) {
+            match (self.reference(expr, &words, context), words.as_slice()) {
                 (Err(flaw), _) => flaws.push(flaw),
                 (Ok(()), ["vars", name, ..]) => drop(self.vars.insert((*name).into())),
                 (Ok(()), ["secrets", name, ..]) => drop(self.secrets.insert((*name).into())),
@@ -84,7 +85,7 @@ impl Checker<'_> {
         }
     }
 
-    fn reference(&self, expr: &Expr, path: &[&str], place: Place) -> Result<(), Flaw> {
+    fn reference(&self, expr: &Expr, path: &[&str], context: Context) -> Result<(), Flaw> {
         let variable = path[0];
         let start = || find_word(expr.source(), variable, path.get(1).copied());
         let here = |message: String, help: &str| Err(Flaw::new(message).help(help).at(start()));
@@ -111,11 +112,11 @@ impl Checker<'_> {
             let message = format!("the names in `{variable}.headers` are in lower case");
             unknown(name, message, format!("write {}", quoted(&mended)))
         };
-        match (path, place.stage) {
+        match (path, context.stage) {
             _ if !VARIABLES.contains(&variable) => {
                 here(format!("unknown name {}", quoted(variable)), &unknown_name_cure(expr, path))
             }
-            (["secrets", ..], _) if !place.in_request => here(
+            (["secrets", ..], _) if !context.in_request => here(
                 "a secret can be used only in an HTTP request".into(),
                 "for a setting that is not secret, use `vars`",
             ),

@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::Checker;
-use super::connection::HTTP;
 use super::expressions::all;
 use super::fields::{Field, Section, is_identifier};
-use super::references::Place;
+use super::references::Context;
 use crate::address::Address;
 use crate::problem::{Flaw, quoted, suggestion};
 use crate::request::{Body, METHODS, known_method};
@@ -14,17 +13,17 @@ use crate::template::{Part, Shape, Text};
 use crate::{Request, Template};
 
 impl Checker<'_> {
-    /// `kind` is `http` for a step, else `request` or `polled_request`. A URL alone stands for `{url: …}`.
+    /// `kind` is its name under the schema's `$defs`. A URL alone stands for `{url: …}`.
     pub(super) fn request(
         &mut self,
         field: Field<'_>,
-        kind: &'static str,
-        place: Place,
+        kind: &str,
+        context: Context,
     ) -> Option<Request> {
-        let place = Place { in_request: true, ..place };
+        let context = Context { in_request: true, ..context };
         let mut earlier_secrets = std::mem::take(&mut self.secrets);
         let request = match field.value.text() {
-            Some(_) => self.address(field, place, false).map(|url| Request {
+            Some(_) => self.address(field, context, false).map(|url| Request {
                 url,
                 method: None,
                 query: None,
@@ -37,7 +36,7 @@ impl Checker<'_> {
             }),
             None => self
                 .section(field, kind)
-                .and_then(|fields| self.request_section(&fields, kind, place)),
+                .and_then(|fields| self.request_section(&fields, kind, context)),
         };
         earlier_secrets.extend(self.secrets.iter().cloned());
         let secrets = std::mem::replace(&mut self.secrets, earlier_secrets);
@@ -48,21 +47,22 @@ impl Checker<'_> {
         &mut self,
         fields: &Section<'_>,
         kind: &str,
-        place: Place,
+        context: Context,
     ) -> Option<Request> {
         let url_field = self.required(fields, "url", "url: https://example.com/orders");
         let has_connection = fields.get("connection").is_some();
-        let url = url_field.and_then(|field| self.address(field, place, has_connection));
-        let connection = fields.get("connection").and_then(|field| self.connection(field, HTTP));
-        let method = fields.get("method").and_then(|field| self.method(field, place));
-        let query = fields.get("query").and_then(|field| self.pairs(field, place));
-        let headers = self.headers(fields.get("headers"), place).unwrap_or_default();
+        let url = url_field.and_then(|field| self.address(field, context, has_connection));
+        let connection =
+            fields.get("connection").and_then(|field| self.connection(field, &[Request::KIND]));
+        let method = fields.get("method").and_then(|field| self.method(field, context));
+        let query = fields.get("query").and_then(|field| self.pairs(field, context));
+        let headers = self.headers(fields.get("headers"), context).unwrap_or_default();
         let body_field =
             self.at_most_one(fields, &["json", "form", "body"], "a request has one body");
         let body = body_field.and_then(|field| {
-            self.body(field, place, headers.iter().any(|(name, _)| name == "content-type"))
+            self.body(field, context, headers.iter().any(|(name, _)| name == "content-type"))
         });
-        let is_get = method.as_ref().map_or(kind != "http", |method| {
+        let is_get = method.as_ref().map_or(kind != Request::KIND, |method| {
             method.literal().and_then(known_method) == Some("GET")
         });
         if let Some(field) = body_field.filter(|_| is_get) {
@@ -84,7 +84,7 @@ impl Checker<'_> {
             self.guard_secrets(field, url.host_is_settled() && host_header_is_settled);
         }
         let sign = fields.get("sign").and_then(|field| self.secret_name(field));
-        let timeout = fields.get("timeout").and_then(|field| self.call_timeout(field, place));
+        let timeout = fields.get("timeout").and_then(|field| self.call_timeout(field, context));
         Some(Request {
             url: url?,
             method,
@@ -98,9 +98,14 @@ impl Checker<'_> {
         })
     }
 
-    fn address(&mut self, field: Field<'_>, place: Place, has_connection: bool) -> Option<Address> {
+    fn address(
+        &mut self,
+        field: Field<'_>,
+        context: Context,
+        has_connection: bool,
+    ) -> Option<Address> {
         let text = self.text(field)?.trim();
-        let parts = self.parts(field, text, place)?;
+        let parts = self.parts(field, text, context)?;
         let address = match has_connection {
             true => Address::under_connection(parts),
             false if text.starts_with('/') => {
@@ -126,8 +131,8 @@ impl Checker<'_> {
         false
     }
 
-    fn method(&mut self, field: Field<'_>, place: Place) -> Option<Text> {
-        let method = self.text_template(field, place)?;
+    fn method(&mut self, field: Field<'_>, context: Context) -> Option<Text> {
+        let method = self.text_template(field, context)?;
         match method.literal().filter(|word| known_method(word).is_none()) {
             Some(word) => self.report(
                 field,
@@ -139,8 +144,8 @@ impl Checker<'_> {
     }
 
     /// `query` or `form`: a map, or one template that gives one.
-    fn pairs(&mut self, field: Field<'_>, place: Place) -> Option<Template> {
-        let template = self.wordy_template(field, place)?;
+    fn pairs(&mut self, field: Field<'_>, context: Context) -> Option<Template> {
+        let template = self.wordy_template(field, context)?;
         if template.may_be_map() {
             return Some(template);
         }
@@ -148,7 +153,11 @@ impl Checker<'_> {
         self.report(field, flaw.help("write it like `{page: 1, order: \"{{ event.id }}\"}`"))
     }
 
-    fn headers(&mut self, field: Option<Field<'_>>, place: Place) -> Option<Vec<(String, Text)>> {
+    fn headers(
+        &mut self,
+        field: Option<Field<'_>>,
+        context: Context,
+    ) -> Option<Vec<(String, Text)>> {
         let mut names = HashSet::new();
         let entries = self.entries(field);
         all(entries.into_iter().map(|entry| {
@@ -163,16 +172,16 @@ impl Checker<'_> {
                 Flaw::new(format!("the header {shown} is written twice"))
                     .help("letter case does not count; join the values with a comma")
             } else {
-                return Some((name, self.header_value(entry, place)?));
+                return Some((name, self.header_value(entry, context)?));
             };
             self.report_key(entry, flaw)
         }))
     }
 
-    fn header_value(&mut self, field: Field<'_>, place: Place) -> Option<Text> {
+    fn header_value(&mut self, field: Field<'_>, context: Context) -> Option<Text> {
         // A block scalar ends with a line break that nobody means.
         let text = self.text(field)?.trim_end();
-        let value = self.parts(field, text, place)?;
+        let value = self.parts(field, text, context)?;
         if value
             .0
             .iter()
@@ -187,12 +196,12 @@ impl Checker<'_> {
         Some(value)
     }
 
-    fn body(&mut self, field: Field<'_>, place: Place, has_content_type: bool) -> Option<Body> {
+    fn body(&mut self, field: Field<'_>, context: Context, has_content_type: bool) -> Option<Body> {
         match field.name {
-            "form" => self.pairs(field, place).map(Body::Form),
+            "form" => self.pairs(field, context).map(Body::Form),
             "json" => {
                 self.warn_of_json_text(field, "write it as a map");
-                self.template(field, place).map(Body::Json)
+                self.template(field, context).map(Body::Json)
             }
             _ if field.value.is_null() => self.report(
                 field,
@@ -205,16 +214,16 @@ impl Checker<'_> {
                         "write a map under `json`, or set the `content-type` header",
                     );
                 }
-                self.message(field, place).map(Body::Raw)
+                self.message(field, context).map(Body::Raw)
             }
         }
     }
 
     /// A value that is sent as text: a scalar as it was written, a list or a map as JSON.
-    pub(super) fn message(&mut self, field: Field<'_>, place: Place) -> Option<Template> {
+    pub(super) fn message(&mut self, field: Field<'_>, context: Context) -> Option<Template> {
         match field.value.text() {
-            Some(_) => self.wordy_template(field, place),
-            None => self.template(field, place),
+            Some(_) => self.wordy_template(field, context),
+            None => self.template(field, context),
         }
     }
 }

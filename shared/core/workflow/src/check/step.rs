@@ -5,20 +5,20 @@ use std::time::Duration;
 use super::Checker;
 use super::expressions::all;
 use super::fields::{Field, Section};
-use super::references::Place;
-use crate::attachments::{Destination, SaveAttachments};
-use crate::call::{Argument, Callee, SERVICES, Service};
+use super::references::Context;
 use crate::problem::{Flaw, quoted};
-use crate::{Action, Call, OnError, OnTimeout, Retry, Step, Template, Wait};
+use crate::{Action, Catalogue, OnError, OnTimeout, Retry, Step, Wait};
 
 const MAX_STEPS: usize = 200;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 86_400);
 
-/// The keys of the actions.
-pub(crate) fn actions() -> impl Iterator<Item = &'static str> {
-    ["http", "slack", "command", "save_attachments", "log", "sleep", "wait", "end"]
-        .into_iter()
-        .chain(SERVICES.iter().map(|service| service.kind))
+/// The keys of the actions, with those that every build can run first.
+pub(crate) fn actions(catalogue: &Catalogue) -> Vec<&str> {
+    let named = |needs_aws| {
+        let chosen = catalogue.actions().filter(move |it| it.capabilities.needs_aws == needs_aws);
+        chosen.map(|action| &*action.name)
+    };
+    named(false).chain(["log", "sleep", "wait", "end"]).chain(named(true)).collect()
 }
 
 impl Checker<'_> {
@@ -92,10 +92,10 @@ impl Checker<'_> {
             self.required(&fields, "name", "name: notify").and_then(|field| self.name(field));
         let on = fields.get("on").map(|field| self.on(field)).unwrap_or_default();
         let condition =
-            fields.get("if").and_then(|field| self.condition(field, Place::step(index, false)));
+            fields.get("if").and_then(|field| self.condition(field, Context::step(index, false)));
         let for_each = fields
             .get("for_each")
-            .and_then(|field| self.list_expr(field, Place::step(index, false)));
+            .and_then(|field| self.list_expr(field, Context::step(index, false)));
         let retry = fields.get("retry").and_then(|field| self.retry(field));
         let on_error = [("fail", OnError::Fail), ("continue", OnError::Continue)];
         let on_error = fields
@@ -103,17 +103,18 @@ impl Checker<'_> {
             .and_then(|field| self.choice(field, &on_error))
             .unwrap_or_default();
 
-        let action_field = self.exactly_one(&fields, "action", &actions().collect::<Vec<_>>())?;
+        let action_field = self.exactly_one(&fields, "action", &actions(self.catalogue))?;
         let action = self.action(
             &fields,
             action_field,
-            Place::step(index, fields.get("for_each").is_some()),
+            Context::step(index, fields.get("for_each").is_some()),
         );
-        let is_call = !matches!(action_field.name, "log" | "sleep" | "wait" | "end");
+        let called = self.catalogue.actions().find(|it| it.name == action_field.name);
+        let is_call = called.is_some();
         let timeout = fields.get("timeout").and_then(|field| match action_field.name {
             "wait" => None,
-            kind if is_call && !matches!(kind, "step_functions" | "command") => {
-                self.call_timeout(field, Place::step(index, false))
+            _ if called.is_some_and(|it| !it.capabilities.long_running) => {
+                self.call_timeout(field, Context::step(index, false))
             }
             _ => self.duration(field),
         });
@@ -168,24 +169,18 @@ impl Checker<'_> {
         })
     }
 
-    fn action(&mut self, step: &Section<'_>, field: Field<'_>, place: Place) -> Option<Action> {
-        if let Some(service) = SERVICES.iter().find(|service| service.kind == field.name) {
-            return self.service_call(field, service, place).map(Action::Call);
+    fn action(&mut self, step: &Section<'_>, field: Field<'_>, context: Context) -> Option<Action> {
+        if let Some(action) = self.catalogue.actions().find(|it| it.name == field.name) {
+            return self.call(field, action, context).map(Action::Call);
         }
         match field.name {
-            "http" => self
-                .request(field, "http", place)
-                .map(|request| Action::Call(Call(Callee::Http(Box::new(request))))),
-            "slack" => self.slack(field, place).map(Action::Call),
-            "command" => self.command(field, place).map(Action::Call),
-            "save_attachments" => self.save_attachments(field, place).map(Action::Call),
             "log" if field.value.is_null() => self.report(
                 field,
                 Flaw::new("`log` has no text").help("write some, in quotes if it starts with `#`"),
             ),
-            "log" => self.message(field, place).map(Action::Log),
+            "log" => self.message(field, context).map(Action::Log),
             "sleep" => self.duration_or_zero(field).map(Action::Sleep),
-            "wait" => self.wait(field, step.get("timeout"), place).map(Action::Wait),
+            "wait" => self.wait(field, step.get("timeout"), context).map(Action::Wait),
             _ => {
                 if let Some(for_each) = step.get("for_each") {
                     let flaw =
@@ -196,7 +191,7 @@ impl Checker<'_> {
                     );
                 }
                 let output = self.section(field, "end")?.get("output");
-                Some(Action::End { output: output.and_then(|field| self.template(field, place)) })
+                Some(Action::End { output: output.and_then(|field| self.template(field, context)) })
             }
         }
     }
@@ -206,10 +201,10 @@ impl Checker<'_> {
         &mut self,
         field: Field<'_>,
         step_timeout: Option<Field<'_>>,
-        place: Place,
+        context: Context,
     ) -> Option<Wait> {
         let fields = self.section(field, "wait")?;
-        let key = fields.get("key").and_then(|field| self.key(field, place));
+        let key = fields.get("key").and_then(|field| self.key(field, context));
         if let Some(extra) = step_timeout.filter(|_| fields.get("timeout").is_some()) {
             self.report_key::<()>(
                 extra,
@@ -255,63 +250,6 @@ impl Checker<'_> {
                 self.report_key(key, flaw.help("give the checkpoint a `key`, or remove this one"))
             }
             _ => Some(Wait { checkpoint: checkpoint.into(), key, timeout, on_timeout }),
-        }
-    }
-
-    fn save_attachments(&mut self, field: Field<'_>, place: Place) -> Option<Call> {
-        let fields = self.section(field, "save_attachments")?;
-        let id = fields.get("id").and_then(|field| self.filled_text(field, place));
-        let is_path =
-            |id: &str| ["event.", "item.", "steps."].iter().any(|start| id.starts_with(start));
-        if let Some(field) =
-            fields.get("id").filter(|field| field.value.text().is_some_and(is_path))
-        {
-            self.warn_at(field, "this `id` is text, not an expression; put it in `{{ }}`");
-        }
-        let pattern = fields.get("pattern").and_then(|field| self.filled_text(field, place));
-        let field = self.required(&fields, "to", "to: s3://my-bucket/mail")?;
-        let text = self.text(field)?.trim();
-        let to = Destination::new(self.parts(field, text, place)?, self.has_agent);
-        let to = self.accept(field, to)?;
-        Some(Call(Callee::SaveAttachments(Box::new(SaveAttachments { id, to, pattern }))))
-    }
-
-    fn service_call(
-        &mut self,
-        field: Field<'_>,
-        service: &'static Service,
-        place: Place,
-    ) -> Option<Call> {
-        let fields = self.section(field, service.kind)?;
-        let mut written = Vec::new();
-        for (index, (name, argument)) in service.arguments.iter().enumerate() {
-            let field = match argument {
-                Argument::Required => {
-                    self.required(&fields, name, &format!("{name}: \"{{{{ vars.{name} }}}}\""))
-                }
-                _ => fields.get(name),
-            };
-            written.push(field.and_then(|field| {
-                self.argument(field, *argument, if index == 0 { Place::TARGET } else { place })
-            }));
-        }
-        Some(Call(Callee::Aws(service, written)))
-    }
-
-    fn argument(&mut self, field: Field<'_>, argument: Argument, place: Place) -> Option<Template> {
-        self.warn_of_json_text(field, "write it as a map");
-        match argument {
-            Argument::Required | Argument::Optional => {
-                self.filled_text(field, place).map(Template::from)
-            }
-            Argument::Json => self.template(field, place),
-            Argument::Message => self.message(field, place),
-            Argument::JsonObject => {
-                Some(self.template(field, place)?).filter(Template::may_be_map).or_else(|| {
-                    let flaw = Flaw::new(format!("`{}` must be a map", field.name));
-                    self.report(field, flaw.help("write it like `{order: \"{{ event.id }}\"}`"))
-                })
-            }
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::Checker;
 use super::fields::{Field, Section};
-use super::references::Place;
+use super::references::Context;
 use crate::problem::{Flaw, quoted};
 use crate::units::{LARGEST_PAYLOAD, parse_max_payload};
 use crate::{ItemsPath, Request, Respond, Selection, Source, Trigger};
@@ -39,20 +39,20 @@ impl Checker<'_> {
         let fields =
             self.section(field, if role == Role::Trigger { "trigger" } else { "checkpoint" })?;
         let source = self.source(&fields, role);
-        let place = Place::trigger(matches!(source, None | Some(Source::Webhook(_))));
+        let context = Context::trigger(matches!(source, None | Some(Source::Webhook(_))));
 
         self.reads.clear();
-        let id = fields.get("id").and_then(|field| self.key(field, place));
-        let modified = fields.get("modified").and_then(|field| self.key(field, place));
-        let key = fields.get("key").and_then(|field| self.key(field, place));
-        let bucket = fields.get("bucket").and_then(|field| self.bucket(field, place));
-        let overlap = fields.get("overlap").and_then(|field| self.overlap(field, place));
+        let id = fields.get("id").and_then(|field| self.key(field, context));
+        let modified = fields.get("modified").and_then(|field| self.key(field, context));
+        let key = fields.get("key").and_then(|field| self.key(field, context));
+        let bucket = fields.get("bucket").and_then(|field| self.bucket(field, context));
+        let overlap = fields.get("overlap").and_then(|field| self.overlap(field, context));
         if role == Role::Trigger && overlap.is_none() {
             self.reads.extend(self.overlap_reads.iter().cloned());
         }
         let key_reads = self.reads.clone();
-        let enrich = self.enrich(fields.get("enrich"), place, &key_reads);
-        let when = fields.get("when").and_then(|field| self.condition(field, place));
+        let enrich = self.enrich(fields.get("enrich"), context, &key_reads);
+        let when = fields.get("when").and_then(|field| self.condition(field, context));
         let request_reads = request_paths(&self.reads);
 
         // A schedule's time is its id, and must not run again when a backfill and a fire meet.
@@ -154,14 +154,14 @@ impl Checker<'_> {
     fn enrich(
         &mut self,
         field: Option<Field<'_>>,
-        place: Place,
+        context: Context,
         key_reads: &BTreeSet<Vec<String>>,
     ) -> IndexMap<String, Request> {
         let mut requests = IndexMap::new();
         for entry in self.entries(field) {
             self.field_name(entry);
             requests.extend(
-                self.request(entry, "request", place).map(|request| (entry.name.into(), request)),
+                self.request(entry, "request", context).map(|request| (entry.name.into(), request)),
             );
             let added = vec!["event".to_owned(), entry.name.to_owned()];
             if key_reads.range(added.clone()..).next().is_some_and(|path| path.starts_with(&added))

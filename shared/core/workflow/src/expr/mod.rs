@@ -44,7 +44,7 @@ pub struct EvalError {
 }
 
 impl EvalError {
-    pub(crate) fn new(sentence: impl Into<String>) -> Self {
+    pub fn new(sentence: impl Into<String>) -> Self {
         EvalError { sentence: sentence.into(), is_missing_field: false }
     }
 
@@ -117,7 +117,7 @@ impl Expr {
         finish(value, meter).map_err(|cause| self.error(&cause))
     }
 
-    pub(crate) fn error(&self, cause: &str) -> EvalError {
+    pub fn error(&self, cause: &str) -> EvalError {
         EvalError::new(format!(
             "cannot evaluate `{}`: {}",
             shortened(self.source(), 160),
@@ -139,7 +139,7 @@ impl Expr {
     }
 
     /// Whether it is nothing but this variable and these fields.
-    pub(crate) fn is_path(&self, path: &[&str]) -> bool {
+    pub fn is_path(&self, path: &[&str]) -> bool {
         self.0.tree.exact_path().is_some_and(|own| own == path)
     }
 

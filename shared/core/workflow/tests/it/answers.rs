@@ -1,9 +1,9 @@
 //! What a poll makes of one answer of an API: its items, its errors and its next page.
 
 use serde_json::{Value, json};
-use tripline_workflow::{Answer, Next, Page, Source, Workflow};
+use tripline_workflow::{Answer, Next, Page, Source};
 
-use crate::{assert_contains, parse, scope, with_trigger};
+use crate::{assert_contains, parse, scope, try_parse, with_trigger};
 
 const COUNTED: &str = "poll.cursor == null ? 2 : poll.cursor + 1";
 
@@ -147,7 +147,7 @@ fn fail_when_replaces_the_default() {
         ("feed: 'https://a.test', fail_when: response.status > 200", "works with `http`"),
         ("http: 'https://a.test', fail_when: event.error", "`event` is not known"),
     ] {
-        let invalid = Workflow::parse(&with_trigger(&format!("poll: {{{keys}}}"))).unwrap_err();
+        let invalid = try_parse(&with_trigger(&format!("poll: {{{keys}}}"))).unwrap_err();
         assert_contains(&invalid.to_string(), words);
     }
     let fingerprint = |keys: &str| {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tripline_workflow::{Action, AppEvent, OnResume, Source, Start, Trigger, app_of, apps};
+use tripline_workflow::{Action, OnResume, Source, Start, Trigger};
 
 use crate::problems::{step, trigger};
-use crate::{action, assert_contains, parse, scope, with_trigger};
+use crate::{action, assert_contains, catalogue, parse, scope, with_trigger};
 
 #[track_caller]
 fn listener(keys: &str) -> Trigger {
@@ -21,11 +21,16 @@ fn filter(keys: &str) -> String {
 
 #[test]
 fn every_event_and_filter_of_the_catalogue_can_be_written() {
-    for app in apps() {
+    let catalogue = catalogue();
+    for app in catalogue.apps() {
         for event in &app.events {
-            assert!(event.sample().as_object().is_some_and(|fields| !fields.is_empty()));
+            assert!(event.sample.as_object().is_some_and(|fields| !fields.is_empty()));
             for name in event.names() {
-                assert_eq!(app_of(&name).map(|found| found.name), Some(app.name), "{name}");
+                assert_eq!(
+                    catalogue.app_of(&name).map(|found| &found.name),
+                    Some(&app.name),
+                    "{name}"
+                );
             }
             for chosen in 0..event.filters.len().max(1) {
                 let written = event.filters.iter().enumerate();
@@ -33,22 +38,22 @@ fn every_event_and_filter_of_the_catalogue_can_be_written() {
                     .filter(|(index, filter)| filter.required || *index == chosen)
                     .map(|(_, filter)| format!("{}: {}", filter.name, filter.example))
                     .collect();
-                let object = if app.takes_object { ", object: Lead" } else { "" };
-                let (name, written) = (event.name, written.join(", "));
+                let object = if !app.arguments.is_empty() { ", object: Lead" } else { "" };
+                let (name, written) = (&*event.name, written.join(", "));
                 let keys =
                     format!("app: {{connection: c, event: {name}, filter: {{{written}}}{object}}}");
                 let workflow = parse(&with_trigger(&keys));
                 assert_eq!(json!(workflow.connections()), json!({"c": [app.name]}));
                 let trigger = &workflow.triggers["t"];
                 let interest = trigger.interest().unwrap();
-                assert_eq!((interest.app(), interest.event()), (app.name, name));
+                assert_eq!((interest.app(), interest.event()), (&*app.name, name));
                 assert_eq!((trigger.source.kind(), interest.connection()), ("app", Some("c")));
                 assert_eq!(interest.is_polled(), matches!(trigger.source, Source::Poll(_)));
             }
         }
     }
-    let issues = app_of("issues").and_then(|app| app.event("issues.closed"));
-    assert_eq!(issues.map(AppEvent::sample).unwrap()["action"], "opened");
+    let issues = catalogue.app_of("issues").and_then(|app| app.event("issues.closed"));
+    assert_eq!(issues.unwrap().sample["action"], "opened");
     assert!(listener("poll: {feed: 'https://a.test'}").interest().is_none());
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tripline_workflow::*;
 
-use crate::{action, assert_contains, parse, scope, with_step, with_trigger};
+use crate::{action, assert_contains, parse, scope, try_parse, with_step, with_trigger};
 
 const ORDERS: &str = r#"name: orders
 inputs:
@@ -301,7 +301,7 @@ fn warns_of_what_is_probably_not_meant() {
 
 #[test]
 fn every_reference_in_the_schema_resolves() {
-    let schema = schema();
+    let schema = crate::catalogue().schema().clone();
     let text = schema.to_string();
     let pointers: Vec<&str> =
         text.split("\"$ref\":\"#").skip(1).map(|rest| rest.split('"').next().unwrap()).collect();
@@ -337,7 +337,7 @@ fn the_manuals_whole_files_are_valid() {
 
 #[test]
 fn what_was_pasted_into_a_file_is_named_as_the_cause() {
-    let help = |source: &str| Workflow::parse(source).unwrap_err().problems.remove(0).help.unwrap();
+    let help = |source: &str| try_parse(source).unwrap_err().problems.remove(0).help.unwrap();
     assert!(help("name:\u{a0}w\nsteps: []\n").starts_with("line 1 has a no-break space"));
     assert!(help("// mine\n{\"name\": \"w\"}\n").starts_with("line 1 starts with `//`"));
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use tripline_test_fuzz::fuzz_text;
-use tripline_workflow::{Action, Rate, Scope, Source, Workflow, format_duration, parse_duration};
+use tripline_workflow::{Action, Rate, Scope, Source, format_duration, parse_duration};
 
-use crate::{scope, with_step, with_trigger};
+use crate::{scope, try_parse, with_step, with_trigger};
 
 const FILES: [&str; 3] = [
     r#"name: orders
@@ -65,7 +65,7 @@ fn event() -> Value {
 
 /// Checks a file, and then either shows its problems or uses all that can be used with no engine.
 fn is_usable(source: &str) -> bool {
-    let workflow = match Workflow::parse(source) {
+    let workflow = match try_parse(source) {
         Ok(workflow) => workflow,
         Err(invalid) => {
             assert!(!invalid.problems.is_empty());

@@ -1,10 +1,11 @@
 //! Both sides of each limit, and input that must be refused rather than crash or hang.
 
 use serde_json::{Value, json};
-use tripline_workflow::{Action, MAX_FILE_BYTES, Workflow};
+use tripline_workflow::{Action, MAX_FILE_BYTES};
 
 use crate::{
-    action, assert_contains, expr, parse, scope, try_bare_expr, try_expr, with_step, with_trigger,
+    action, assert_contains, expr, parse, scope, try_bare_expr, try_expr, try_parse, with_step,
+    with_trigger,
 };
 
 /// Half of what a worker thread has, which leaves the rest to the caller.
@@ -14,7 +15,7 @@ fn on_a_small_stack(test: fn()) {
 
 #[track_caller]
 fn refused(source: &str, cause: &str) {
-    assert_contains(&Workflow::parse(source).map(drop).unwrap_err().to_string(), cause);
+    assert_contains(&try_parse(source).map(drop).unwrap_err().to_string(), cause);
 }
 
 fn nest(open: &str, core: &str, close: &str, depth: usize) -> String {
@@ -46,7 +47,7 @@ fn a_file_has_at_most_256_kb_1000_triggers_and_200_steps() {
 #[test]
 fn a_file_of_mistakes_gets_a_hundred_problems() {
     let source = with_step(&format!("log: hi, on: [{}]", "nope, ".repeat(30_000)));
-    assert_eq!(Workflow::parse(&source).unwrap_err().problems.len(), 100);
+    assert_eq!(try_parse(&source).unwrap_err().problems.len(), 100);
 }
 
 #[test]
@@ -213,7 +214,7 @@ fn damaged_files_and_expressions_never_panic() {
             );
         }
         let damaged: String = chars.into_iter().collect();
-        if let Err(invalid) = Workflow::parse(&damaged) {
+        if let Err(invalid) = try_parse(&damaged) {
             assert_contains(&invalid.render("f.yaml", &damaged), "f.yaml:");
             refused += 1;
         }

@@ -3,6 +3,7 @@
 mod agents;
 mod answers;
 mod apps;
+mod catalogue;
 mod expressions;
 mod file;
 mod fuzz;
@@ -15,12 +16,16 @@ mod values;
 mod webhooks;
 
 use serde_json::{Value, json};
+use tripline_connectors::catalogue;
 use tripline_workflow::{Action, Expr, Invalid, Scope, Workflow};
+
+fn try_parse(source: &str) -> Result<Workflow, Invalid> {
+    Workflow::parse(source, &catalogue())
+}
 
 #[track_caller]
 fn parse(source: &str) -> Workflow {
-    Workflow::parse(source)
-        .unwrap_or_else(|invalid| panic!("{}", invalid.render("test.yaml", source)))
+    try_parse(source).unwrap_or_else(|invalid| panic!("{}", invalid.render("test.yaml", source)))
 }
 
 /// A file whose one trigger `t` has these keys, written in flow style.
@@ -49,7 +54,7 @@ fn try_expr(source: &str) -> Result<Expr, Invalid> {
 
 fn try_bare_expr(source: &str) -> Result<Expr, Invalid> {
     let file = with_step(&format!("log: hi, if: {}", json!(source)));
-    Workflow::parse(&file).map(|mut workflow| workflow.steps.remove(1).condition.unwrap())
+    try_parse(&file).map(|mut workflow| workflow.steps.remove(1).condition.unwrap())
 }
 
 #[track_caller]

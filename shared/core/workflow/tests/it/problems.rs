@@ -1,8 +1,8 @@
 //! What a mistake in a file is told: its place, its cause and its cure.
 
-use tripline_workflow::{Problem, Workflow};
+use tripline_workflow::Problem;
 
-use crate::{assert_contains, with_step, with_trigger};
+use crate::{assert_contains, try_parse, with_step, with_trigger};
 
 /// `§` marks where the file's one problem is.
 #[track_caller]
@@ -11,7 +11,7 @@ pub fn check(marked: &str, message: &str, help: &str) {
     let place =
         (before.matches('\n').count() + 1, before.rsplit('\n').next().unwrap().chars().count() + 1);
     let source = marked.replace('§', "");
-    let invalid = Workflow::parse(&source).expect_err(marked);
+    let invalid = try_parse(&source).expect_err(marked);
     let [problem] = invalid.problems.as_slice() else { panic!("{marked}\n{invalid}") };
     assert_contains(&problem.message, message);
     assert_contains(problem.help.as_deref().unwrap_or_default(), help);
@@ -111,7 +111,7 @@ fn input_mistakes() {
         "required input `a`",
         "`default`",
     );
-    assert!(Workflow::parse(&file("a: {required: true}", "webhook: {}, enabled: false")).is_ok());
+    assert!(try_parse(&file("a: {required: true}", "webhook: {}, enabled: false")).is_ok());
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn step_mistakes() {
     step("lambda: {function: f, payload: '{{ §secrets.S }}'}", "only in an HTTP request", "");
     step("§sqs: {body: x}", "no `queue`", "vars.queue");
     step("eventbridge: {source: s, type: t, detail: §[1]}", "must be a map", "");
-    assert!(Workflow::parse(&with_step("step_functions: {state_machine: m}, timeout: 2d")).is_ok());
+    assert!(try_parse(&with_step("step_functions: {state_machine: m}, timeout: 2d")).is_ok());
 }
 
 #[test]
@@ -305,23 +305,23 @@ fn secrets_go_only_to_settled_hosts() {
         "{{ secrets.URL }}",
         "https://{{ vars.t }}.a.test",
     ] {
-        assert!(Workflow::parse(&file(url)).is_ok(), "{url}");
+        assert!(try_parse(&file(url)).is_ok(), "{url}");
     }
-    assert!(Workflow::parse(&with_step("http: {url: '{{ event.callback }}', sign: S}")).is_ok());
+    assert!(try_parse(&with_step("http: {url: '{{ event.callback }}', sign: S}")).is_ok());
 }
 
 #[test]
 fn reports_every_problem_in_order() {
     let source = "name: W\nsteps:\n- {name: a, log: '{{ x.y }} {{ z.y }}', on: nope}\n- {name: b}\ntriggers:\n  t: {webhook: {}, wen: x, remember: 1}\n";
     let lines: Vec<usize> =
-        Workflow::parse(source).unwrap_err().problems.iter().map(|problem| problem.line).collect();
+        try_parse(source).unwrap_err().problems.iter().map(|problem| problem.line).collect();
     assert_eq!(lines, [1, 3, 3, 3, 4, 6, 6]);
 }
 
 #[test]
 fn renders_a_snippet() {
     let source = format!("\u{feff}{}", block("when: event.stage == Hire").replace('\n', "\r\n"));
-    let rendered = Workflow::parse(&source).unwrap_err().render("hire.yaml", &source);
+    let rendered = try_parse(&source).unwrap_err().render("hire.yaml", &source);
     let want = "  × unknown name `Hire`
    ╭─[hire.yaml:6:26]
  6 │     when: event.stage == Hire
@@ -338,7 +338,7 @@ fn a_snippet_is_short_and_harmless() {
         "{{name: w, description: '{}', \"\\e[2J\\u202e\": 1}} # \u{9b}\u{202e}",
         "é".repeat(50_000)
     );
-    let mut invalid = Workflow::parse(&source).unwrap_err();
+    let mut invalid = try_parse(&source).unwrap_err();
     // As from a server that checked another text.
     invalid.problems.push(Problem {
         line: 0,

@@ -7,6 +7,7 @@
 use serde_json::{Map, Value};
 use tripline_ports::{App, Connection};
 use tripline_runtime::connect::{ConnectionRecord, REFRESH_TOKEN, TOKEN};
+use tripline_workflow::Catalogue;
 
 /// A new value of any of these is a new sign-in.
 const SIGN_IN: [&str; 8] = [
@@ -41,6 +42,7 @@ fn field<'c>(connection: &'c Connection, name: &str) -> Option<&'c Value> {
 /// The connection that `fields` make of `old`. A credential that is given as null is removed.
 pub(super) fn edit(
     app: &dyn App,
+    catalogue: &Catalogue,
     mut fields: Map<String, Value>,
     old: Option<(&ConnectionRecord, &Connection)>,
 ) -> Result<Edited, String> {
@@ -72,6 +74,11 @@ pub(super) fn edit(
         .into_iter()
         .any(|it| given.credentials.contains_key(it) && is_new(it));
     let is_oauth = app.oauth(&given).is_some();
+    let described =
+        catalogue.connections().filter(|kind| kind.name == given.app).flat_map(|it| &it.fields);
+    let lost: Vec<_> = described
+        .filter(|it| field(old, &it.name).is_some() && field(&given, &it.name).is_none())
+        .collect();
 
     let (mut kept, mut wanted) = (fields.clone(), fields.clone());
     let (mut own, mut cleared) = (Map::new(), Vec::new());
@@ -91,11 +98,11 @@ pub(super) fn edit(
         }
         // An access token that the connection got for itself, which nobody may give.
         let is_own = is_oauth && name == TOKEN;
-        // Zendesk takes a token with no `email` for another kind of token.
-        let has_lost_email =
-            name == TOKEN && field(old, "email").is_some() && field(&given, "email").is_none();
+        let has_lost = lost.iter().find(|field| field.qualifies == *name);
         match value.filter(|_| !has_moved && !has_new_owner(name)) {
-            Some(_) if has_lost_email => return Err(unused(name, "`token` needs its `email`")),
+            Some(_) if let Some(lost) = has_lost => {
+                return Err(unused(name, &format!("`{name}` needs its `{}`", lost.name)));
+            }
             Some(value) if belongs => drop(kept.insert(name.clone(), value.clone())),
             Some(_) if is_new_sign_in => {}
             Some(value) if is_own => drop(own.insert(name.clone(), value.clone())),

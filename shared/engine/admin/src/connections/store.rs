@@ -68,7 +68,8 @@ impl ConnectionAdmin {
             None => None,
         };
         let Edited { connection, cleared } =
-            edit(app, fields.clone(), old.as_ref().zip(opened.as_ref())).map_err(Error::Invalid)?;
+            edit(app, self.records.catalogue(), fields.clone(), old.as_ref().zip(opened.as_ref()))
+                .map_err(Error::Invalid)?;
 
         let is_in_place = |old: &&ConnectionRecord| {
             (&old.app, &old.address) == (&connection.app, &connection.address)

@@ -250,7 +250,7 @@ impl Insight {
         }
         let record = self.records.existing_workflow(name).await?;
         let file = match source {
-            Some(source) => parse_named(name, source)?,
+            Some(source) => parse_named(name, source, self.records.catalogue())?,
             None => self.records.file(&record.draft).await?,
         };
         self.access.check_use(actor, &file.workflow).await?;

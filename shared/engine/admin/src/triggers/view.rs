@@ -10,7 +10,6 @@ use tripline_runtime::stats::Stats;
 use tripline_runtime::subscriptions::SubscriptionRecord;
 use tripline_runtime::timers::{Purpose, schedule_of, timer_key};
 use tripline_runtime::workflows::why_stopped;
-use tripline_webhooks::pushed_app;
 use tripline_workflow::{Interest, Scope, Source, Trigger, format_duration};
 
 use super::Triggers;
@@ -237,7 +236,9 @@ impl Triggers {
     ) -> Option<String> {
         match &trigger.source {
             Source::Webhook(_) => Some(self.records.hook_url(workflow, name)),
-            Source::App(interest) if pushed_app(interest.app())?.shares_address() => {
+            Source::App(interest)
+                if self.records.catalogue().push(interest.app())?.shares_address() =>
+            {
                 Some(self.subscriptions.delivery_url(interest.connection()?, None))
             }
             _ => None,

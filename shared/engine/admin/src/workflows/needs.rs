@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use tripline_records::{Error, File, Result};
-use tripline_runtime::run::needs_agent;
 use tripline_workflow::{Action, Call, Interest, Scope, Source, Trigger, Workflow};
 
 use super::Needs;
@@ -27,7 +26,7 @@ impl Needs {
         for (name, fitting) in workflow.connections() {
             match self.connections.find(name).await?.map(|connection| connection.app) {
                 None => problems.push(unset("connection", name)),
-                Some(app) if !fitting.contains(&app.as_str()) => problems.push(format!(
+                Some(app) if !fitting.contains(&app) => problems.push(format!(
                     "the connection `{name}` is to `{app}`, and this workflow needs one to `{}`",
                     fitting.join("` or `")
                 )),
@@ -89,7 +88,7 @@ impl Needs {
         let kind = call.kind();
         let target = call.target().map(|target| target.render_text(vars)).transpose();
         let target = target.map_err(|error| error.to_string())?;
-        if needs_agent(kind, target.as_deref()) {
+        if call.capabilities.runs_on_agent(target.as_deref()) {
             let lacking = "a folder is on an agent's machine, so the workflow needs `agent:`";
             return workflow.agent.as_ref().map(drop).ok_or_else(|| lacking.to_owned());
         }

@@ -12,7 +12,7 @@ use tripline_records::{Error, File, Result, Txn, VersionRecord, keys};
 use tripline_rules::{Actor, Listener, Live, WorkflowRecord};
 use tripline_runtime::subscriptions::Enrolment;
 use tripline_runtime::workflows::why_stopped;
-use tripline_workflow::changes;
+use tripline_workflow::{Catalogue, changes};
 
 use super::Workflows;
 use super::versions::{leave_version, recall_zones};
@@ -26,8 +26,8 @@ struct Release<'a> {
     options: &'a PublishOptions,
 }
 
-pub(crate) fn parse(name: &str, source: &str) -> Result<Arc<File>> {
-    let file = File::parse(source.into())?;
+pub(crate) fn parse(name: &str, source: &str, catalogue: &Catalogue) -> Result<Arc<File>> {
+    let file = File::parse(source.into(), catalogue)?;
     if file.workflow.name != name {
         let written = &file.workflow.name;
         return Err(Error::invalid(format!(
@@ -39,7 +39,7 @@ pub(crate) fn parse(name: &str, source: &str) -> Result<Arc<File>> {
 
 impl Workflows {
     pub async fn save_draft(&self, actor: &Actor, name: &str, source: &str) -> Result<Drafted> {
-        let file = parse(name, source)?;
+        let file = parse(name, source, self.records.catalogue())?;
         self.access.check_use(actor, &file.workflow).await?;
         self.records
             .retrying(|| async {
@@ -72,7 +72,7 @@ impl Workflows {
         options: &PublishOptions,
     ) -> Result<Published> {
         let file = match source {
-            Some(source) => parse(name, source)?,
+            Some(source) => parse(name, source, self.records.catalogue())?,
             None => self.records.file(&self.records.existing_workflow(name).await?.draft).await?,
         };
         self.release_file(Release { actor, file, version: None, options }).await

@@ -7,15 +7,6 @@ use tripline_rules::{Hints, Obstacle, Outcome, content};
 
 use super::check::Checker;
 
-/// The fields that these sources' events had in release 0.1.0.
-const FORMER_FEED_FIELDS: [&str; 7] =
-    ["id", "title", "link", "published", "updated", "summary", "content"];
-#[rustfmt::skip]
-const FORMER_MAIL_FIELDS: [&str; 12] = [
-    "id", "from", "from_name", "to", "subject", "date", "text", "attachments", "truncated",
-    "message_id", "thread_id", "labels",
-];
-
 #[derive(Default)]
 pub(super) struct Listed {
     pub polled: Polled,
@@ -47,9 +38,7 @@ impl Checker<'_> {
         let mut items = Vec::new();
         for polled in listed {
             let mut entry = Listed { polled, ..Listed::default() };
-            // A private feed repeats its key in its links. Rows and mails are not answers to a
-            // request, and one that happens to hold the password's text must stay exact.
-            if self.poll.source.kind() == "feed" {
+            if self.poll.source.polling.masks_items {
                 let Polled { json, id, .. } = &mut entry.polled;
                 entry.former_json = mask.formerly(json);
                 let former_id = id.as_ref().and_then(|id| mask.formerly(&id.to_string()));
@@ -74,7 +63,7 @@ impl Checker<'_> {
             }
         };
         let parts: Vec<_> = path.split(&body).into_iter().map(Value::to_string).collect();
-        // A mail is about to be marked read, so it must leave an event.
+        // The source is about to mark it as taken, so it must leave an event.
         if parts.is_empty() && entry.polled.mark.is_some() {
             let reason = "The trigger's `items` found nothing in it.".to_owned();
             entry.fault = Some(Obstacle { outcome: Outcome::Filtered, reason });
@@ -113,14 +102,10 @@ impl Checker<'_> {
             return Some(("null".into(), Hints::default()));
         }
         let mut event = content::with_doubles(serde_json::from_str(json).ok()?);
-        let known: &[&str] = match self.poll.source.kind() {
-            "feed" => &FORMER_FEED_FIELDS,
-            "mail" | "gmail" => &FORMER_MAIL_FIELDS,
-            _ => &[],
-        };
+        let known = &self.poll.source.polling.former_fields;
         let is_whole_event = !known.is_empty() && self.arrival.trigger.items.is_none();
         if let Some(fields) = event.as_object_mut().filter(|_| is_whole_event) {
-            fields.retain(|name, _| known.contains(&name.as_str()));
+            fields.retain(|name, _| known.contains(name));
         }
         let Hints { id, fingerprint, modified, date } = item.hints();
         let hints = Hints {

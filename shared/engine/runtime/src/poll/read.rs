@@ -185,7 +185,7 @@ impl Checker<'_> {
             .map_err(|_| Halt::refused("a secret changed between two pages"))?
             .unwrap_or_default();
         if let Some(Value::Object(resume)) = &mut resume
-            && self.poll.source.kind() == "http"
+            && self.poll.source.polling.paged
         {
             resume.insert("session".into(), session);
             resume.insert("secrets".into(), secrets.values().cloned().collect());

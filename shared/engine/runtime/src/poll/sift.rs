@@ -164,8 +164,8 @@ impl Checker<'_> {
             Some(screening) => screening.unreported(),
         };
         let mark = mark(item, screening, round);
-        // A listed mail is marked read, so it must leave an event.
-        if fate == Fate::Note && self.poll.source.kind() != "mail" {
+        // An item that its source marks as taken must leave an event.
+        if fate == Fate::Note && !self.poll.source.polling.marks_items {
             return Action::Note(mark);
         }
         let mut queued = intake.polled(self.basis(), item, &mark.memory, version);
@@ -181,9 +181,10 @@ impl Checker<'_> {
     fn note_listed(&mut self, item: &Identity) {
         self.listed_so_far.add(item);
         // Other sources make their own ids distinct, or are given a `key` on purpose.
-        let is_guid = self.arrival.trigger.id.is_none() && self.poll.source.kind() == "feed";
+        let may_repeat =
+            self.arrival.trigger.id.is_none() && self.poll.source.polling.ids_may_repeat;
         if let Ok((id, _)) = &item.keys
-            && (item.is_known_by_a_field || is_guid)
+            && (item.is_known_by_a_field || may_repeat)
             && self.listed_so_far.has_namesake(item)
         {
             self.check.warn(&format!(

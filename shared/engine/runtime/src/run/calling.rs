@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tripline_ports::{Call as Outbound, Progress, Severity};
 use tripline_protocol::Work as Task;
-use tripline_records::{COMMAND, Result, call_timeout};
+use tripline_records::{Result, call_timeout};
 use tripline_rules::{Fault, Remote, StepStatus, after, clip};
-use tripline_workflow::{Call, Scope, Step, format_duration};
+use tripline_workflow::{Action, Call, Scope, Step, format_duration};
 
 use super::steps::{Attempt, NoOutput, Stop, Work};
 use crate::agents::TaskProgress;
@@ -18,24 +18,13 @@ use crate::connect::CallError;
 /// What must be left of a lease after a call, to commit its result.
 const COMMIT_MARGIN: Duration = Duration::from_secs(10);
 const MAX_CAUSE_BYTES: usize = 400;
-const SAVE_ATTACHMENTS: &str = "save_attachments";
 
-/// Whether a step of this kind, with this target, is an agent's to do.
-pub fn needs_agent(kind: &str, target: Option<&str>) -> bool {
-    kind == COMMAND
-        || (kind == SAVE_ATTACHMENTS && target.is_some_and(|to| !to.starts_with("s3://")))
-}
-
-/// Of such steps, only an agent's are ever left pending.
-fn is_followed_on_agent(kind: &str) -> bool {
-    [COMMAND, SAVE_ATTACHMENTS].contains(&kind)
-}
-
-fn task(kind: &str, mut input: Value) -> Result<Task> {
-    if kind == SAVE_ATTACHMENTS {
+/// The agent knows its tasks by the names of their actions.
+fn task(call: &Call, mut input: Value) -> Result<Task> {
+    if call.capabilities.attachments.is_some() {
         input["folder"] = input["to"].take();
     }
-    Ok(serde_json::from_value(json!({ kind: input }))?)
+    Ok(serde_json::from_value(json!({ call.kind(): input }))?)
 }
 
 impl Work<'_> {
@@ -52,7 +41,7 @@ impl Work<'_> {
             secrets => secrets,
         };
         let outbound = self.begin_call(step, call).await?;
-        if is_followed_on_agent(call.kind()) {
+        if call.capabilities.on_agent || call.capabilities.attachments.is_some() {
             // Boxed, so that a plain run's task stays small.
             return Box::pin(self.call_with_files_or_agent(step, call, scope, body, outbound))
                 .await;
@@ -136,13 +125,13 @@ impl Work<'_> {
         }
         let secrets = BTreeMap::new();
         let mut input = call.render(scope, &secrets, body)?;
-        if kind == SAVE_ATTACHMENTS {
+        if call.capabilities.attachments.is_some() {
             let (workflow, key) = (&self.keyed.entry.origin.workflow_id, &outbound.idempotency_key);
             input = runner.attachments.with_attachments(workflow, &input, body, key).await?;
         }
-        if needs_agent(kind, input["to"].as_str()) {
+        if call.capabilities.runs_on_agent(input["to"].as_str()) {
             let progress =
-                runner.tasks.post(run, &outbound, &task(kind, input)?, step.timeout).await?;
+                runner.tasks.post(run, &outbound, &task(call, input)?, step.timeout).await?;
             return self.after_task(step, progress).await;
         }
         let called = runner.caller.call(kind, None, &secrets, Outbound { input, ..outbound }).await;
@@ -193,7 +182,10 @@ impl Work<'_> {
         let Some((name, state)) = run.pending_step() else { return Ok(()) };
         let step = self.file.workflow.steps.iter().find(|step| step.name == name);
         let kind = step.map_or("", |step| step.action.kind());
-        if is_followed_on_agent(kind) {
+        // Of an action that may run on an agent, only the agent leaves work pending.
+        if step.is_some_and(
+            |it| matches!(&it.action, Action::Call(call) if call.capabilities.on_agent),
+        ) {
             Box::pin(self.runner.tasks.stop(run)).await?;
         } else if let Some(action) = self.runner.connectors.action(kind)
             && let Err(failure) =

@@ -19,8 +19,6 @@ use crate::lifecycle::{AgentPool, Lifecycle};
 use crate::mailbox::Mailboxes;
 use crate::memory::MemoryBudget;
 
-pub use calling::needs_agent;
-
 #[derive(Clone)]
 pub struct Runner {
     pub(crate) records: Arc<Records>,

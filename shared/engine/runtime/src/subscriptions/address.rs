@@ -5,6 +5,7 @@
 
 use serde::Serialize;
 use tripline_records::{Result, keys};
+use tripline_workflow::Catalogue;
 use utoipa::ToSchema;
 
 use super::Subscriptions;
@@ -17,8 +18,8 @@ fn path(connection: &str, id: Option<&str>) -> String {
 
 impl SubscriptionRecord {
     /// Where its app delivers to a server that has this public URL.
-    pub(super) fn url_under(&self, public_url: &str) -> String {
-        let own = self.has_own_address().then_some(self.id.as_str());
+    pub(super) fn url_under(&self, catalogue: &Catalogue, public_url: &str) -> String {
+        let own = self.has_own_address(catalogue).then_some(self.id.as_str());
         public_url.to_owned() + &path(self.connection.as_deref().unwrap_or_default(), own)
     }
 
@@ -28,8 +29,8 @@ impl SubscriptionRecord {
     }
 
     /// It has a hook, but no check has yet noted where that delivers.
-    pub(super) fn is_unlocated(&self) -> bool {
-        self.has_own_address() && self.delivers_to.is_none()
+    pub(super) fn is_unlocated(&self, catalogue: &Catalogue) -> bool {
+        self.has_own_address(catalogue) && self.delivers_to.is_none()
     }
 
     pub(super) fn may_move_to(&self, here: &str) -> bool {
@@ -66,7 +67,9 @@ impl Subscriptions {
     pub async fn move_hooks(&self) -> Result<HooksMoving> {
         let here = self.records.public_url();
         let confirm = |stored: Option<SubscriptionRecord>| {
-            let stored = stored.filter(|it| it.elsewhere(here).is_some() || it.is_unlocated())?;
+            let stored = stored.filter(|it| {
+                it.elsewhere(here).is_some() || it.is_unlocated(self.records.catalogue())
+            })?;
             let confirmed = SubscriptionRecord {
                 move_to: Some(here.to_owned()),
                 review_at: self.records.now(),

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tripline_ports::Missed;
 use tripline_records::{Error, Handled, Result, unreadable_secret};
 use tripline_rules::{Listener, ListenerState, Obstacle, Outcome, WorkflowRecord, digest};
-use tripline_webhooks::{Endpoint, Notice, PushedApp, pushed_app};
+use tripline_webhooks::{Endpoint, Notice};
+use tripline_workflow::catalogue::{Push, Wanted};
 
 use super::Deliveries;
 use super::record::{SHARED_ADDRESS, SubscriptionRecord};
@@ -41,8 +42,8 @@ struct Occurrence<'a> {
 }
 
 /// Who is behind an address, and what they sign with.
-struct AppSender {
-    app: &'static PushedApp,
+struct AppSender<'c> {
+    app: &'c Push,
     secret: Option<String>,
     subscriptions: Vec<SubscriptionRecord>,
 }
@@ -73,15 +74,17 @@ impl Deliveries {
         Ok(all.iter().find(|subscription| subscription.id == id).cloned())
     }
 
-    async fn app_sender(&self, connection: &str, id: &str) -> Result<Option<AppSender>> {
+    async fn app_sender(&self, connection: &str, id: &str) -> Result<Option<AppSender<'_>>> {
         if id == SHARED_ADDRESS {
             let Some((_, opened)) = self.connections.open(connection).await? else {
                 return Ok(None);
             };
-            let Some(app) = pushed_app(&opened.app).filter(|app| app.shares_address()) else {
+            let Some(app @ Push { shared_secret: Some(field), .. }) =
+                self.records.catalogue().push(&opened.app)
+            else {
                 return Ok(None);
             };
-            let secret = opened.credentials.get("signing_secret").and_then(Value::as_str);
+            let secret = opened.credentials.get(field).and_then(Value::as_str);
             let mut subscriptions = self.cached_subscriptions(connection).await?.to_vec();
             subscriptions.retain(|subscription| subscription.app == opened.app);
             return Ok(Some(AppSender { app, secret: secret.map(str::to_owned), subscriptions }));
@@ -92,7 +95,8 @@ impl Deliveries {
         let Some(subscription) = self.subscription_with(connection, id).await? else {
             return Ok(None);
         };
-        let (Some(app), Some(secret)) = (pushed_app(&subscription.app), &subscription.secret)
+        let (Some(app), Some(secret)) =
+            (self.records.catalogue().push(&subscription.app), &subscription.secret)
         else {
             return Ok(None);
         };
@@ -122,7 +126,9 @@ impl Deliveries {
                 for (workflow, trigger) in self.subscriptions.listeners_of(subscription).await? {
                     self.log.note_refusal(&workflow.name, &trigger, &refusal.to_string()).await;
                 }
-                if matches!(refusal, Error::Unauthorized(_)) && subscription.has_own_address() {
+                if matches!(refusal, Error::Unauthorized(_))
+                    && subscription.has_own_address(self.records.catalogue())
+                {
                     self.subscriptions.hurry_check(subscription, REFUSAL_CHECK_SPACING).await?;
                 }
             }
@@ -133,7 +139,7 @@ impl Deliveries {
     async fn accept_from_app(
         &self,
         request: &HookRequest<'_>,
-        app_sender: &AppSender,
+        app_sender: &AppSender<'_>,
         endpoint: &Endpoint<'_>,
     ) -> Result<HookAnswer> {
         let delivery = request.delivery();
@@ -160,11 +166,12 @@ impl Deliveries {
         subscription: &SubscriptionRecord,
         &Pushed { body, delivery, id, types }: &Pushed<'_>,
     ) -> Result<bool> {
-        let Some(app) = pushed_app(&subscription.app) else { return Ok(true) };
+        let Some(app) = self.records.catalogue().push(&subscription.app) else { return Ok(true) };
         let (kind, filter) = (&subscription.event, subscription.filter());
         let remote = subscription.remote().unwrap_or_default();
-        let Some(event) = app.select(kind, &filter, &remote, types, body) else {
-            return Ok(!app.may_select_later(kind, &filter, &remote, types, body));
+        let wanted = Wanted { event: kind, filter: &filter, remote: &remote };
+        let Some(event) = app.select(&wanted, types, body) else {
+            return Ok(!app.may_select_later(&wanted, types, body));
         };
         let stopped =
             self.connections.deliveries_stopped_by(subscription.connection.as_deref()).await?;
@@ -172,7 +179,7 @@ impl Deliveries {
             outcome: Outcome::Paused,
             reason: format!("It came while the trigger was stopped: {why}."),
         });
-        let own_id = app.event_id(kind, &event);
+        let own_id = app.event_id(kind, event);
         let id = own_id.as_deref().or(id);
         let occurrence = Occurrence { event: event.into(), delivery, id, hops: 0, obstacle };
         self.accept_for_all(subscription, &occurrence).await.map(|()| true)

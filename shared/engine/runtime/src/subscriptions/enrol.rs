@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tripline_records::{Document, Error, File, Result, Txn, keys};
 use tripline_rules::{Listener, ListenerState, WorkflowRecord, after};
-use tripline_webhooks::pushed_app;
 use tripline_workflow::Scope;
 
 use super::Subscriptions;
@@ -88,7 +87,7 @@ impl Subscriptions {
                 missing.push(wanted);
             } else if subscription.users.insert(record.name.clone()) {
                 if subscription.users.len() == 1 {
-                    subscription.reschedule(txn.now);
+                    subscription.reschedule(self.records.catalogue(), txn.now);
                 }
                 txn.put(&key, &subscription)?;
             }
@@ -195,7 +194,7 @@ impl Subscriptions {
         let url = &self.records.settings.public_url;
         let host = url.parse::<http::Uri>().ok()?.host()?.to_owned();
         let is_local = ["localhost", "127.0.0.1", "[::1]"].contains(&host.as_str());
-        (is_local && pushed_app(&wanted.app).is_some()).then(|| {
+        (is_local && self.records.catalogue().push(&wanted.app).is_some()).then(|| {
             format!(
                 "{} may not be able to reach {url}; give it an address with --public-url",
                 wanted.app

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use tripline_ports::{Severity, Subscribed};
 use tripline_records::{Error, Result, keys};
 use tripline_rules::{Json, after, clip};
+use tripline_workflow::Catalogue;
 
 use super::Subscriptions;
 use super::record::SubscriptionRecord;
@@ -31,10 +32,10 @@ pub(super) struct Confirmed {
 
 impl SubscriptionRecord {
     /// Sets when it is next looked at, now that it works.
-    pub(super) fn reschedule(&mut self, now: Timestamp) {
+    pub(super) fn reschedule(&mut self, catalogue: &Catalogue, now: Timestamp) {
         let wait = if self.users.is_empty() {
             UNUSED_GRACE
-        } else if self.has_own_address() || self.is_rule() || !self.warnings.is_empty() {
+        } else if self.has_own_address(catalogue) || self.is_rule() || !self.warnings.is_empty() {
             CHECK_OFTEN
         } else {
             CHECK_DAILY
@@ -43,10 +44,10 @@ impl SubscriptionRecord {
     }
 
     /// It also lets go of the lease.
-    pub(super) fn mark_working(&mut self, now: Timestamp) {
+    pub(super) fn mark_working(&mut self, catalogue: &Catalogue, now: Timestamp) {
         (self.is_active, self.lapsed, self.unchecked) = (true, None, None);
         (self.failures, self.lease) = (0, None);
-        self.reschedule(now);
+        self.reschedule(catalogue, now);
     }
 }
 
@@ -107,7 +108,7 @@ impl Subscriptions {
         &self,
         held: &mut SubscriptionRecord,
     ) -> Result<Option<String>> {
-        if !held.has_own_address() {
+        if !held.has_own_address(self.records.catalogue()) {
             return Ok(None);
         }
         if let Some(name) = &held.secret
@@ -146,10 +147,11 @@ impl Subscriptions {
             record.warnings = subscribed.warnings.iter().map(|text| clip(text, 400)).collect();
             record.secret.clone_from(&secret);
             (record.connected_at, record.checked_at) = (held.connected_at, Some(began_at));
-            record.delivers_to =
-                record.has_own_address().then(|| self.records.public_url().to_owned());
+            record.delivers_to = record
+                .has_own_address(self.records.catalogue())
+                .then(|| self.records.public_url().to_owned());
             record.move_to = None;
-            record.mark_working(self.records.now());
+            record.mark_working(self.records.catalogue(), self.records.now());
             if is_behind && !record.users.is_empty() {
                 record.review_at = self.records.now();
             }

@@ -13,8 +13,7 @@ use tripline_mask::Mask;
 use tripline_ports::{Failure, Range, Severity, Subscriber, Subscription};
 use tripline_records::{Document, Result, keys};
 use tripline_rules::{Json, Lease, digest};
-use tripline_webhooks::pushed_app;
-use tripline_workflow::Interest;
+use tripline_workflow::{Catalogue, Interest};
 
 use super::Subscriptions;
 use crate::connect::CallError;
@@ -116,12 +115,12 @@ impl SubscriptionRecord {
         self.connection.is_none()
     }
 
-    pub(super) fn is_polled(&self) -> bool {
-        !self.is_rule() && pushed_app(&self.app).is_none()
+    pub(super) fn is_polled(&self, catalogue: &Catalogue) -> bool {
+        !self.is_rule() && catalogue.push(&self.app).is_none()
     }
 
-    pub(super) fn has_own_address(&self) -> bool {
-        pushed_app(&self.app).is_some_and(|app| !app.shares_address())
+    pub(super) fn has_own_address(&self, catalogue: &Catalogue) -> bool {
+        catalogue.push(&self.app).is_some_and(|app| !app.shares_address())
     }
 
     /// What is wrong with it, and what to do. `here` is the public URL.
@@ -196,8 +195,8 @@ impl Subscriptions {
             connection: None,
             event: record.event.clone(),
             filter: record.filter(),
-            url: record.url_under(here),
-            former_url: moving_from.map(|there| record.url_under(there)),
+            url: record.url_under(self.records.catalogue(), here),
+            former_url: moving_from.map(|there| record.url_under(self.records.catalogue(), there)),
             secret: secret.unwrap_or_default().to_owned(),
             remote: record.remote(),
             now: self.records.now(),

@@ -2,6 +2,7 @@
 
 use tripline_ports::{Failure, Severity};
 use tripline_records::{Result, keys};
+use tripline_workflow::Catalogue;
 
 use super::Subscriptions;
 use super::record::SubscriptionRecord;
@@ -12,8 +13,12 @@ const MAX_REMOVAL_FAILURES: u32 = 75;
 
 /// A hook that is known to exist may be waiting for a new token, or for its connection to be set
 /// again. One that was never made can fail to be removed for the reason that it was refused.
-fn is_worth_another_try(record: &SubscriptionRecord, failure: &Failure) -> bool {
-    let has_hook = record.has_own_address() && record.remote.is_some();
+fn is_worth_another_try(
+    catalogue: &Catalogue,
+    record: &SubscriptionRecord,
+    failure: &Failure,
+) -> bool {
+    let has_hook = record.has_own_address(catalogue) && record.remote.is_some();
     (failure.severity == Severity::Passing || has_hook) && record.failures < MAX_REMOVAL_FAILURES
 }
 
@@ -30,7 +35,9 @@ impl Subscriptions {
             let asked = self
                 .ask_app(&held, None, |app, unused| async move { app.unsubscribe(&unused).await });
             match asked.await.err().map(CallError::failure).transpose()? {
-                Some(failure) if is_worth_another_try(&held, &failure) => {
+                Some(failure)
+                    if is_worth_another_try(self.records.catalogue(), &held, &failure) =>
+                {
                     return self.postpone(&held, &failure).await;
                 }
                 Some(failure) if held.remote.is_some() => {

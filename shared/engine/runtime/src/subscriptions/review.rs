@@ -77,9 +77,11 @@ impl SubscriptionMonitor {
 
     async fn examine(&self, held: &SubscriptionRecord) -> Result<Finding> {
         // Its poll is the check: that fails, reports and catches up by itself.
-        if held.is_polled() {
+        if held.is_polled(self.records.catalogue()) {
             self.subscriptions
-                .change_held(held, |record| record.mark_working(self.records.now()))
+                .change_held(held, |record| {
+                    record.mark_working(self.records.catalogue(), self.records.now())
+                })
                 .await?;
             return Ok(Finding::Works(Vec::new()));
         }
@@ -114,7 +116,7 @@ impl SubscriptionMonitor {
         if held.lapsed.is_some() {
             return Ok(true);
         }
-        if held.is_unlocated() && held.failures == 0 {
+        if held.is_unlocated(self.records.catalogue()) && held.failures == 0 {
             return Ok(false);
         }
         // After the wait that follows a failure, a secret that is missing is lost and not just late.
@@ -148,10 +150,12 @@ impl SubscriptionMonitor {
                 Finding::Works(done)
             }
             Ok(Health::Lapsed(reason)) => Finding::Lapsed(reason),
-            Ok(Health::Elsewhere(url)) => match url.strip_suffix(&held.url_under("")) {
-                Some(there) => Finding::Elsewhere(clip(there, 400)),
-                None => Finding::Lapsed("its hook now points to another URL".to_owned()),
-            },
+            Ok(Health::Elsewhere(url)) => {
+                match url.strip_suffix(&held.url_under(self.records.catalogue(), "")) {
+                    Some(there) => Finding::Elsewhere(clip(there, 400)),
+                    None => Finding::Lapsed("its hook now points to another URL".to_owned()),
+                }
+            }
             Err(error) => Finding::Unchecked(error.failure()?),
         })
     }
@@ -166,7 +170,7 @@ impl SubscriptionMonitor {
         let note = |record: &mut SubscriptionRecord| {
             record.delivers_to = Some(there.to_owned());
             (record.checked_at, record.unchecked, record.lease) = (Some(now), None, None);
-            record.reschedule(now);
+            record.reschedule(self.records.catalogue(), now);
             if record.may_move_to(here) {
                 record.review_at = now;
             }

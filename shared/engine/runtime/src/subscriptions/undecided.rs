@@ -1,6 +1,6 @@
 //! Holds a delivery until its subscription can tell whether it is wanted.
 //!
-//! A Slack trigger may name a private channel, whose id the bot learns only after it is invited.
+//! A filter may name something, such as a private channel, whose id tripline learns only later.
 //! The first sign of that is a message from a channel that nobody knows.
 
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::Deliveries;
 use super::deliver::Pushed;
 use super::record::SubscriptionRecord;
 
-/// Slack allows few look-ups of channels, and a misspelt name makes every delivery undecided.
+/// Apps allow few look-ups, and a misspelt name makes every delivery undecided.
 const LOOK_UP_SPACING: Duration = Duration::from_secs(60);
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
 /// How long it waits for a check to succeed.

@@ -1,5 +1,6 @@
 // Line drawings on a grid of 24, by the name of a section, a source, an action or a control.
 
+import {connectors} from "../core/connectors.js";
 import {h} from "../core/dom.js";
 
 /** @param {number} x @param {number} y @param {number} r */
@@ -35,14 +36,10 @@ const DRAWINGS = {
   eventbridge: `${ring(5, 12, 2.5)}${ring(18, 5, 2.5)}${ring(18, 19, 2.5)}M7.3 10.8l8.4-4.6M7.3 13.2l8.4 4.6`,
   file: FILE,
   hotkey: "M2 6h20v12H2zM6 10h.1M10 10h.1M14 10h.1M18 10h.1M7 14h10",
-  http: `${DISC}M3 12h18M12 3c-4.5 5-4.5 13 0 18M12 3c4.5 5 4.5 13 0 18`,
   log: "M4 6h16M4 12h16M4 18h10",
   wait: PAUSE,
   sleep: CLOCK,
   end: "M6 6h12v12H6z",
-  command: "M4 6l6 6-6 6M13 18h7",
-  slack: "M4 5h16v11H10l-6 4z",
-  save_attachments: FILE,
   pause: PAUSE,
   add: "M12 5v14M5 12h14",
   menu: "M4 7h16M4 12h16M4 17h16",
@@ -56,8 +53,10 @@ const DRAWINGS = {
 };
 
 /** @param {string} name */
-export const icon = (name) =>
-  h("svg.icon", {viewBox: "0 0 24 24", "aria-hidden": true}, h("path", {d: DRAWINGS[name] ?? BOX}));
+const drawing = (name) => DRAWINGS[name] ?? connectors.actions.find((it) => it.name === name)?.icon ?? BOX;
+
+/** @param {string} name */
+export const icon = (name) => h("svg.icon", {viewBox: "0 0 24 24", "aria-hidden": true}, h("path", {d: drawing(name)}));
 
 export const brand = () =>
   h("span.brand", {}, h("img", {src: new URL("../logo.svg", import.meta.url).href, alt: ""}), "tripline");

@@ -1,12 +1,13 @@
 //! The route that checks a workflow file without saving it, and gives its shape.
 
 use axum::Json;
+use axum::extract::State;
 use serde::Serialize;
 use tripline_workflow::{Action, Expr, Step, Trigger, Workflow, format_duration};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::{Routes, Shared};
 use crate::extract::Text;
 use crate::options::Query;
 use crate::problem::Mistake;
@@ -41,7 +42,7 @@ struct TriggerOutline {
 struct StepOutline {
     name: String,
     /// Its action's key in the file.
-    action: &'static str,
+    action: String,
     /// The triggers that it runs for; empty means all.
     on: Vec<String>,
     /// Its `if`.
@@ -64,7 +65,7 @@ impl Outline {
         };
         let step = |step: &Step| StepOutline {
             name: step.name.clone(),
-            action: step.action.kind(),
+            action: step.action.kind().into(),
             on: step.on.clone(),
             condition: written(&step.condition),
             for_each: written(&step.for_each),
@@ -89,8 +90,8 @@ impl Outline {
 #[utoipa::path(post, path = "/v1/outline", tag = "workflows",
     request_body(content = String, content_type = "application/yaml"),
     responses((status = 200, body = Outline, description = "Its mistakes, or its triggers and steps")))]
-async fn outline(_: Query<()>, Text(source): Text) -> Json<Outline> {
-    Json(match Workflow::parse(&source) {
+async fn outline(State(engine): Shared, _: Query<()>, Text(source): Text) -> Json<Outline> {
+    Json(match Workflow::parse(&source, engine.catalogue()) {
         Ok(workflow) => Outline::of(&workflow),
         Err(invalid) => Outline { errors: Mistake::all_of(&invalid), ..Outline::default() },
     })

@@ -122,6 +122,7 @@ pub(super) static TABLE: &[Row] = &[
     write("PUT /v1/secrets/{name}/limit", Admin, "secret.limited").of(Named::Secret),
 
     read("GET /v1/apps"),
+    read("GET /v1/connectors"),
     write("POST /v1/hooks/move", Admin, "hooks.moved"),
     read("GET /v1/connections"),
     read("GET /v1/connections/{name}"),

@@ -1,66 +1,64 @@
-// The sources that read through a connection: polls and apps.
+// The sources that read through a connection: polls and apps. Their fields come from their descriptions.
 
+import {connectors} from "../../core/connectors.js";
 import {words} from "../../core/format.js";
 import {input, listOf, readJson, select} from "../../parts/fields.js";
 
 /** @typedef {import("./sources.js").Source} Source */
 /** @typedef {import("./sources.js").Stack} Stack */
-
-const required = true;
-
-/** @param {Stack} stack @param {string[]} apps */
-const namesOf = ({connections}, apps) => connections.filter(({app}) => apps.includes(app)).map(({name}) => name);
+/** @typedef {import("../../parts/fields.js").Values} Values */
 
 /** @param {Stack} stack @param {string[]} apps */
-function connectionField(stack, apps) {
-  const names = namesOf(stack, apps);
-  return select("connection", "Connection", names, {
-    required,
-    hint: names.length ? "" : "Add one under Connections first.",
-  });
+function connectionField({connections}, apps, name = "connection", required = true) {
+  const names = connections.filter(({app}) => apps.includes(app)).map(({name}) => name);
+  if (!required) return select(name, "Connection (optional)", [["", "None"], ...names]);
+  return select(name, "Connection", names, {required, hint: names.length ? "" : "Add one under Connections first."});
 }
 
-/** @type {Record<string, Source>} */
-const POLLED = {
-  http: {
-    label: "A JSON API",
-    fields: (_, stack) => [
-      select("connection", "Connection (optional)", [["", "None"], ...namesOf(stack, ["http"])]),
-      input("url", "URL", {required, hint: "With a connection, a path under its base URL."}),
-      input("items", "Items (optional)", {placeholder: "$.orders", hint: "A JSONPath to the list in the answer."}),
-    ],
-    write: ({connection, url}) => ({connection, url}),
-  },
-  feed: {label: "A feed", fields: () => input("url", "Feed's URL", {required}), write: ({url}) => ({url})},
-  sql: {
-    label: "A database table",
-    fields: (_, stack) => [
-      connectionField(stack, ["postgres", "mysql", "sqlserver"]),
-      input("table", "Table", {required}),
-      select("rows", "Rows", [
-        ["created", "New ones"],
-        ["updated", "New and changed ones"],
-      ]),
-      input("column", "Column with the time", {required, placeholder: "created_at"}),
-      input("key", "Key column (optional)"),
-    ],
-    write: ({connection, table, key, rows = "", column}) => ({connection, table, key, [rows]: column}),
-  },
-  mail: {
-    label: "A mailbox",
-    fields: (_, stack) => [
-      connectionField(stack, ["imap"]),
-      input("folder", "Mail folder (optional)", {placeholder: "INBOX"}),
-      input("from", "From (optional)"),
-      input("subject", "Subject (optional)"),
-    ],
-    write: ({connection, folder, from, subject}) => ({
-      connection,
-      folder,
-      filter: (from || subject) && {from, subject},
-    }),
-  },
-};
+/**
+ * @param {Api.Argument[]} all
+ * @param {string} prefix Keeps their names apart from those of the form's other fields.
+ * @param {Stack} stack
+ * @returns {import("../../core/dom.js").Content}
+ */
+const fieldsOf = (all, prefix, stack) =>
+  all.map((argument) => {
+    const {type, required, example, description: hint, choices} = argument;
+    // `items` is a key of the trigger, and its form writes it there.
+    const name = argument.name === "items" ? "items" : `${prefix}-${argument.name}`;
+    const label = `${argument.label ?? words(argument.name)}${required ? "" : " (optional)"}`;
+    if (type === "section") return fieldsOf(argument.arguments, name, stack);
+    if (type === "connection") return connectionField(stack, argument.apps, name, required);
+    if (choices) return select(name, label, Object.entries(choices));
+    const placeholder = type === "map" ? '{"name": "value"}' : example.replaceAll('"', "") || null;
+    return input(name, label, {required, placeholder, hint});
+  });
+
+/**
+ * What the fields of `fieldsOf` become in the file; nothing if all are empty.
+ * @param {Api.Argument[]} all @param {string} prefix @param {Values} values
+ * @returns {object | undefined}
+ */
+function written(all, prefix, values) {
+  /** @param {Api.Argument} argument */
+  function value({name, type, arguments: inner}) {
+    const text = values[`${prefix}-${name}`];
+    if (type === "section") return written(inner, `${prefix}-${name}`, values);
+    return text && (type === "map" ? readJson(text, words(name)) : type === "words" ? listOf(text) : text);
+  }
+  const plain = all.filter(({name, key_from}) => !key_from && !all.some((it) => it.key_from === name));
+  const entries = [
+    ...plain.map((it) => [it.name, value(it)]),
+    ...all.filter((it) => it.key_from).map((it) => [values[`${prefix}-${it.key_from}`], value(it)]),
+  ].filter(([, it]) => it);
+  return entries.length ? Object.fromEntries(entries) : undefined;
+}
+
+/** @param {Values} values */
+function polledForm({polled}) {
+  const source = connectors.sources.find(({name}) => name === polled) ?? connectors.sources[0];
+  return source?.form ?? source?.arguments ?? [];
+}
 
 /** @type {Source} */
 export const poll = {
@@ -69,33 +67,22 @@ export const poll = {
     select(
       "polled",
       "Reads",
-      Object.entries(POLLED).map(([name, {label}]) => [name, label]),
+      connectors.sources.map(({name, title}) => [name, title]),
     ),
-    POLLED[values.polled ?? "http"]?.fields(values, stack),
+    fieldsOf(polledForm(values), "source", stack),
     input("every", "Check every (optional)", {placeholder: "5m"}),
   ],
-  write: (values, stack) => ({
+  write: (values) => ({
     every: values.every,
-    [values.polled ?? ""]: POLLED[values.polled ?? ""]?.write(values, stack),
+    [values.polled ?? ""]: written(polledForm(values), "source", values) ?? {},
   }),
 };
 
-/** @param {import("../../parts/fields.js").Values} values @param {Stack} stack */
+/** @param {Values} values @param {Stack} stack */
 function chosen(values, {apps}) {
   const app = apps.find(({name}) => name === values.app) ?? apps[0];
   return {app, event: app?.events.find(({name}) => name === values.event) ?? app?.events[0]};
 }
-
-/** Its example shows whether a filter maps names to values. @param {Api.AppFilterView} filter */
-const isMap = ({example}) => example.startsWith("{");
-
-/** @param {Api.AppFilterView} filter */
-const filterField = (filter) =>
-  input(`filter-${filter.name}`, `${words(filter.name)}${filter.required ? "" : " (optional)"}`, {
-    required: filter.required,
-    placeholder: isMap(filter) ? '{"name": "value"}' : filter.example.replaceAll('"', ""),
-    hint: filter.description,
-  });
 
 /** @type {Source} */
 export const app = {
@@ -117,25 +104,17 @@ export const app = {
         {hint: event.description},
       ),
       event.actions.length > 0 && select("action", "Action", [["", "Any"], ...event.actions]),
-      app.takes_object && [
-        input("object", "Object", {required, placeholder: "Opportunity"}),
-        input("fields", "Fields (optional)", {hint: "Separated by commas."}),
-      ],
-      event.filters.map(filterField),
+      fieldsOf(app.form, "app", stack),
+      fieldsOf(event.filters, "filter", stack),
     ];
   },
   write(values, stack) {
-    const {connection, event, action, object, fields} = values;
-    const filter = (chosen(values, stack).event?.filters ?? []).flatMap((it) => {
-      const text = values[`filter-${it.name}`];
-      return text ? [[it.name, isMap(it) ? readJson(text, words(it.name)) : text]] : [];
-    });
+    const {app, event} = chosen(values, stack);
     return {
-      connection,
-      event: action ? `${event}.${action}` : event,
-      object,
-      fields: fields && listOf(fields),
-      filter: filter.length ? Object.fromEntries(filter) : undefined,
+      connection: values.connection,
+      event: values.action ? `${values.event}.${values.action}` : values.event,
+      ...written(app?.form ?? [], "app", values),
+      filter: written(event?.filters ?? [], "filter", values),
     };
   },
 };

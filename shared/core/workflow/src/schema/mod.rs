@@ -1,44 +1,32 @@
-//! The file's JSON Schema.
-//!
-//! Invariant: the checker takes each section's keys from here, so the two cannot disagree about them.
+//! The file's JSON Schema. The checker takes each section's keys from it.
 
-use std::sync::LazyLock;
+mod described;
 
 use serde_json::{Value, json};
 
 use crate::check::SOURCES;
-use crate::{AppEvent, HmacAlgorithm, HmacEncoding, InputType, apps};
+use crate::{Catalogue, HmacAlgorithm, HmacEncoding, InputType, Request};
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(build);
-
-/// The JSON Schema (draft 2020-12) of a workflow file, for editors. [`crate::Workflow::parse`] checks more.
-pub fn schema() -> Value {
-    SCHEMA.clone()
-}
-
-/// The keys of a section: `workflow`, or a name under `$defs`.
-pub(crate) fn keys(section: &str) -> impl Iterator<Item = &'static str> + Clone {
-    let section = if section == "workflow" { &*SCHEMA } else { &SCHEMA["$defs"][section] };
-    section["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(|properties| properties.keys().map(String::as_str))
-}
-
-fn build() -> Value {
+/// The error names what two connectors, or a connector and the file itself, both define.
+pub(crate) fn build(catalogue: &Catalogue) -> Result<Value, String> {
     let mut generator = schemars::SchemaGenerator::default();
     let schedule = generator.subschema_for::<tripline_schedule::Spec>().to_value();
     let mut definitions = generator.take_definitions(true);
-    for group in [
+    let options = described::poll_options(catalogue, &schedule);
+    let groups = [
         values(),
         triggers(&schedule),
-        polls(&schedule),
-        listeners(&schedule),
+        polls(catalogue, &options)?,
+        listeners(catalogue, &options),
         flow(),
-        steps(),
-        calls(),
-    ] {
+        steps(catalogue)?,
+        requests(),
+    ];
+    for group in groups {
         definitions.extend(group.as_object().cloned().unwrap_or_default());
+    }
+    for operation in catalogue.operations() {
+        described::define(&mut definitions, operation)?;
     }
     let mut root = json!({"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "tripline workflow"});
     let workflow = section(
@@ -57,7 +45,7 @@ fn build() -> Value {
     );
     merge(&mut root, workflow);
     root["$defs"] = definitions.into();
-    root
+    Ok(root)
 }
 
 fn values() -> Value {
@@ -137,23 +125,12 @@ fn triggers(schedule: &Value) -> Value {
 }
 
 /// The sources that listen to an app, a bus or an agent.
-fn listeners(schedule: &Value) -> Value {
-    let events = || apps().iter().flat_map(|app| &app.events);
-    let mut filters = json!({});
-    for filter in events().flat_map(|event| &event.filters) {
-        let kind = if filter.is_map { json!("object") } else { json!(["string", "number"]) };
-        filters[filter.name] = json!({"type": kind, "description": filter.description});
-    }
-    let app = json!({
-        "connection": of("name", "A connection to the event's app."),
-        "event": {"enum": events().flat_map(AppEvent::names).collect::<Vec<_>>(), "description": "It decides the app."},
-        "filter": or_empty(section(&[], filters)),
-        "object": text("Salesforce only: the object's API name."),
-        "fields": of("words", "Salesforce only: the fields to read."),
-    });
+fn listeners(catalogue: &Catalogue, poll_options: &Value) -> Value {
+    let mut app = described::app_keys(catalogue);
+    merge(&mut app, poll_options.clone());
     let agent = of("name", "The agent that listens; `tripline dev` has one named local.");
     json!({
-        "app": section(&["connection", "event"], with_poll_options(app, schedule)),
+        "app": section(&["connection", "event"], app),
         "bus_events": section(&["pattern"], json!({
             "pattern": {"type": "object", "minProperties": 1, "description": "An EventBridge event pattern. It may use vars."},
             "bus": {"type": "string", "default": "default", "description": "It may use vars."},
@@ -169,33 +146,16 @@ fn listeners(schedule: &Value) -> Value {
     })
 }
 
-fn with_poll_options(mut properties: Value, schedule: &Value) -> Value {
-    let options = json!({
-        "every": of("duration", "Between checks, from 1s; by default 5m, or 10m for Gmail and Sheets."),
-        "schedule": schedule,
-        "lookback": of("duration", "How far before the last check `poll.since` is; 1h by default."),
-        "start": {"enum": ["now", "all"], "description": "Whether the first check fires for what exists; by default only for mail."},
-        "on_resume": {"enum": ["skip", "catch_up"], "description": "Whether what came during a pause fires; by default for sql, mail and Salesforce."},
-        "timeout": of("duration", "For reading one page; at most 5m."),
-    });
-    merge(&mut properties, options);
-    properties
-}
-
-fn polls(schedule: &Value) -> Value {
+fn polls(catalogue: &Catalogue, options: &Value) -> Result<Value, String> {
     let fail_when = of(
         "expression",
         "Whether `response` reports an error; by default if it has no list, and `ok: false`, `error` or `errors`.",
     );
-    let sources = json!({
-        "http": of("polled_request", "A JSON API; by default a GET."),
-        "feed": of("request", "An RSS, Atom or JSON feed."),
-        "sql": of("sql", "The rows of a table or a query."),
-        "mail": of("mail", "The unread mail in an IMAP folder."),
-        "next": reference("next"),
-        "fail_when": fail_when,
-    });
-    let poll = section(&[], with_poll_options(sources, schedule));
+    let paging = json!({"next": reference("next"), "fail_when": fail_when});
+    let mut own = paging.clone();
+    merge(&mut own, options.clone());
+    let poll = section(&[], described::keys_between(json!({}), catalogue.sources(), own)?);
+    let sources: Vec<&str> = catalogue.sources().map(|source| &*source.name).collect();
     let next = section(
         &[],
         json!({
@@ -203,34 +163,11 @@ fn polls(schedule: &Value) -> Value {
             "cursor": of("expression", "The next page's `poll.cursor`, from `response`; null ends the check."),
         }),
     );
-    let names = |description: &str| json!({"type": ["string", "array"], "items": {"type": "string"}, "description": description});
-    let sql = section(
-        &["connection"],
-        json!({
-            "connection": of("name", "A postgres, mysql or sqlserver connection."),
-            "table": text("It may use vars, as may the names of columns."),
-            "query": text("Each template in it is a bound parameter."),
-            "columns": names("The table's columns to read; all by default."),
-            "key": names("The columns that identify a row."),
-            "created": text("The column that says when a row was added."),
-            "updated": text("The column that says when a row last changed."),
-        }),
-    );
-    json!({
-        "poll": one_of(poll, &crate::check::POLL_SOURCES),
-        "polled_request": request(json!({"next": reference("next"), "fail_when": fail_when})),
+    Ok(json!({
+        "poll": one_of(poll, &sources),
+        "polled_request": request(paging),
         "next": one_of(next, &["url", "cursor"]),
-        "sql": one_of(sql, &["table", "query"]),
-        "mail": section(&["connection"], json!({
-            "connection": of("name", "An imap connection."),
-            "folder": text("INBOX by default."),
-            "filter": of("filter", "Other mail is left unread."),
-        })),
-        "filter": or_empty(section(&[], json!({
-            "from": text("Text in the sender."),
-            "subject": text("Text in the subject."),
-        }))),
-    })
+    }))
 }
 
 fn flow() -> Value {
@@ -257,36 +194,26 @@ fn flow() -> Value {
     })
 }
 
-fn steps() -> Value {
-    let step = section(
-        &["name"],
-        json!({
-            "name": of("name", "Later steps read the output as steps.NAME."),
-            "on": of("words", "The triggers that the step runs for; all by default."),
-            "if": of("expression", "The step is skipped when this is false."),
-            "for_each": of("expression", "A list; the step runs for each `item`."),
-            "retry": reference("retry"),
-            "timeout": of("duration", "How long one try of a call may take."),
-            "on_error": {"enum": ["fail", "continue"], "default": "fail"},
-            "http": of("http", "Sends a request; by default a POST of the event."),
-            "lambda": of("lambda", "Invokes a function."),
-            "step_functions": of("step_functions", "Starts an execution and waits for it."),
-            "sqs": of("sqs", "Sends a message."),
-            "eventbridge": of("eventbridge", "Puts an event."),
-            "slack": of("slack", "Posts a message as the bot."),
-            "command": {
-                "type": "array", "minItems": 1, "items": {"type": ["string", "number", "boolean"]},
-                "description": "A program and its arguments, run on the run's agent with no shell.",
-            },
-            "save_attachments": of("save_attachments", "Saves an event's attachments to S3, or on the run's agent."),
-            "wait": of("wait", "Waits for an event at a checkpoint."),
-            "sleep": of("duration", "Waits, at no cost."),
-            "log": {"description": "Writes to the run's record."},
-            "end": of("end", "Ends the run early."),
-        }),
-    );
-    json!({
-        "step": one_of(step, &crate::check::actions().collect::<Vec<_>>()),
+fn steps(catalogue: &Catalogue) -> Result<Value, String> {
+    let options = json!({
+        "name": of("name", "Later steps read the output as steps.NAME."),
+        "on": of("words", "The triggers that the step runs for; all by default."),
+        "if": of("expression", "The step is skipped when this is false."),
+        "for_each": of("expression", "A list; the step runs for each `item`."),
+        "retry": reference("retry"),
+        "timeout": of("duration", "How long one try of a call may take."),
+        "on_error": {"enum": ["fail", "continue"], "default": "fail"},
+    });
+    let own_actions = json!({
+        "wait": of("wait", "Waits for an event at a checkpoint."),
+        "sleep": of("duration", "Waits, at no cost."),
+        "log": {"description": "Writes to the run's record."},
+        "end": of("end", "Ends the run early."),
+    });
+    let step =
+        section(&["name"], described::keys_between(options, catalogue.actions(), own_actions)?);
+    Ok(json!({
+        "step": one_of(step, &crate::check::actions(catalogue)),
         "retry": section(&[], json!({
             "attempts": count(100, "Tries in all; 8 by default."),
             "delay": of("duration", "Before the second try; 1s by default. It triples each time."),
@@ -298,7 +225,7 @@ fn steps() -> Value {
             "on_timeout": {"enum": ["fail", "continue"], "default": "fail"},
         })),
         "end": or_empty(section(&[], json!({"output": {"description": "The run's output."}}))),
-    })
+    }))
 }
 
 /// A request with the keys in `own` added.
@@ -318,32 +245,9 @@ fn request(own: Value) -> Value {
     or_word(section(&["url"], properties), json!({"description": "The URL."}))
 }
 
-fn calls() -> Value {
-    let payload = json!({"description": "The event by default."});
-    let target = text("It may use vars, and nothing else.");
-    json!({
-        "request": request(json!({})),
-        "http": request(json!({"sign": text("The name of the secret that signs the request (Standard Webhooks).")})),
-        "save_attachments": section(&["to"], json!({
-            "to": text("An s3:// prefix, or a folder of the run's agent. Its start may use vars, and nothing else."),
-            "id": text("The mail's id; by default the event's own attachments are saved."),
-            "pattern": text("Only files whose names match, such as *.pdf."),
-        })),
-        "slack": section(&["connection", "channel", "text"], json!({
-            "connection": of("name", "A slack connection."),
-            "channel": text("The channel's name or id."),
-            "text": text("Values in it cannot become mentions."),
-        })),
-        "lambda": section(&["function"], json!({"function": target, "payload": payload})),
-        "step_functions": section(&["state_machine"], json!({"state_machine": target, "input": payload})),
-        "sqs": section(&["queue"], json!({"queue": target, "body": payload, "group": text("A FIFO queue's message group.")})),
-        "eventbridge": section(&["source", "type"], json!({
-            "bus": target,
-            "source": text("The event's source."),
-            "type": text("The event's detail type."),
-            "detail": payload,
-        })),
-    })
+fn requests() -> Value {
+    let sign = text("The name of the secret that signs the request (Standard Webhooks).");
+    json!({"request": request(json!({})), Request::KIND: request(json!({"sign": sign}))})
 }
 
 fn section(required: &[&str], properties: Value) -> Value {

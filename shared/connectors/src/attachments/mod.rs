@@ -1,47 +1,46 @@
-//! The `save_attachments` action.
+//! The `save_attachments` action. The run's agent writes to a folder, and the AWS steps to S3.
 //!
 //! Invariant: no event chooses the bucket or the drive, or leaves the part of the path that vars settle.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use tripline_workflow::EvalError;
+use tripline_workflow::syntax::{
+    Binding, Checker, Context, Field, Flaw, Part, Renderer, Text, into_text,
+};
 
-use crate::call::optional_text;
-use crate::problem::Flaw;
-use crate::template::{Part, Renderer, Text, into_text};
-use crate::{EvalError, Template};
+describe!(checks: &[("save_attachments.to", to), ("save_attachments.id", id)]);
 
 const SCHEME: &str = "s3://";
 const SEPARATORS: [char; 2] = ['/', '\\'];
 /// Of one value. A whole key has 1,024.
 const MAX_SEGMENT_BYTES: usize = 200;
 
-#[derive(Debug, Clone)]
-pub(crate) struct SaveAttachments {
-    pub id: Option<Text>,
-    pub to: Destination,
-    pub pattern: Option<Text>,
+fn to(checker: &mut Checker, field: Field, context: Context) -> Option<Binding> {
+    let text = checker.text(field)?.trim();
+    let to = Destination::new(checker.parts(field, text, context)?, checker.has_agent);
+    let to = checker.accept(field, to)?;
+    let target = to.target.clone();
+    Some(Binding::new(move |renderer| to.render(renderer).map(Value::from)).calling(target))
 }
 
-impl SaveAttachments {
-    pub fn render(&self, renderer: &Renderer<'_>) -> Result<Value, EvalError> {
-        Ok(json!({
-            "id": optional_text(renderer, "id", self.id.as_ref())?,
-            "to": self.to.render(renderer)?,
-            "pattern": optional_text(renderer, "pattern", self.pattern.as_ref())?,
-        }))
+fn id(checker: &mut Checker, field: Field, context: Context) -> Option<Binding> {
+    let is_path = |id: &str| ["event.", "item.", "steps."].iter().any(|it| id.starts_with(it));
+    if field.text().is_some_and(is_path) {
+        checker.warn_at(field, "this `id` is text, not an expression; put it in `{{ }}`");
     }
+    Some(Binding::text(field.name, checker.filled_text(field, context)?, true))
 }
 
 /// An `s3://` prefix, or a folder of the run's agent. A var at its start may make it either.
-#[derive(Debug, Clone)]
-pub(crate) struct Destination {
+struct Destination {
     text: Text,
     /// As much of its start as vars settle, which is at least `s3://bucket/` or a first folder.
-    pub target: Template,
+    target: Text,
     has_agent: bool,
 }
 
 impl Destination {
-    pub fn new(mut text: Text, has_agent: bool) -> Result<Self, Flaw> {
+    fn new(mut text: Text, has_agent: bool) -> Result<Self, Flaw> {
         let mut settled: Vec<Part> =
             text.0.iter().take_while(|part| part.is_settled()).cloned().collect();
         let outline: String = settled
@@ -69,11 +68,11 @@ impl Destination {
             settled.push(Part::Literal("/".into()));
             text.0.clone_from(&settled);
         }
-        Ok(Destination { text, target: Text(settled).into(), has_agent })
+        Ok(Destination { text, target: Text(settled), has_agent })
     }
 
     fn render(&self, renderer: &Renderer<'_>) -> Result<String, EvalError> {
-        let start = into_text(renderer.value(&self.target)?);
+        let start = into_text(renderer.typed(&self.target)?);
         let is_folder = is_folder(&start, self.has_agent).map_err(EvalError::new)?;
         let mut to = String::new();
         for part in &self.text.0 {

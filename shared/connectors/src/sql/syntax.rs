@@ -1,54 +1,48 @@
-//! A polled table or query.
+//! Checks the `sql` source's query and names of columns in a workflow file.
 //!
 //! Invariant: a template in a query becomes a bound parameter, never text. Quotes and comments are followed only
 //! to say early where a parameter cannot stand, so a dialect that is misread here cannot let a value escape.
 
 use serde_json::{Value, json};
+use tripline_workflow::syntax::{
+    Binding, Checker, Context, Field, Flaw, Part, Renderer, Text, all,
+};
+use tripline_workflow::{EvalError, Expr};
 
-use crate::call::{optional_text, required_text};
-use crate::problem::Flaw;
-use crate::template::{Part, Renderer, Text};
-use crate::{EvalError, Expr};
-
-#[derive(Debug, Clone)]
-pub(crate) struct Sql {
-    pub connection: String,
-    /// Exactly one of this and `query`.
-    pub table: Option<Text>,
-    pub query: Option<Query>,
-    pub columns: Vec<Text>,
-    pub key: Vec<Text>,
-    pub created: Option<Text>,
-    pub updated: Option<Text>,
+pub(super) fn query(checker: &mut Checker, field: Field, context: Context) -> Option<Binding> {
+    let query = QueryTemplate::new(&checker.filled_text(field, context)?);
+    let placed = |(index, flaw): (_, Flaw)| flaw.at(field.template_offset(index).unwrap_or(0));
+    let query = checker.accept(field, query.map_err(placed))?;
+    Some(Binding::new(move |renderer| query.render(renderer)))
 }
 
-impl Sql {
-    pub fn render(&self, renderer: &Renderer<'_>) -> Result<Value, EvalError> {
-        let names = |key: &str, names: &[Text]| -> Result<Vec<String>, EvalError> {
-            names.iter().map(|name| required_text(renderer, key, name)).collect()
-        };
-        let table = self.table.as_ref().map(|table| required_text(renderer, "table", table));
-        Ok(json!({
-            "table": table.transpose()?,
-            "columns": names("columns", &self.columns)?,
-            "key": names("key", &self.key)?,
-            "created": optional_text(renderer, "created", self.created.as_ref())?,
-            "updated": optional_text(renderer, "updated", self.updated.as_ref())?,
-            "query": self.query.as_ref().map(|query| query.render(renderer)).transpose()?,
-        }))
+/// Like [`key`], but `*` alone means all.
+pub(super) fn columns(checker: &mut Checker, field: Field, context: Context) -> Option<Binding> {
+    match field.elements().unwrap_or_else(|| vec![field]).as_slice() {
+        [only] if only.text() == Some("*") => Some(Binding::list(Vec::new())),
+        _ => key(checker, field, context),
     }
 }
 
+/// One name, or a list of them.
+pub(super) fn key(checker: &mut Checker, field: Field, context: Context) -> Option<Binding> {
+    if field.text().is_some_and(|text| text.contains(',') && !text.contains("{{")) {
+        let flaw = Flaw::new(format!("`{}` is one name with a comma in it", field.name));
+        checker.report::<()>(field, flaw.help("put brackets around a list: `[id, total]`"));
+    }
+    let name = |it| Some(Binding::text(field.name, checker.filled_text(it, context)?, false));
+    all(field.elements().unwrap_or_else(|| vec![field]).into_iter().map(name)).map(Binding::list)
+}
+
 /// SQL text with a parameter between each two of its parts.
-#[derive(Debug, Clone)]
-pub(crate) struct Query {
+struct QueryTemplate {
     parts: Vec<String>,
     params: Vec<Expr>,
 }
 
-impl Query {
+impl QueryTemplate {
     /// The error comes with the number of templates before the one at fault.
-    pub fn new(text: &Text) -> Result<Self, (usize, Flaw)> {
+    fn new(text: &Text) -> Result<Self, (usize, Flaw)> {
         let mut literals = vec![String::new()];
         let mut holes = Vec::new();
         for part in &text.0 {
@@ -63,22 +57,22 @@ impl Query {
                 }
             }
         }
-        let mut query = Query { parts: Vec::new(), params: Vec::new() };
+        let mut query = QueryTemplate { parts: Vec::new(), params: Vec::new() };
         let mut part = std::mem::take(&mut literals[0]);
         let mut scanner = Scanner::default();
         for (index, (hole, after)) in holes.into_iter().zip(&literals[1..]).enumerate() {
-            let after = match scanner.context_at_end(&part) {
+            let after = match scanner.within_at_end(&part) {
                 // A line that is commented out takes its template with it.
-                Context::Comment(_) => {
+                Within::Comment(_) => {
                     part += " ";
                     part += after;
                     continue;
                 }
-                Context::Code if part.ends_with(in_word) || after.starts_with(in_word) => {
+                Within::Code if part.ends_with(in_word) || after.starts_with(in_word) => {
                     Err(in_name())
                 }
-                Context::Code => Ok(after.clone()),
-                Context::Quoted { close, start } => unquote(&mut part, &close, start, after),
+                Within::Code => Ok(after.clone()),
+                Within::Quoted { close, start } => unquote(&mut part, &close, start, after),
             };
             query.parts.push(std::mem::replace(&mut part, after.map_err(|flaw| (index, flaw))?));
             query.params.push(hole.clone());
@@ -141,7 +135,7 @@ fn last_word(text: &str) -> String {
 }
 
 #[derive(Clone, Default)]
-enum Context {
+enum Within {
     #[default]
     Code,
     /// With what ends it.
@@ -156,38 +150,38 @@ enum Context {
 #[derive(Default)]
 struct Scanner {
     seen: usize,
-    context: Context,
+    within: Within,
 }
 
 impl Scanner {
-    fn context_at_end(&mut self, text: &str) -> Context {
+    fn within_at_end(&mut self, text: &str) -> Within {
         while let Some(next) = text[self.seen..].chars().next() {
             let (before, rest) = text.split_at(self.seen);
             let quoted = |close: &str| {
-                Some((close.len(), Context::Quoted { close: close.into(), start: before.len() }))
+                Some((close.len(), Within::Quoted { close: close.into(), start: before.len() }))
             };
-            let change = match &self.context {
-                Context::Code if rest.starts_with("--") => Some((2, Context::Comment("\n"))),
-                Context::Code if rest.starts_with("/*") => Some((2, Context::Comment("*/"))),
-                Context::Code if matches!(next, '\'' | '"' | '`') => quoted(&rest[..1]),
-                Context::Code if !before.ends_with(in_word) => dollar_quote(rest).and_then(quoted),
-                Context::Comment(close) if rest.starts_with(close) => {
-                    Some((close.len(), Context::Code))
+            let change = match &self.within {
+                Within::Code if rest.starts_with("--") => Some((2, Within::Comment("\n"))),
+                Within::Code if rest.starts_with("/*") => Some((2, Within::Comment("*/"))),
+                Within::Code if matches!(next, '\'' | '"' | '`') => quoted(&rest[..1]),
+                Within::Code if !before.ends_with(in_word) => dollar_quote(rest).and_then(quoted),
+                Within::Comment(close) if rest.starts_with(close) => {
+                    Some((close.len(), Within::Code))
                 }
-                Context::Quoted { close, .. } if close == "'" && rest.starts_with("''") => {
-                    Some((2, self.context.clone()))
+                Within::Quoted { close, .. } if close == "'" && rest.starts_with("''") => {
+                    Some((2, self.within.clone()))
                 }
-                Context::Quoted { close, .. } if rest.starts_with(close) => {
-                    Some((close.len(), Context::Code))
+                Within::Quoted { close, .. } if rest.starts_with(close) => {
+                    Some((close.len(), Within::Code))
                 }
                 _ => None,
             };
             self.seen += change.as_ref().map_or(next.len_utf8(), |(length, _)| *length);
-            if let Some((_, context)) = change {
-                self.context = context;
+            if let Some((_, within)) = change {
+                self.within = within;
             }
         }
-        self.context.clone()
+        self.within.clone()
     }
 }
 

@@ -1,20 +1,25 @@
-use serde_json::{Value, json};
+//! Which deliveries of the apps that push their events a subscription wants.
 
-use super::pushed_app;
+use serde_json::{Value, json};
+use tripline_workflow::catalogue::Wanted;
+
+use crate::catalogue;
 
 fn select(app: &str, event: &str, filter: Value, types: &[&str], body: &str) -> Option<String> {
     let remote = json!({"team_id": "T1", "user_id": "UBOT", "bot_id": "B1", "channel": "C1"});
     let types: Vec<_> = types.iter().map(|name| name.to_string()).collect();
-    pushed_app(app).unwrap().select(event, filter.as_object().unwrap(), &remote, &types, body)
+    let wanted = Wanted { event, filter: filter.as_object().unwrap(), remote: &remote };
+    catalogue().push(app).unwrap().select(&wanted, &types, body).map(str::to_owned)
 }
 
 #[test]
 fn only_pushed_apps_are_listed_and_each_has_a_preset() {
+    let catalogue = catalogue();
     for (name, shares_address) in [("github", false), ("slack", true), ("zendesk", false)] {
-        let app = pushed_app(name).unwrap();
+        let app = catalogue.push(name).unwrap();
         assert_eq!((app.preset().name(), app.shares_address()), (name, shares_address));
     }
-    assert!(pushed_app("gmail").is_none());
+    assert!(catalogue.push("gmail").is_none());
 }
 
 #[test]
@@ -164,7 +169,9 @@ fn a_delivery_waits_only_for_a_channel_that_is_unknown() {
         let remote = json!({"team_id": "T1", "channel": channel});
         let event = json!({"type": "message", "channel": "C9", "user": user});
         let body = json!({"team_id": "T1", "event": event}).to_string();
-        let (slack, filter) = (pushed_app("slack").unwrap(), filter.as_object().unwrap());
-        assert_eq!(slack.may_select_later("message", filter, &remote, &[], &body), want, "{body}");
+        let wanted =
+            Wanted { event: "message", filter: filter.as_object().unwrap(), remote: &remote };
+        let may_select = catalogue().push("slack").unwrap().may_select_later(&wanted, &[], &body);
+        assert_eq!(may_select, want, "{body}");
     }
 }

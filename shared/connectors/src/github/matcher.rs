@@ -1,11 +1,7 @@
-//! GitHub: the event is the payload, unchanged.
+//! Which of GitHub's deliveries a subscription wants. The event is the payload, unchanged.
 
 use serde_json::Value;
-
-use super::{PushedApp, Wanted, is_any_case};
-
-pub(super) const APP: PushedApp =
-    PushedApp { name: "github", shares_address: false, select, event_id: |_, _| None };
+use tripline_workflow::catalogue::{Wanted, is_any_case};
 
 /// Where the events that have no `ref` of their own name a branch.
 const BRANCHES: [&str; 6] = [
@@ -17,7 +13,7 @@ const BRANCHES: [&str; 6] = [
     "/deployment/ref",
 ];
 
-fn select<'a>(wanted: &Wanted, types: &[String], body: &'a str) -> Option<&'a str> {
+pub(super) fn select<'a>(wanted: &Wanted, types: &[String], body: &'a str) -> Option<&'a str> {
     if !types.iter().any(|name| name == wanted.event) {
         return None;
     }

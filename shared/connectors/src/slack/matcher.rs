@@ -1,15 +1,11 @@
-//! Slack: the event is what its envelope holds under `event`.
+//! Which of Slack's deliveries a subscription wants. The event is what its envelope holds under `event`.
 //!
 //! Invariant: nothing that the bot itself did is selected, so a workflow cannot start itself.
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-
-use super::{PushedApp, Wanted};
-
-pub(super) const APP: PushedApp =
-    PushedApp { name: "slack", shares_address: true, select, event_id };
+use tripline_workflow::catalogue::Wanted;
 
 /// The other subtypes are edits, removals and notices such as "has joined the channel".
 const POSTS: [&str; 4] = ["bot_message", "file_share", "me_message", "thread_broadcast"];
@@ -24,7 +20,7 @@ struct Envelope<'a> {
     authorizations: Value,
 }
 
-fn select<'a>(wanted: &Wanted, _types: &[String], body: &'a str) -> Option<&'a str> {
+pub(super) fn select<'a>(wanted: &Wanted, _types: &[String], body: &'a str) -> Option<&'a str> {
     let envelope: Envelope = serde_json::from_str(body).ok()?;
     let event: Value = serde_json::from_str(envelope.event.get()).ok()?;
     let (kind, channel) = match wanted.event {
@@ -50,7 +46,7 @@ fn select<'a>(wanted: &Wanted, _types: &[String], body: &'a str) -> Option<&'a s
 }
 
 /// Slack announces a mention again, as a new event, each time that its message is edited.
-fn event_id(kind: &str, event_json: &str) -> Option<String> {
+pub(super) fn event_id(kind: &str, event_json: &str) -> Option<String> {
     let event: Value = (kind == "mention").then(|| serde_json::from_str(event_json).ok())??;
     Some(format!("{}/{}", event["channel"].as_str()?, event["ts"].as_str()?))
 }

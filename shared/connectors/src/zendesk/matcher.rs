@@ -1,11 +1,7 @@
-//! Zendesk: the event is the payload, unchanged.
+//! Which of Zendesk's deliveries a subscription wants. The event is the payload, unchanged.
 
 use serde_json::Value;
-
-use super::{PushedApp, Wanted, is_any_case};
-
-pub(super) const APP: PushedApp =
-    PushedApp { name: "zendesk", shares_address: false, select, event_id: |_, _| None };
+use tripline_workflow::catalogue::{Wanted, is_any_case};
 
 /// Zendesk has no event for "updated", but one for each thing that can change.
 const TICKET_CHANGES: [&str; 17] = [
@@ -29,7 +25,7 @@ const TICKET_CHANGES: [&str; 17] = [
 ];
 
 /// Zendesk's own names for one of tripline's events: what to subscribe to, and what to accept.
-pub fn zendesk_event_types(event: &str) -> Option<&'static [&'static str]> {
+pub(super) fn event_types(event: &str) -> Option<&'static [&'static str]> {
     match event {
         "article.published" => Some(&["zen:event-type:article.published"]),
         "ticket.created" => Some(&["zen:event-type:ticket.created"]),
@@ -38,14 +34,14 @@ pub fn zendesk_event_types(event: &str) -> Option<&'static [&'static str]> {
     }
 }
 
-fn select<'a>(wanted: &Wanted, _types: &[String], body: &'a str) -> Option<&'a str> {
+pub(super) fn select<'a>(wanted: &Wanted, _types: &[String], body: &'a str) -> Option<&'a str> {
     let payload: Value = serde_json::from_str(body).ok()?;
     // Events spell a status `OPEN`, and the rest of Zendesk spells it `open`.
     let holds = |name: &str, value: &str| {
         let part = if name == "locale" { "event" } else { "detail" };
         is_any_case(&payload[part][name], value)
     };
-    let is_of_type = zendesk_event_types(wanted.event)?.contains(&payload["type"].as_str()?);
+    let is_of_type = event_types(wanted.event)?.contains(&payload["type"].as_str()?);
     let is_no_update = wanted.event == "ticket.updated" && is_part_of_creation(&payload);
     (is_of_type && !is_no_update && wanted.all(holds)).then_some(body)
 }

@@ -1,0 +1,13 @@
+sources:
+  - name: feed
+    title: A feed
+    description: An RSS, Atom or JSON feed.
+    synonyms: [rss, atom]
+    is_request: true
+    definition: request
+    poll:
+      masks_items: true # A private feed repeats its key in its links.
+      ids_may_repeat: true
+      former_fields: [id, title, link, published, updated, summary, content]
+    form:
+      - {name: url, label: Feed's URL, required: true}
