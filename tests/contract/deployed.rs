@@ -12,8 +12,8 @@ use tripline_engine::wire::{Paging, PublishOptions, RunFilter, RunView, Status};
 use tripline_engine::{Engine, Handled, HookRequest, Ports, Settings};
 use tripline_outbound::Guard;
 use tripline_ports::{
-    Action, Call, Change, Clock, Connectors, Error, Failure, Found, Hit, Index, Key, Outgoing,
-    Progress, Queue, Range, Route, Severity, Store, SystemEntropy, WriteError,
+    Action, ActionCall, Change, Clock, Connectors, Error, Failure, Found, Hit, Index, Key,
+    Outgoing, Progress, Queue, Range, Route, Severity, Store, SystemEntropy, WriteError,
 };
 use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 
@@ -95,7 +95,7 @@ impl Action for Service {
         self.kind
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         self.world.sleep(Duration::from_secs(1)).await;
         let mut calls = self.world.calls.lock();
         calls.push((call.now, call.input));

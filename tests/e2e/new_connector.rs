@@ -8,8 +8,8 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 use tripline::server::Extras;
 use tripline_ports::{
-    Action, App, Ask, Call, Connection, Connectors, Contents, Failure, Health, Listing, Polled,
-    Progress, Source, Subscribed, Subscriber, Subscription,
+    Action, ActionCall, App, Ask, Connection, Connectors, Contents, Failure, Health, Listing,
+    Polled, Progress, Source, Subscribed, Subscriber, Subscription,
 };
 use tripline_workflow::catalogue::{Description, Hooks, Wanted};
 use tripline_workflow::{Catalogue, Workflow};
@@ -85,7 +85,7 @@ impl Action for Pager {
         "page"
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         Ok(Progress::Done(json!({"by": user(&call.connection), "sent": call.input})))
     }
 }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tripline_connectors::aws::{Targets, steps};
-use tripline_ports::{Call, Failure, Progress, Severity};
+use tripline_ports::{ActionCall, Failure, Progress, Severity};
 use tripline_tests::stack::loopback_config;
 
 use super::faults::{Turn, fail, meddle};
@@ -21,8 +21,8 @@ fn targets() -> Targets {
     Targets::new(vec![FUNCTION.into(), MACHINE.into(), format!("{QUEUE}*"), BUS.into()])
 }
 
-pub fn call(input: Value) -> Call {
-    Call {
+pub fn call(input: Value) -> ActionCall {
+    ActionCall {
         input,
         idempotency_key: "key".into(),
         failed_executions: 2,
@@ -37,7 +37,12 @@ pub fn call(input: Value) -> Call {
 }
 
 /// A call of each kind of step, by the kind's name.
-fn every_kind(function: &str, machine: &str, queue: &str, bus: &str) -> [(&'static str, Call); 4] {
+fn every_kind(
+    function: &str,
+    machine: &str,
+    queue: &str,
+    bus: &str,
+) -> [(&'static str, ActionCall); 4] {
     [
         ("lambda", json!({"function": function, "payload": "{}"})),
         ("step_functions", json!({"state_machine": machine, "input": "{}"})),
@@ -48,7 +53,11 @@ fn every_kind(function: &str, machine: &str, queue: &str, bus: &str) -> [(&'stat
 }
 
 /// Gives the call's outcome and the requests that it made.
-async fn make(kind: &str, call: Call, answer: Turn) -> (Result<Progress, Failure>, Vec<Value>) {
+async fn make(
+    kind: &str,
+    call: ActionCall,
+    answer: Turn,
+) -> (Result<Progress, Failure>, Vec<Value>) {
     let (config, requests) = meddle(None, vec![answer; 5]).await;
     let step = steps(&config, targets()).into_iter().find(|step| step.kind() == kind).unwrap();
     let outcome = step.call(call).await;
@@ -87,7 +96,7 @@ async fn a_silent_service_is_given_up_on() {
     let steps = steps(&loopback_config(&endpoint).await, targets());
     for (kind, call) in every_kind(FUNCTION, MACHINE, QUEUE, BUS) {
         let step = steps.iter().find(|step| step.kind() == kind).unwrap();
-        let failure = step.call(Call { timeout: Duration::from_millis(50), ..call }).await;
+        let failure = step.call(ActionCall { timeout: Duration::from_millis(50), ..call }).await;
         let failure = failure.unwrap_err();
         assert_eq!(failure.severity, Severity::Passing);
         assert!(failure.message.contains("50ms"), "{failure}");
@@ -115,7 +124,7 @@ async fn an_execution_is_started_once_and_then_followed() {
         (6, status("ABORTED"), Err(Severity::Execution)),
     ] {
         let now = start.now + SignedDuration::from_mins(minutes);
-        let look = Call { pending: Some(state.clone()), now, ..start.clone() };
+        let look = ActionCall { pending: Some(state.clone()), now, ..start.clone() };
         let (outcome, requests) = make("step_functions", look, answer).await;
         assert_eq!(outcome.map_err(|failure| failure.severity), want);
         let execution = "arn:aws:states:eu-west-1:111122223333:execution:ship:key-2";

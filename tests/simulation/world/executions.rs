@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use tripline_ports::{Action, Call, Failure, Progress, Severity};
+use tripline_ports::{Action, ActionCall, Failure, Progress, Severity};
 
 use super::SERVICE_FAILED;
 use super::process::Process;
@@ -18,7 +18,7 @@ pub const EXECUTION_FAILED: &str = "the execution failed";
 pub struct Executions(pub Arc<Process>);
 
 impl Executions {
-    fn start(&self, call: &Call, step: &str) -> Result<Progress, Failure> {
+    fn start(&self, call: &ActionCall, step: &str) -> Result<Progress, Failure> {
         let world = &self.0.world;
         if world.chance(world.faults.failing_call / 2.0) {
             return Err(Failure::new(Severity::Passing, SERVICE_FAILED));
@@ -57,7 +57,7 @@ impl Action for Executions {
         "step_functions"
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         self.0.dial().await;
         let step = call.input["state_machine"].as_str().expect("a step's name").to_owned();
         let result = match &call.pending {

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::select;
 use serde_json::json;
-use tripline_ports::{Action, Call, Clock, Failure, Progress, Severity};
+use tripline_ports::{Action, ActionCall, Clock, Failure, Progress, Severity};
 
 use super::World;
 use super::process::Process;
@@ -53,7 +53,7 @@ impl Process {
     /// Shows a step's call to the oracle, and gives its result once the call has taken its time.
     pub(super) async fn answer(
         &self,
-        call: Call,
+        call: ActionCall,
         path: &str,
         result: Result<Progress, Failure>,
     ) -> Result<Progress, Failure> {
@@ -88,7 +88,7 @@ impl Process {
     }
 }
 
-fn secret_of(call: &Call) -> Option<&str> {
+fn secret_of(call: &ActionCall) -> Option<&str> {
     let mut headers = call.input["headers"].as_array()?.iter();
     headers.find(|pair| pair[0] == "authorization")?[1].as_str()
 }
@@ -99,7 +99,7 @@ impl Action for Process {
         "http"
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         self.dial().await;
         let (world, secret) = (&self.world, secret_of(&call));
         let large = call.run.as_ref().and_then(|_| world.large_answer());

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tripline_outbound::Client;
-use tripline_ports::{Action, Call, Connectors, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Connectors, Failure, Progress};
 
 pub use app::HttpApp;
 pub(crate) use caller::Caller;
@@ -54,7 +54,7 @@ impl Action for HttpAction {
         "http"
     }
 
-    async fn call(&self, mut call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, mut call: ActionCall) -> Result<Progress, Failure> {
         let request = request::for_call(&mut call)?;
         let mut response = self.caller.send(request, call.connection.as_ref(), call.now).await?;
         // Such a body may be given in base64, in which the engine would find no credential.

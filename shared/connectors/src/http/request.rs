@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use serde::Deserialize;
 use serde_json::Value;
 use tripline_outbound::Request;
-use tripline_ports::{Ask, Call, Connection, Failure, MAX_PAGE_BYTES};
+use tripline_ports::{ActionCall, Ask, Connection, Failure, MAX_PAGE_BYTES};
 use url::Url;
 
 use super::answer::MAX_RESPONSE;
@@ -71,7 +71,7 @@ impl Input {
 }
 
 /// The request of a step. It takes the call's input, which may be large.
-pub(super) fn for_call(call: &mut Call) -> Result<Request, Failure> {
+pub(super) fn for_call(call: &mut ActionCall) -> Result<Request, Failure> {
     let input = Input::read(call.input.take())?;
     let (id, timestamp) = (&call.idempotency_key, call.now.as_second().to_string());
     let body = input.body.as_deref().unwrap_or_default();

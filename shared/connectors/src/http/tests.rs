@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tripline_outbound::{Client, Guard};
-use tripline_ports::{Action, Call, Failure, Progress, Severity};
+use tripline_ports::{Action, ActionCall, Failure, Progress, Severity};
 
 use super::answer::MAX_RESPONSE;
 use super::{HttpAction, sign};
@@ -34,13 +34,13 @@ async fn serve(status: u16, headers: Headers<'_>, body: &[u8]) -> (String, Recei
     (url, received)
 }
 
-fn call(url: &str, changes: Value) -> Call {
+fn call(url: &str, changes: Value) -> ActionCall {
     let mut input = json!({
         "method": "POST", "url": url, "headers": [], "body": null, "sign": null,
         "confidential": false,
     });
     input.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    Call {
+    ActionCall {
         input,
         idempotency_key: "key_1".into(),
         failed_executions: 0,
@@ -54,7 +54,7 @@ fn call(url: &str, changes: Value) -> Call {
     }
 }
 
-async fn perform(call: Call) -> Result<Value, Failure> {
+async fn perform(call: ActionCall) -> Result<Value, Failure> {
     match HttpAction::new(Client::new(Guard::development())).call(call).await? {
         Progress::Done(output) => Ok(output),
         Progress::Pending { .. } => panic!("a request is never left pending"),
@@ -93,7 +93,7 @@ async fn the_request_carries_the_runs_headers() {
 async fn the_users_own_key_wins_and_absent_facts_are_not_sent() {
     let (url, mut received) = serve(204, &[], b"").await;
     let input = json!({"headers": [["Idempotency-Key", "mine"], ["User-Agent", "me"]]});
-    perform(Call { run: None, trigger: None, ..call(&url, input) }).await.unwrap();
+    perform(ActionCall { run: None, trigger: None, ..call(&url, input) }).await.unwrap();
     let (_, headers, _) = received.recv().await.unwrap();
     assert_eq!([&headers["idempotency-key"], &headers["user-agent"]], ["mine", "me"]);
     for name in ["tripline-run", "tripline-trigger", "webhook-signature"] {
@@ -188,7 +188,8 @@ async fn a_response_may_be_one_megabyte() {
 async fn a_silent_server_is_a_passing_failure() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let call = call(&format!("http://{}/", silent.local_addr().unwrap()), json!({}));
-    let failure = perform(Call { timeout: Duration::from_millis(20), ..call }).await.unwrap_err();
+    let failure =
+        perform(ActionCall { timeout: Duration::from_millis(20), ..call }).await.unwrap_err();
     assert_eq!(failure.severity, Severity::Passing);
 }
 
@@ -261,7 +262,7 @@ async fn a_post_that_was_taken_is_not_tried_again_for_its_result() {
         (302, &busy.replace("/hush", "/down"), Severity::Passing, "after a 302"),
     ] {
         let (url, _first) = serve(status, &[("location", result)], b"").await;
-        let call = Call { timeout: Duration::from_secs(2), ..call(&url, json!({})) };
+        let call = ActionCall { timeout: Duration::from_secs(2), ..call(&url, json!({})) };
         let failure = perform(call).await.unwrap_err();
         assert!(failure.severity == want && failure.message.contains(says), "{failure}");
     }

@@ -4,7 +4,7 @@ use crate::common::permanent;
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, Call, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress};
 
 use super::Slack;
 use crate::common::app::adapter::Adapter;
@@ -27,7 +27,7 @@ impl Action for Adapter<Slack> {
         "slack"
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         let input = Input::deserialize(&call.input).unwrap_or_default();
         let field = |name, value| {
             let given = scalar(value).filter(|given| !given.trim().is_empty());

@@ -10,7 +10,7 @@ use crate::{Connection, Error};
 
 /// One attempt at a step. It may hold secrets, so it has no `Debug`.
 #[derive(Clone)]
-pub struct Call {
+pub struct ActionCall {
     /// The step's settings, with every template filled in.
     pub input: Value,
     /// The one that the step names.
@@ -82,7 +82,7 @@ pub trait Action: Send + Sync {
         Ok(())
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure>;
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure>;
 
     /// Stops work that was left pending, when its run is cancelled or its step times out.
     async fn abandon(&self, _state: &Value) -> Result<(), Failure> {

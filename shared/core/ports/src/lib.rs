@@ -14,7 +14,7 @@ mod source;
 mod store;
 mod subscription;
 
-pub use action::{Action, Bus, Call, Failure, Progress, Severity};
+pub use action::{Action, ActionCall, Bus, Failure, Progress, Severity};
 pub use blobs::{Blobs, TRANSIT_DAYS, TRANSIT_PREFIX};
 pub use clock::{Clock, Entropy, SystemClock, SystemEntropy};
 pub use connection::{App, Connection, Consent, Grant, OAuth, Tokens};

@@ -5,7 +5,7 @@
 
 mod body;
 mod fields;
-mod place;
+mod location;
 mod presets;
 mod reply;
 mod request;

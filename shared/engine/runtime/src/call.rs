@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 use tripline_mask::Mask;
-use tripline_ports::{Call, Connectors, Progress, Severity};
+use tripline_ports::{ActionCall, Connectors, Progress, Severity};
 use tripline_records::{Records, Result};
 
 use crate::connect::{CallError, Connections};
@@ -22,8 +22,8 @@ pub(crate) fn blank_call(
     hops: u32,
     now: Timestamp,
     timeout: Duration,
-) -> Call {
-    Call {
+) -> ActionCall {
+    ActionCall {
         input: Value::Null,
         idempotency_key,
         failed_executions: 0,
@@ -66,7 +66,7 @@ impl Caller {
         kind: &str,
         connection: Option<&str>,
         secrets: &Secrets,
-        call: Call,
+        call: ActionCall,
     ) -> Result<Progress, CallError> {
         let Some(action) = self.connectors.action(kind) else {
             let message = format!("this build of tripline has no `{kind}` step");
@@ -76,8 +76,9 @@ impl Caller {
         let progress = match connection {
             None => action.call(call).await.map_err(|it| CallError::Failed(mask.failure(it)))?,
             name => {
-                let make =
-                    |connection, timeout| action.call(Call { connection, timeout, ..call.clone() });
+                let make = |connection, timeout| {
+                    action.call(ActionCall { connection, timeout, ..call.clone() })
+                };
                 // Boxed, so that a plain call's task stays small.
                 Box::pin(self.connections.through(name, &mut mask, call.timeout, make)).await?
             }

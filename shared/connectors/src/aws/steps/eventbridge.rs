@@ -7,7 +7,7 @@ use aws_sdk_eventbridge::Client;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, Call, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress};
 
 use super::targets::{Arn, Kind, Targets};
 use super::{Reach, call_failure, origin, parsed, permanent, settings};
@@ -36,7 +36,7 @@ impl Action for PutEvent {
         bus(&self.0.targets, target).map(drop)
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         let settings: Settings = settings(&call.input)?;
         let arn = bus(&self.0.targets, settings.bus.as_deref()).map_err(permanent)?;
         // EventBridge takes only an object.

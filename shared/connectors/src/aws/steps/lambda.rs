@@ -7,7 +7,7 @@ use aws_sdk_lambda::Client;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, Call, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress};
 
 use super::targets::Kind;
 use super::{Reach, execution_failure, flat_origin, parsed, permanent, sdk_failure, settings};
@@ -32,7 +32,7 @@ impl Action for Invoke {
         target.map_or(Ok(()), |target| self.0.targets.permit(&FUNCTION, target).map(drop))
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         let Settings { function, payload } = settings(&call.input)?;
         let arn = self.0.targets.permit(&FUNCTION, &function).map_err(permanent)?;
         let context = json!({"custom": Value::from_iter(flat_origin(&call))});

@@ -19,7 +19,7 @@ use aws_config::{Region, SdkConfig};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tripline_aws::{SetupError, Stack};
-use tripline_ports::{Action, Call, Failure, Severity};
+use tripline_ports::{Action, ActionCall, Failure, Severity};
 
 use self::targets::Arn;
 pub use self::targets::Targets;
@@ -100,7 +100,7 @@ fn settings<T: DeserializeOwned>(value: &Value) -> Result<T, Failure> {
 }
 
 /// Where a call comes from, for a target that wants to drop repeats or carry the hop count on.
-fn origin(call: &Call) -> Map<String, Value> {
+fn origin(call: &ActionCall) -> Map<String, Value> {
     let known = [("run", &call.run), ("trigger", &call.trigger)]
         .into_iter()
         .filter_map(|(name, value)| Some((name, Value::from(value.as_deref()?))));
@@ -112,7 +112,7 @@ fn origin(call: &Call) -> Map<String, Value> {
 }
 
 /// The same as pairs of text, for the services whose metadata is flat.
-fn flat_origin(call: &Call) -> impl Iterator<Item = (String, String)> {
+fn flat_origin(call: &ActionCall) -> impl Iterator<Item = (String, String)> {
     origin(call).into_iter().map(|(name, value)| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         (format!("tripline_{name}"), text)

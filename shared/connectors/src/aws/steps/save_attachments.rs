@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, Call, Failure, Progress, Severity};
+use tripline_ports::{Action, ActionCall, Failure, Progress, Severity};
 
 use super::{Reach, permanent, settings};
 use tripline_aws::sdk::{Fault, ProvideErrorMetadata, SdkError, describe};
@@ -51,7 +51,7 @@ impl Action for SaveToS3 {
         self.0.targets.permit_objects(self.0.partition(), bucket, &prefix, "*")
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         let Settings { to, files } = settings(&call.input)?;
         let (bucket, prefix) = place(&to).map_err(permanent)?;
         let object = |file: File| {

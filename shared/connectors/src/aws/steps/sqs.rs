@@ -8,7 +8,7 @@ use aws_sdk_sqs::types::MessageAttributeValue;
 use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tripline_ports::{Action, Call, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress};
 
 use super::targets::{Arn, Kind};
 use super::{Reach, flat_origin, permanent, sdk_failure, settings};
@@ -41,7 +41,7 @@ impl Action for SendMessage {
         target.map_or(Ok(()), |target| self.queue(target).map(drop))
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         let Settings { queue, body, group } = settings(&call.input)?;
         let arn = self.queue(&queue).map_err(permanent)?;
         let is_fifo = arn.resource.ends_with(".fifo");

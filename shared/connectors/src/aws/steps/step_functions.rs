@@ -11,7 +11,7 @@ use aws_sdk_sfn::types::ExecutionStatus;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tripline_ports::{Action, Call, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress};
 
 use super::targets::{Arn, Kind};
 use super::{Reach, execution_failure, parsed, permanent, sdk_failure, settings};
@@ -48,7 +48,7 @@ impl Execute {
         Ok(arn)
     }
 
-    async fn start(&self, call: &Call) -> Result<Progress, Failure> {
+    async fn start(&self, call: &ActionCall) -> Result<Progress, Failure> {
         let Settings { state_machine, input } = settings(&call.input)?;
         let machine = self.machine(&state_machine).map_err(permanent)?;
         let name = format!("{}-{}", call.idempotency_key, call.failed_executions);
@@ -68,7 +68,7 @@ impl Execute {
         Ok(Progress::Pending { state: json!(Started { state_machine, name, at: call.now }) })
     }
 
-    async fn look(&self, call: &Call, state: &Value) -> Result<Progress, Failure> {
+    async fn look(&self, call: &ActionCall, state: &Value) -> Result<Progress, Failure> {
         let started: Started = settings(state)?;
         let execution = self.execution(&started)?;
         let pending = Progress::Pending { state: state.clone() };
@@ -114,7 +114,7 @@ impl Action for Execute {
         target.map_or(Ok(()), |target| self.machine(target).map(drop))
     }
 
-    async fn call(&self, call: Call) -> Result<Progress, Failure> {
+    async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         match &call.pending {
             None => self.start(&call).await,
             Some(state) => self.look(&call, state).await,

@@ -1,4 +1,4 @@
-use tripline_ports::{Call, Progress};
+use tripline_ports::{ActionCall, Progress};
 use tripline_test_mocks::{BOT_ID, BOT_USER, SIGNING_SECRET, Slack, TEAM};
 
 use super::receiver::Receiver;
@@ -12,7 +12,7 @@ async fn start(filter: Value) -> (Slack, Subscription) {
 }
 
 async fn post(wanted: &Subscription, channel: &str, text: &str) -> Result<Progress, Failure> {
-    let call = Call {
+    let call = ActionCall {
         input: json!({"channel": channel, "text": text}),
         connection: wanted.connection.clone(),
         idempotency_key: "key".into(),

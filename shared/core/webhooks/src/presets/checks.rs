@@ -8,12 +8,12 @@ use http::Uri;
 use super::is_form;
 use super::table::{LOOSE, STANDARD};
 use crate::fields::Fields;
-use crate::place::Message;
-use crate::place::Place::{self, Field, Header};
-use crate::signature::{Algorithm, Part, Scheme, Stamp, Verdict, missing, sha256_hex};
+use crate::location::Location::{self, Field, Header};
+use crate::location::Message;
+use crate::signature::{Algorithm, MatchedSecret, Part, Scheme, Stamp, missing, sha256_hex};
 use crate::{Delivery, Encoding, Endpoint, Hash, SignatureError, decode};
 
-const CLIENT_STATE: Place = Field("value[].clientState");
+const CLIENT_STATE: Location = Field("value[].clientState");
 
 /// For a provider whose proof is in the body. One that cannot be read holds no proof.
 fn json_of(delivery: &Delivery) -> Arc<str> {
@@ -22,20 +22,23 @@ fn json_of(delivery: &Delivery) -> Arc<str> {
 }
 
 /// One delivery can mix subscriptions. Items without a secret are dropped when it is read.
-pub(super) fn graph<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdict<'e> {
+pub(super) fn graph<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> MatchedSecret<'e> {
     let verdicts = graph_items(delivery, endpoint);
     let best = verdicts.iter().find(|verdict| verdict.is_ok()).or(verdicts.first());
     best.cloned().unwrap_or_else(|| Err(missing(CLIENT_STATE)))
 }
 
-pub(super) fn graph_items<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Vec<Verdict<'e>> {
+pub(super) fn graph_items<'e>(
+    delivery: &Delivery,
+    endpoint: &Endpoint<'e>,
+) -> Vec<MatchedSecret<'e>> {
     let json = json_of(delivery);
     let items = Fields::of(&json).list("value");
     items.map(|it| endpoint.recognise(CLIENT_STATE, it.text("clientState").as_deref())).collect()
 }
 
 /// A hook may have a secret token, a signing token or both, and the trigger's secret is either.
-pub(super) fn gitlab<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdict<'e> {
+pub(super) fn gitlab<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> MatchedSecret<'e> {
     let token = endpoint.recognise(Header("X-Gitlab-Token"), delivery.header("x-gitlab-token"));
     if token.is_ok() || delivery.header("webhook-signature").is_none() {
         return token;
@@ -44,7 +47,7 @@ pub(super) fn gitlab<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdic
 }
 
 /// Deliveries of Shopify's Events have the same headers without `X-`.
-pub(super) fn shopify<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdict<'e> {
+pub(super) fn shopify<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> MatchedSecret<'e> {
     let header = match delivery.header("shopify-hmac-sha256") {
         Some(_) => "Shopify-Hmac-Sha256",
         None => "X-Shopify-Hmac-Sha256",
@@ -55,14 +58,14 @@ pub(super) fn shopify<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdi
 
 /// The time is read from the body, as the header that repeats it is not signed. A retry, up to
 /// seven hours later, may carry the first attempt's.
-pub(super) fn linear<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdict<'e> {
+pub(super) fn linear<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> MatchedSecret<'e> {
     let stamp = Some(Stamp::Millis(Field("webhookTimestamp"), LOOSE));
     let message = Message::new(delivery, str::from_utf8(delivery.raw).unwrap_or_default());
     Scheme { stamp, ..Scheme::at(Header("Linear-Signature")) }.verify(&message, endpoint)
 }
 
 /// Events have the three fields under `signature`, and routed mail has them at the top of a form.
-pub(super) fn mailgun<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdict<'e> {
+pub(super) fn mailgun<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> MatchedSecret<'e> {
     let json = json_of(delivery);
     let message = Message::new(delivery, &json);
     let [time, token, signature] = match message.fields.text("signature") {
@@ -75,7 +78,7 @@ pub(super) fn mailgun<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdi
 }
 
 /// A form is signed field by field, and any other body through its hash in the address.
-pub(super) fn twilio<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Verdict<'e> {
+pub(super) fn twilio<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> MatchedSecret<'e> {
     let hash = delivery.parameter("bodySHA256");
     let signs_form = hash.is_none() && is_form(delivery);
     let scheme = Scheme {

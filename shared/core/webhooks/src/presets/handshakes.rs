@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Greeting, is_form};
 use crate::fields::Fields;
-use crate::place::Message;
+use crate::location::Message;
 use crate::signature::{same, sha256_hex, standard_key};
 use crate::{Content, Delivery, Endpoint, Hash, Reply, SignatureError};
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::fields::Fields;
-use crate::place::Message;
+use crate::location::Message;
 use crate::signature::sha256_hex;
 
 /// For an event that holds its own time, so that only a retry is the same again.

@@ -15,8 +15,8 @@ use serde_json::Value;
 pub use lists::List;
 
 use crate::body::{Kind, Media};
-use crate::place::{Message, Place};
-use crate::signature::{Algorithm, Scheme, Verdict};
+use crate::location::{Location, Message};
+use crate::signature::{Algorithm, MatchedSecret, Scheme};
 use crate::{Body, BodyError, Content, Delivery, Encoding, Endpoint, Hash, Reply, SignatureError};
 
 /// How one provider signs, labels and expects answers to its deliveries.
@@ -29,10 +29,10 @@ pub struct Preset {
     /// Takes the event out of any wrapping, and credentials out of the event.
     unwrap: fn(&Verified, Body) -> Result<Body, BodyError>,
     /// For a provider that proves each item of a delivery apart.
-    check_items: for<'e> fn(&Delivery, &Endpoint<'e>) -> Vec<Verdict<'e>>,
+    check_items: for<'e> fn(&Delivery, &Endpoint<'e>) -> Vec<MatchedSecret<'e>>,
     id: fn(&Message) -> Option<String>,
     /// In each list, a place narrows the type that those before it give.
-    types: &'static [&'static [Place<'static>]],
+    types: &'static [&'static [Location<'static>]],
     list: Option<List>,
     answer: Answer,
 }
@@ -42,7 +42,7 @@ type Greeting = Result<Option<Reply>, SignatureError>;
 
 enum Check {
     Signed(Scheme<'static>),
-    Custom(for<'e> fn(&Delivery, &Endpoint<'e>) -> Verdict<'e>),
+    Custom(for<'e> fn(&Delivery, &Endpoint<'e>) -> MatchedSecret<'e>),
 }
 
 enum Answer {
@@ -163,7 +163,7 @@ impl Hmac<'_> {
         need_secret(endpoint)?;
         let Self { header, hash, encoding, prefix } = *self;
         let algorithm = Algorithm::Hmac(hash);
-        let scheme = Scheme { algorithm, encoding, prefix, ..Scheme::at(Place::Header(header)) };
+        let scheme = Scheme { algorithm, encoding, prefix, ..Scheme::at(Location::Header(header)) };
         let secret = scheme.verify(&Message::new(delivery, ""), endpoint)?;
         Ok(Verified { preset: &PLAIN, delivery: *delivery, endpoint: *endpoint, secret })
     }
@@ -178,7 +178,8 @@ impl Verified<'_> {
         if let Some(reply) = (preset.handshake)(&message, self.secret) {
             return Ok(Notice::Handshake(reply));
         }
-        let narrow = |places: &&[Place]| narrowing(places.iter().map(|place| message.get(*place)));
+        let narrow =
+            |places: &&[Location]| narrowing(places.iter().map(|place| message.get(*place)));
         let mut types: Vec<_> = preset.types.iter().flat_map(narrow).collect();
         types.dedup();
         let delivery_id = (preset.id)(&message);

@@ -5,7 +5,7 @@ use http::Method;
 use super::Check::{Custom, Signed};
 use super::{Answer, Preset, bodies, checks, handshakes, ids, lists};
 use crate::Encoding::Base64;
-use crate::place::Place::{self, Field, Header, Labelled};
+use crate::location::Location::{self, Field, Header, Labelled};
 use crate::signature::Part::{self, Body, From, Text, Url};
 use crate::signature::Stamp::{Millis, Rfc3339, Seconds};
 use crate::signature::{Algorithm, Scheme};
@@ -15,16 +15,16 @@ use crate::{Content, Hash, Reply};
 /// hours at most, which may carry the first time.
 pub(super) const LOOSE: u32 = 25 * 3600;
 
-const DISCORD_TIME: Place = Header("X-Signature-Timestamp");
-const HUBSPOT_TIME: Place = Header("X-HubSpot-Request-Timestamp");
-const PADDLE_TIME: Place = Labelled("Paddle-Signature", ';', "ts=");
-const SENDGRID_TIME: Place = Header("X-Twilio-Email-Event-Webhook-Timestamp");
-const SLACK_TIME: Place = Header("X-Slack-Request-Timestamp");
-const STANDARD_TIME: Place = Header("webhook-timestamp");
-const STRIPE_TIME: Place = Labelled("Stripe-Signature", ',', "t=");
-const SVIX_TIME: Place = Header("svix-timestamp");
-const ZENDESK_TIME: Place = Header("X-Zendesk-Webhook-Signature-Timestamp");
-const ZOOM_TIME: Place = Header("x-zm-request-timestamp");
+const DISCORD_TIME: Location = Header("X-Signature-Timestamp");
+const HUBSPOT_TIME: Location = Header("X-HubSpot-Request-Timestamp");
+const PADDLE_TIME: Location = Labelled("Paddle-Signature", ';', "ts=");
+const SENDGRID_TIME: Location = Header("X-Twilio-Email-Event-Webhook-Timestamp");
+const SLACK_TIME: Location = Header("X-Slack-Request-Timestamp");
+const STANDARD_TIME: Location = Header("webhook-timestamp");
+const STRIPE_TIME: Location = Labelled("Stripe-Signature", ',', "t=");
+const SVIX_TIME: Location = Header("svix-timestamp");
+const ZENDESK_TIME: Location = Header("X-Zendesk-Webhook-Signature-Timestamp");
+const ZOOM_TIME: Location = Header("x-zm-request-timestamp");
 
 /// The HMAC-SHA256 of the body, in hex after a prefix.
 const fn hex(header: &'static str, prefix: &'static str) -> Scheme<'static> {

@@ -17,7 +17,7 @@ pub use error::SignatureError;
 pub(crate) use key::{Algorithm, standard_key};
 pub use key::{Encoding, Hash};
 
-use crate::place::{Message, Place};
+use crate::location::{Location, Message};
 
 /// The receiving side of a delivery. It holds secrets, so it has no `Debug`.
 #[derive(Clone, Copy)]
@@ -32,13 +32,13 @@ pub struct Endpoint<'a> {
 }
 
 /// The secret that a delivery was signed with, or why it is refused.
-pub(crate) type Verdict<'a> = Result<&'a str, SignatureError>;
+pub(crate) type MatchedSecret<'a> = Result<&'a str, SignatureError>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scheme<'a> {
     pub algorithm: Algorithm,
     pub encoding: Encoding,
-    pub place: Place<'a>,
+    pub place: Location<'a>,
     /// What comes before the signature there.
     pub prefix: &'a str,
     /// What is signed, joined with nothing between.
@@ -51,7 +51,7 @@ pub(crate) struct Scheme<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Part<'a> {
     Text(&'a str),
-    From(Place<'a>),
+    From(Location<'a>),
     /// The bytes as they arrived.
     Body,
     /// Each distinct name and value of a form, decoded and in order.
@@ -63,9 +63,9 @@ pub(crate) enum Part<'a> {
 /// A signed time, and how many seconds it may be from ours, either way.
 #[derive(Clone, Copy)]
 pub(crate) enum Stamp<'a> {
-    Seconds(Place<'a>, u32),
-    Millis(Place<'a>, u32),
-    Rfc3339(Place<'a>, u32),
+    Seconds(Location<'a>, u32),
+    Millis(Location<'a>, u32),
+    Rfc3339(Location<'a>, u32),
 }
 
 impl<'a> Endpoint<'a> {
@@ -74,7 +74,7 @@ impl<'a> Endpoint<'a> {
     }
 
     /// For a sender that presents the secret itself.
-    pub(crate) fn recognise(&self, place: Place, presented: Option<&str>) -> Verdict<'a> {
+    pub(crate) fn recognise(&self, place: Location, presented: Option<&str>) -> MatchedSecret<'a> {
         let presented = presented.ok_or_else(|| missing(place))?;
         let known = self.usable_secrets().find(|secret| same(secret, presented));
         known.ok_or_else(|| SignatureError::WrongValue(place.to_string()))
@@ -93,13 +93,13 @@ pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(digest(&SHA256, bytes))
 }
 
-pub(crate) fn missing(place: Place) -> SignatureError {
+pub(crate) fn missing(place: Location) -> SignatureError {
     SignatureError::Missing(place.to_string())
 }
 
 impl<'a> Scheme<'a> {
     /// The HMAC-SHA256 of the body in hex, from which other schemes differ in a field or two.
-    pub(crate) const fn at(place: Place<'a>) -> Self {
+    pub(crate) const fn at(place: Location<'a>) -> Self {
         Self {
             algorithm: Algorithm::Hmac(Hash::Sha256),
             encoding: Encoding::Hex,
@@ -111,7 +111,11 @@ impl<'a> Scheme<'a> {
         }
     }
 
-    pub(crate) fn verify<'e>(&self, message: &Message, endpoint: &Endpoint<'e>) -> Verdict<'e> {
+    pub(crate) fn verify<'e>(
+        &self,
+        message: &Message,
+        endpoint: &Endpoint<'e>,
+    ) -> MatchedSecret<'e> {
         let signatures = self.signatures(message)?;
         let signs_url = self.text.iter().any(|part| matches!(part, Part::Url));
         let urls = match message.delivery.query {

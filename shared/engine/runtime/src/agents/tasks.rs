@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tripline_ports::{Call, Failure, Severity};
+use tripline_ports::{ActionCall, Failure, Severity};
 use tripline_protocol::{TaskVerdict, Work};
 use tripline_records::{INLINE_OUTPUT_BYTES, Result, Txn, keys, transit_folder};
 use tripline_rules::{
@@ -67,7 +67,7 @@ impl Tasks {
     pub(crate) async fn post(
         &self,
         run: &Run,
-        call: &Call,
+        call: &ActionCall,
         work: &Work,
         timeout: Option<Duration>,
     ) -> Result<TaskProgress> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tripline_ports::{Call as Outbound, Progress, Severity};
+use tripline_ports::{ActionCall, Progress, Severity};
 use tripline_protocol::Work as Task;
 use tripline_records::{Result, call_timeout};
 use tripline_rules::{Fault, Remote, StepStatus, after, clip};
@@ -47,14 +47,14 @@ impl Work<'_> {
                 .await;
         }
         let secrets = secrets?;
-        let outbound = Outbound { input: call.render(scope, &secrets, body)?, ..outbound };
+        let outbound = ActionCall { input: call.render(scope, &secrets, body)?, ..outbound };
         let called =
             self.runner.caller.call(call.kind(), call.connection(), &secrets, outbound).await;
         self.after_call(step, called).await
     }
 
     /// Counts the attempt, unless the run has to be committed before it may call.
-    async fn begin_call(&mut self, step: &Step, call: &Call) -> Result<Outbound, NoOutput> {
+    async fn begin_call(&mut self, step: &Step, call: &Call) -> Result<ActionCall, NoOutput> {
         let (runner, now, timeout) =
             (self.runner, self.runner.records.now(), call_timeout(step, call));
         if runner.shutdown.has_begun() || !self.deadline.allows(timeout, now) {
@@ -116,7 +116,7 @@ impl Work<'_> {
         call: &Call,
         scope: &Scope,
         body: &str,
-        outbound: Outbound,
+        outbound: ActionCall,
     ) -> Attempt {
         let (runner, kind, run) = (self.runner, call.kind(), self.keyed.run()?);
         if let Some(state) = &outbound.pending {
@@ -134,7 +134,8 @@ impl Work<'_> {
                 runner.tasks.post(run, &outbound, &task(call, input)?, step.timeout).await?;
             return self.after_task(step, progress).await;
         }
-        let called = runner.caller.call(kind, None, &secrets, Outbound { input, ..outbound }).await;
+        let called =
+            runner.caller.call(kind, None, &secrets, ActionCall { input, ..outbound }).await;
         self.after_call(step, called).await
     }
 

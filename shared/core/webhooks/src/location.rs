@@ -6,7 +6,7 @@ use crate::Delivery;
 use crate::fields::Fields;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Place<'a> {
+pub(crate) enum Location<'a> {
     Header(&'a str),
     /// In a header that is a list with this separator, the items that start with this label.
     Labelled(&'a str, char, &'a str),
@@ -14,7 +14,7 @@ pub(crate) enum Place<'a> {
     Field(&'a str),
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for Location<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Header(name) => write!(formatter, "the {name} header"),
@@ -35,20 +35,20 @@ impl<'a> Message<'a> {
         Self { delivery: *delivery, fields: Fields::of(json) }
     }
 
-    pub(crate) fn get(&self, place: Place) -> Option<String> {
+    pub(crate) fn get(&self, place: Location) -> Option<String> {
         self.all(place).into_iter().next()
     }
 
-    pub(crate) fn all(&self, place: Place) -> Vec<String> {
+    pub(crate) fn all(&self, place: Location) -> Vec<String> {
         match place {
-            Place::Header(name) => {
+            Location::Header(name) => {
                 self.delivery.header(name).map(String::from).into_iter().collect()
             }
-            Place::Labelled(name, separator, label) => {
+            Location::Labelled(name, separator, label) => {
                 let items = self.delivery.header(name).unwrap_or_default().split(separator);
                 items.filter_map(|item| item.trim().strip_prefix(label)).map(String::from).collect()
             }
-            Place::Field(path) => self.fields.text(path).into_iter().collect(),
+            Location::Field(path) => self.fields.text(path).into_iter().collect(),
         }
     }
 }
