@@ -45,7 +45,9 @@ impl LocalAgent {
         self.stop = Some(stop);
         self.task.spawn(async move {
             if let Err(error) = tripline_agent::run(settings, async { _ = stopped.await }).await {
-                console::complain(&format!("The agent `{NAME}` is off until a restart: {error}"));
+                console::print_error(&format!(
+                    "The agent `{NAME}` is off until a restart: {error}"
+                ));
             }
         });
         while server.engine.admin.roster.get(NAME).await?.state == AgentState::Offline

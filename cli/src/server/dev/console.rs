@@ -27,7 +27,7 @@ pub fn say(text: &str) {
     print(std::io::stdout(), text);
 }
 
-pub fn complain(text: &str) {
+pub fn print_error(text: &str) {
     print(std::io::stderr(), text);
 }
 
@@ -61,7 +61,7 @@ impl<S: Subscriber> Layer<S> for Console {
             (event.metadata().target(), jiff::Zoned::now().strftime("%T").to_string());
         match activity(target, &fields) {
             Some(line) => say(&format!("{time} {line}")),
-            None => complain(&format!("{time} {} {}", event.metadata().level(), fields.all())),
+            None => print_error(&format!("{time} {} {}", event.metadata().level(), fields.all())),
         }
     }
 }

@@ -11,11 +11,11 @@ use tripline_engine::wire::Published;
 use tripline_engine::{Engine, Error};
 use tripline_workflow::Workflow;
 
-use super::console::{complain, say};
+use super::console::{print_error, say};
 use super::curl;
 use crate::server::settings::{SharedArgs, publish_options};
 
-const LOOK_EVERY: Duration = Duration::from_millis(150);
+const SCAN_EVERY: Duration = Duration::from_millis(150);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
 /// A file's modification time and size, if it can be seen.
@@ -23,47 +23,47 @@ type Stamp = Option<(SystemTime, u64)>;
 
 #[derive(Default)]
 struct Watched {
-    /// At the last look, and at the last attempt to publish.
+    /// The file's stamp at the last scan, and at the last attempt to publish it.
     seen: Stamp,
     tried: Option<Stamp>,
     /// Set after a refusal that something outside the file can cure, such as a missing secret.
     retry_at: Option<Instant>,
-    complaint: Option<String>,
+    error_text: Option<String>,
     /// The workflow that it last published, and how that workflow's hooks were shown.
     workflow: Option<String>,
     hooks: BTreeSet<String>,
 }
 
-struct Refusal {
+struct PublishError {
     text: String,
-    may_pass: bool,
+    is_transient: bool,
 }
 
 pub struct Watcher<'a> {
     args: &'a SharedArgs,
     engine: &'a Engine,
     files: BTreeMap<PathBuf, Watched>,
-    listing_complaint: Option<String>,
+    listing_error: Option<String>,
 }
 
 impl<'a> Watcher<'a> {
     pub fn new(args: &'a SharedArgs, engine: &'a Engine) -> Self {
-        Self { args, engine, files: BTreeMap::new(), listing_complaint: None }
+        Self { args, engine, files: BTreeMap::new(), listing_error: None }
     }
 
     pub async fn publish_all(&mut self) {
-        self.look(false).await;
+        self.scan(false).await;
     }
 
     pub async fn follow(&mut self) -> Infallible {
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
-            self.look(true).await;
+            tokio::time::sleep(SCAN_EVERY).await;
+            self.scan(true).await;
         }
     }
 
-    /// With `settle`, a change counts once two looks agree, so that a half-saved file is not taken.
-    async fn look(&mut self, settle: bool) {
+    /// With `settle`, a change counts once two scans agree, so that a half-saved file is not taken.
+    async fn scan(&mut self, settle: bool) {
         let paths = self.list();
         for path in &paths {
             let stamp = stamp(path);
@@ -71,7 +71,7 @@ impl<'a> Watcher<'a> {
             let is_still = std::mem::replace(&mut file.seen, stamp) == stamp || !settle;
             let changed = file.tried != Some(stamp);
             if is_still && (changed || file.retry_at.is_some_and(|at| at <= Instant::now())) {
-                file.complaint.take_if(|_| changed);
+                file.error_text.take_if(|_| changed);
                 file.tried = Some(stamp);
                 self.attempt(path, &mut file).await;
             }
@@ -83,12 +83,12 @@ impl<'a> Watcher<'a> {
     fn list(&mut self) -> Vec<PathBuf> {
         match self.args.files() {
             Ok(paths) => {
-                self.listing_complaint = None;
+                self.listing_error = None;
                 paths
             }
             // One PATH has gone, perhaps only while an editor saves it. The rest are still followed.
             Err(error) => {
-                complain_once(&mut self.listing_complaint, format!("{error:#}"));
+                print_once(&mut self.listing_error, format!("{error:#}"));
                 self.files.keys().filter(|path| path.exists()).cloned().collect()
             }
         }
@@ -106,39 +106,39 @@ impl<'a> Watcher<'a> {
         match self.publish(path).await {
             Ok((workflow, published)) => {
                 report(&workflow, &published, file);
-                (file.retry_at, file.complaint, file.workflow) = (None, None, Some(workflow.name));
+                (file.retry_at, file.error_text, file.workflow) = (None, None, Some(workflow.name));
             }
-            Err(Refusal { text, may_pass }) => {
-                file.retry_at = may_pass.then(|| Instant::now() + RETRY_EVERY);
+            Err(PublishError { text, is_transient }) => {
+                file.retry_at = is_transient.then(|| Instant::now() + RETRY_EVERY);
                 let (text, path) = (text.trim_end(), path.display());
-                let next = if may_pass { "it can be" } else { "it is saved again" };
-                let complaint =
+                let next = if is_transient { "it can be" } else { "it is saved again" };
+                let error_text =
                     format!("{text}\nNothing has changed; {path} will be published when {next}.");
-                complain_once(&mut file.complaint, complaint);
+                print_once(&mut file.error_text, error_text);
             }
         }
     }
 
-    async fn publish(&self, path: &Path) -> Result<(Workflow, Published), Refusal> {
+    async fn publish(&self, path: &Path) -> Result<(Workflow, Published), PublishError> {
         let shown = path.display().to_string();
-        let passing = |text: String| Refusal { text, may_pass: true };
-        let source = crate::files::read_source(path).map_err(|it| passing(format!("{it:#}")))?;
+        let transient = |text: String| PublishError { text, is_transient: true };
+        let source = crate::files::read_source(path).map_err(|it| transient(format!("{it:#}")))?;
         let workflow =
             Workflow::parse(&source, &tripline_connectors::catalogue()).map_err(|invalid| {
-                Refusal { text: invalid.render(&shown, &source), may_pass: false }
+                PublishError { text: invalid.render(&shown, &source), is_transient: false }
             })?;
         let name = &workflow.name;
         let holder = self.files.iter().find(|(_, file)| file.workflow.as_ref() == Some(name));
         if let Some((other, _)) = holder {
-            return Err(passing(format!(
+            return Err(transient(format!(
                 "{shown}: the name `{name}` is taken by {}",
                 other.display()
             )));
         }
         match self.engine.admin.workflows.publish_as_host(name, &source, &publish_options()).await {
             Ok(published) => Ok((workflow, published)),
-            Err(Error::File(invalid)) => Err(passing(invalid.render(&shown, &source))),
-            Err(error) => Err(passing(format!("{shown}: {error}"))),
+            Err(Error::File(invalid)) => Err(transient(invalid.render(&shown, &source))),
+            Err(error) => Err(transient(format!("{shown}: {error}"))),
         }
     }
 }
@@ -147,9 +147,9 @@ fn stamp(path: &Path) -> Stamp {
     path.metadata().and_then(|metadata| Ok((metadata.modified()?, metadata.len()))).ok()
 }
 
-fn complain_once(last: &mut Option<String>, complaint: String) {
-    if last.as_ref() != Some(&complaint) {
-        complain(last.insert(complaint));
+fn print_once(last: &mut Option<String>, error_text: String) {
+    if last.as_ref() != Some(&error_text) {
+        print_error(last.insert(error_text));
     }
 }
 

@@ -99,7 +99,7 @@ pub struct Member {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Holder {
+pub enum KeyHolder {
     Member(String),
     Organisation(Role),
 }
@@ -107,7 +107,7 @@ pub enum Holder {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApiKey {
     pub name: String,
-    pub holder: Holder,
+    pub holder: KeyHolder,
     pub hash: String,
     pub created_at: Timestamp,
     pub created_by: String,
@@ -116,8 +116,8 @@ pub struct ApiKey {
 impl ApiKey {
     pub fn user(&self) -> String {
         match &self.holder {
-            Holder::Member(name) => name.clone(),
-            Holder::Organisation(_) => format!("{KEY_MARK}{}", self.name),
+            KeyHolder::Member(name) => name.clone(),
+            KeyHolder::Organisation(_) => format!("{KEY_MARK}{}", self.name),
         }
     }
 }
@@ -144,8 +144,8 @@ impl Team {
 
     pub fn role_of_key(&self, key: &ApiKey) -> Option<Role> {
         match &key.holder {
-            Holder::Member(name) => self.role_of(name),
-            Holder::Organisation(role) => Some(*role),
+            KeyHolder::Member(name) => self.role_of(name),
+            KeyHolder::Organisation(role) => Some(*role),
         }
     }
 
@@ -153,7 +153,7 @@ impl Team {
     pub fn role_of(&self, user: &str) -> Option<Role> {
         match user.strip_prefix(KEY_MARK) {
             Some(name) => self.keys.values().find_map(|key| match key.holder {
-                Holder::Organisation(role) if key.name == name => Some(role),
+                KeyHolder::Organisation(role) if key.name == name => Some(role),
                 _ => None,
             }),
             None if user == HOST_OWNER => Some(Role::Owner),

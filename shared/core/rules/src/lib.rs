@@ -30,7 +30,7 @@ mod sent_file;
 
 use std::time::Duration;
 
-pub use access::{Actor, ApiKey, Asset, Denial, HOST_OWNER, Holder, Member, Role, Team};
+pub use access::{Actor, ApiKey, Asset, Denial, HOST_OWNER, KeyHolder, Member, Role, Team};
 pub use agent::{AgentClaim, AgentProblem, AgentRecord, Backlog, TaskRecord};
 pub use backfill::{Backfills, Coverage};
 pub use bucket::{Bucket, Collected};
@@ -41,19 +41,19 @@ pub use ids::{ClaimId, EntryId, EventId, Receipt, RunId, digest, parse_stamp, st
 use jiff::Timestamp;
 pub use json::Json;
 pub use lifecycle::{Listener, ListenerState, Live, LockReview, Retired, Timing, WorkflowRecord};
-pub use listening::{Breaks, Fate, Span, Times, Uptime};
+pub use listening::{Breaks, Handling, Span, Times, Uptime};
 pub use lock::{Admission, Displaced, Hold, Lock};
 pub use notice::{Level, Notice, NoticeKind};
 pub use overlap::{LockOwner, OverlapRule};
 pub use poll::{Check, PollState, Report};
-pub use polled::{Hints, Identity, Sighting, content};
+pub use polled::{Hints, Identity, PolledItem, content};
 pub use progress::{
     AfterFailure, Fault, Forgotten, MAX_OUTPUT_BYTES, Next, StepRecord, StepStatus, backoff,
 };
 pub use quota::{USAGE_SHARDS, month, shard_caps};
 pub use rank::Rank;
 pub use run::{BucketRef, ErrorSource, Lease, Run, RunError, Slot, Status};
-pub use seen::{Familiarity, Mark, Memory, Recall, Review, Screening, Seen};
+pub use seen::{Mark, Review, Screening, SeenLookup, SeenRecord, SeenState, SeenValue};
 pub use sent_file::SentFile;
 
 /// How long events, finished runs, logs and notifications are kept.

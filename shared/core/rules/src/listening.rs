@@ -34,7 +34,7 @@ pub struct Uptime {
 
 /// What becomes of an item that has not been seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Handling {
     Fire,
     /// It is recorded as `paused`, so that it can be replayed.
     Keep,
@@ -80,17 +80,17 @@ impl Span {
 impl Uptime {
     /// `unsure` is the result for an item whose times show neither that it came while the poll
     /// listened nor that it came in the last pause. A time after `now` is ignored.
-    pub fn fate(&self, times: Times, unsure: Fate, now: Timestamp) -> Fate {
+    pub fn handling(&self, times: Times, unsure: Handling, now: Timestamp) -> Handling {
         let is_in = |span: &Span, time: Option<Timestamp>| {
             time.is_some_and(|time| time <= now && span.holds(time))
         };
         if self.listening.iter().any(|it| is_in(it, times.created) || is_in(it, times.changed)) {
-            return Fate::Fire;
+            return Handling::Fire;
         }
         // Only `created` counts here: an item that changed in the pause may also have changed
         // before.
         let is_of_pause = self.last_pause.is_some_and(|pause| is_in(&pause, times.created));
-        if is_of_pause { Fate::Note } else { unsure }
+        if is_of_pause { Handling::Note } else { unsure }
     }
 }
 
@@ -106,18 +106,22 @@ mod tests {
             last_pause: Some(Span(at(100), at(200))),
         };
         for (created, changed, want) in [
-            (None, None, Fate::Keep),
-            (Some(99), None, Fate::Fire),
-            (Some(60), None, Fate::Keep), // It may be any second of that minute.
-            (Some(-7), None, Fate::Keep),
-            (Some(150), None, Fate::Note),
-            (None, Some(150), Fate::Keep),
-            (Some(50), Some(150), Fate::Fire),
-            (Some(150), Some(201), Fate::Fire),
-            (Some(301), None, Fate::Keep),
+            (None, None, Handling::Keep),
+            (Some(99), None, Handling::Fire),
+            (Some(60), None, Handling::Keep), // It may be any second of that minute.
+            (Some(-7), None, Handling::Keep),
+            (Some(150), None, Handling::Note),
+            (None, Some(150), Handling::Keep),
+            (Some(50), Some(150), Handling::Fire),
+            (Some(150), Some(201), Handling::Fire),
+            (Some(301), None, Handling::Keep),
         ] {
             let times = Times { created: created.map(at), changed: changed.map(at) };
-            assert_eq!(uptime.fate(times, Fate::Keep, at(300)), want, "{created:?} {changed:?}");
+            assert_eq!(
+                uptime.handling(times, Handling::Keep, at(300)),
+                want,
+                "{created:?} {changed:?}"
+            );
         }
     }
 }

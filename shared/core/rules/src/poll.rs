@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_workflow::{OnResume, Poll, Start};
 
-use crate::{Fate, Json, Listener, MAX_REASON_BYTES, Span, Times, Uptime, after, clip, is_default};
+use crate::{
+    Handling, Json, Listener, MAX_REASON_BYTES, Span, Times, Uptime, after, clip, is_default,
+};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -78,7 +80,8 @@ pub struct Check {
     #[serde(default)]
     pub page_fields: Vec<String>,
     /// How to ask for the next page.
-    pub turn: Option<Json>,
+    #[serde(rename = "turn")]
+    pub next_page: Option<Json>,
     pub is_read: bool,
     pub is_unchanged: bool,
     pub latest: Option<Json>,
@@ -94,11 +97,11 @@ pub struct Check {
     #[serde(default)]
     pub noted: usize,
     /// Which `modified` values have been listed so far, in blobs.
-    #[serde(default)]
-    pub roll: Vec<Json>,
+    #[serde(default, rename = "roll")]
+    pub listed_values: Vec<Json>,
     /// What it found amiss, such as an item that the source could not read.
-    #[serde(default)]
-    pub unread: Option<String>,
+    #[serde(default, rename = "unread")]
+    pub warning: Option<String>,
     /// There are pages that it could not ask for. What it did read still fires.
     #[serde(default)]
     is_cut_short: bool,
@@ -111,30 +114,30 @@ impl PollState {
     }
 
     /// What the next check does with an unseen item that does not say when it came.
-    fn fate_of_unsure(
+    fn undated_handling(
         &self,
         listener: &Listener,
         poll: &Poll,
         checked_at: Option<Timestamp>,
-    ) -> Fate {
+    ) -> Handling {
         let skips = poll.on_resume == OnResume::Skip && self.is_behind(listener);
         let was_paused = listener.breaks.listened.is_some();
         let was_halted = listener.breaks.halted_at > checked_at;
         match checked_at {
-            None if poll.start == Start::Now => Fate::Note,
-            None if skips && was_paused => Fate::Keep,
+            None if poll.start == Start::Now => Handling::Note,
+            None if skips && was_paused => Handling::Keep,
             // Release 0.1.0 counted a suspension as a pause, and left no span for it.
             Some(_) if skips && (was_paused || !was_halted) => {
                 // After two pauses with no check between them, when the first began is not known.
                 let lacks_a_span =
                     self.spans(listener).first().is_some_and(|it| it.0 > self.resumed_at);
                 if self.failures > 0 || was_halted || lacks_a_span {
-                    Fate::Keep
+                    Handling::Keep
                 } else {
-                    Fate::Note
+                    Handling::Note
                 }
             }
-            _ => Fate::Fire,
+            _ => Handling::Fire,
         }
     }
 
@@ -172,9 +175,10 @@ impl PollState {
     ) -> Check {
         let fresh = Self::default();
         let known = if self.basis == listener.basis { self } else { &fresh };
-        let unsure = self.fate_of_unsure(listener, poll, known.checked_at);
-        let uptime = (unsure != Fate::Fire).then(|| self.uptime(listener, poll, known.checked_at));
-        let is_baseline = unsure == Fate::Note;
+        let unsure = self.undated_handling(listener, poll, known.checked_at);
+        let uptime =
+            (unsure != Handling::Fire).then(|| self.uptime(listener, poll, known.checked_at));
+        let is_baseline = unsure == Handling::Note;
         let listens_from = uptime.as_ref().map(|it| it.listening[0].0.min(now));
         let from = known.checked_at.or(listens_from.filter(|_| is_baseline));
         let before = |time: Timestamp, span| time.checked_sub(span).unwrap_or(Timestamp::MIN);
@@ -196,8 +200,8 @@ impl PollState {
 
     pub fn complete(&mut self, listener: &Listener, check: &Check) {
         let (new, message) = (check.fired() as u64, check.summary());
-        let message = match &check.unread {
-            Some(unread) => clip(&format!("{message}, but {unread}"), MAX_REASON_BYTES),
+        let message = match &check.warning {
+            Some(warning) => clip(&format!("{message}, but {warning}"), MAX_REASON_BYTES),
             None => message,
         };
         let earlier = std::mem::take(self);
@@ -212,7 +216,7 @@ impl PollState {
             ended: earlier.ended + 1,
             failures: 0,
             listened: Default::default(),
-            report: Some(Report { message, new, is_partial: check.unread.is_some() }),
+            report: Some(Report { message, new, is_partial: check.warning.is_some() }),
         };
         // The cursor stays, so that the unread pages are asked for again. To repeat a baseline
         // would only keep the pages that can be read from ever firing.
@@ -250,11 +254,11 @@ impl PollState {
 impl Check {
     /// The first warning becomes the trigger's problem.
     pub fn warn(&mut self, warning: &str) {
-        self.unread.get_or_insert_with(|| clip(warning, MAX_REASON_BYTES));
+        self.warning.get_or_insert_with(|| clip(warning, MAX_REASON_BYTES));
     }
 
     pub fn cut_short(&mut self, why: &str) {
-        (self.unread, self.is_cut_short) = (Some(clip(why, MAX_REASON_BYTES)), true);
+        (self.warning, self.is_cut_short) = (Some(clip(why, MAX_REASON_BYTES)), true);
     }
 
     /// Whether the check may leave some unseen items without a run.
@@ -263,12 +267,12 @@ impl Check {
     }
 
     /// What becomes of an item that has not been seen.
-    pub fn fate(&self, times: impl FnOnce() -> Times, now: Timestamp) -> Fate {
+    pub fn handling(&self, times: impl FnOnce() -> Times, now: Timestamp) -> Handling {
         match (&self.uptime, self.is_baseline) {
-            (Some(uptime), true) => uptime.fate(times(), Fate::Note, now),
-            (Some(uptime), false) => uptime.fate(times(), Fate::Keep, now),
-            (None, true) => Fate::Note,
-            (None, false) => Fate::Fire,
+            (Some(uptime), true) => uptime.handling(times(), Handling::Note, now),
+            (Some(uptime), false) => uptime.handling(times(), Handling::Keep, now),
+            (None, true) => Handling::Note,
+            (None, false) => Handling::Fire,
         }
     }
 

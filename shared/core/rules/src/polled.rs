@@ -11,7 +11,7 @@ use serde_json::Value;
 use tripline_workflow::{Expr, Scope};
 
 use crate::screening::{Splitter, trigger_error};
-use crate::{ClaimId, Item, Mark, Memory, Receipt, Screening, Times, digest};
+use crate::{ClaimId, Item, Mark, Receipt, Screening, SeenValue, Times, digest};
 
 /// What a source itself knows about an item.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +29,7 @@ pub struct Identity {
     /// The same, with any time in that value as it was written.
     pub literal_name: String,
     /// The name of the seen record that all values of its id share, if it has a `modified`.
-    pub owner: Option<String>,
+    pub id_record: Option<String>,
     /// Its `modified`, if that is a time.
     pub time: Option<Timestamp>,
     /// Its `modified`, else its source's date, else null.
@@ -47,7 +47,7 @@ pub struct Identity {
 
 /// A new item, until it is queued.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct PolledItem {
     pub item: Item,
     #[serde(flatten)]
     pub mark: Mark,
@@ -67,7 +67,7 @@ impl Identity {
     /// For a change, the time of creation is left out, since it does not say when the change came.
     pub fn times(&self, is_change: bool) -> Times {
         let created = || self.date.or_else(|| times::created(&self.payload));
-        let changed = self.owner.as_ref().and_then(|_| times::instant(&self.age));
+        let changed = self.id_record.as_ref().and_then(|_| times::instant(&self.age));
         Times { created: if is_change { None } else { created() }, changed }
     }
 }
@@ -103,14 +103,14 @@ impl Splitter<'_> {
             Err(error) => (Err(error), Value::Null, Value::Null),
         };
         let time = times::instant_or_local(&modified);
-        let (name, literal_name, owner) = match &keys {
+        let (name, literal_name, id_record) = match &keys {
             Ok((id, value)) => {
                 let id = marked(id, fingerprint.as_deref());
-                let owner = (!value.is_empty()).then(|| digest(&[&id, "", "values"]));
+                let id_record = (!value.is_empty()).then(|| digest(&[&id, "", "values"]));
                 let literal = digest(&[&id, value]);
                 let normal =
                     time.map(|_| digest(&[&id, &content::key(&times::normalized(&modified))]));
-                (normal.unwrap_or_else(|| literal.clone()), literal, owner)
+                (normal.unwrap_or_else(|| literal.clone()), literal, id_record)
             }
             Err(_) => {
                 let name = content::hash(&payload);
@@ -124,7 +124,7 @@ impl Splitter<'_> {
         Identity {
             name,
             literal_name,
-            owner,
+            id_record,
             time,
             age,
             latest,
@@ -166,7 +166,7 @@ impl Splitter<'_> {
 
     /// `delivery` must stay the same until a check completes: an item that is queued twice before
     /// then is a redelivery. `version` tells a second look at an item from the first.
-    pub fn polled(&self, basis: &str, item: &Identity, memory: &Memory, version: &str) -> Item {
+    pub fn polled(&self, basis: &str, item: &Identity, memory: &SeenValue, version: &str) -> Item {
         // The receipt of an item that `when` held back includes its content. If the item changes
         // and passes `when` before the check completes, it is then not taken for a redelivery.
         let version = match &memory.screening {

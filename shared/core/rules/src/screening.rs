@@ -253,7 +253,7 @@ impl Keys {
 
     /// The id of the mailbox, bucket, lock or agent pool for which items with these keys compete.
     /// Items that share one must be handled in order.
-    pub fn contested(self, origin: &Origin, trigger: &Trigger) -> Option<String> {
+    pub fn ordering_key(self, origin: &Origin, trigger: &Trigger) -> Option<String> {
         let lock = || self.overlap.map(|key| lock_id(origin, trigger, &key));
         self.mailbox.or(self.bucket).or_else(lock).or(self.pool)
     }

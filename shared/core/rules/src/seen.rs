@@ -18,7 +18,7 @@ const GRACE: Duration = Duration::from_secs(400 * 86_400);
 const MAX_VALUES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seen {
+pub struct SeenRecord {
     listed_at: Timestamp,
     pub keep_until: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -26,7 +26,7 @@ pub struct Seen {
     /// The `modified` values of the id's last listing, by name. There are several if the source
     /// lists an id's history.
     #[serde(default, skip_serializing_if = "is_default")]
-    values: BTreeMap<String, Memory>,
+    values: BTreeMap<String, SeenValue>,
     /// The greatest round of any value so far.
     #[serde(default, skip_serializing_if = "is_default")]
     round: u32,
@@ -66,7 +66,7 @@ impl Screening {
 /// What is remembered of one item, or of one of its `modified` values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct SeenValue {
     #[serde(skip_serializing_if = "is_default")]
     pub screening: Screening,
     /// Above zero for a value that may have come back, which gives it a claim of its own.
@@ -83,29 +83,29 @@ pub struct Mark {
     #[serde(rename = "seen")]
     pub name: String,
     /// The name of its id's record, if it has a `modified`.
+    #[serde(default, rename = "owner", skip_serializing_if = "is_default")]
+    pub id_record: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub owner: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub memory: Memory,
+    pub memory: SeenValue,
 }
 
 impl Mark {
     /// The name of its id's record, if its value replaces one that could come back. A time cannot
     /// come back.
     pub fn replaces_in(&self) -> Option<&String> {
-        self.owner.as_ref().filter(|_| self.memory.round > 0 && self.memory.time.is_none())
+        self.id_record.as_ref().filter(|_| self.memory.round > 0 && self.memory.time.is_none())
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Familiarity {
+pub enum SeenState {
     New {
         round: u32,
         is_change: bool,
     },
     /// `is_due` if its record is past half its life, or has yet to be written.
     Known {
-        memory: Memory,
+        memory: SeenValue,
         is_due: bool,
     },
     /// An older time that has been seen before, as from a replica that lags.
@@ -119,7 +119,7 @@ pub enum Review {
     /// It is remembered anew, as passed.
     Refresh,
     /// It is remembered as passed if an event has used its id, and otherwise as held back.
-    Doubt,
+    CheckClaim,
     /// It goes through its trigger again, unless an event has used its id.
     LookAgain,
 }
@@ -142,8 +142,8 @@ impl Review {
             Filtered(then) | Failed(then) if *then != content() && is_changed() => Self::LookAgain,
             // A replay may have used the item. Its claim shows that now, but will expire before the
             // refreshed record does.
-            Filtered(_) | Failed(_) if is_due => Self::Doubt,
-            Unknown if now().is_some_and(|now| now != Passed) => Self::Doubt,
+            Filtered(_) | Failed(_) if is_due => Self::CheckClaim,
+            Unknown if now().is_some_and(|now| now != Passed) => Self::CheckClaim,
             _ if is_due => Self::Refresh,
             _ => Self::Leave,
         }
@@ -152,7 +152,7 @@ impl Review {
 
 /// One check's view of the records.
 #[derive(Clone, Copy)]
-pub struct Recall {
+pub struct SeenLookup {
     pub started_at: Timestamp,
     /// Records that were last listed before this have been forgotten.
     pub forgets_before: Timestamp,
@@ -161,7 +161,7 @@ pub struct Recall {
     pub check: u64,
 }
 
-impl Seen {
+impl SeenRecord {
     pub fn has_several_values(&self) -> bool {
         self.values.len() > 1
     }
@@ -171,12 +171,12 @@ impl Seen {
     }
 }
 
-impl Recall {
-    fn is_half_expired(&self, seen: &Seen) -> bool {
+impl SeenLookup {
+    fn is_half_expired(&self, seen: &SeenRecord) -> bool {
         after(seen.listed_at, self.remember / 2) <= self.started_at
     }
 
-    fn counts(&self, seen: &Seen) -> bool {
+    fn counts(&self, seen: &SeenRecord) -> bool {
         // A record that was written under a longer `remember` was refreshed less often, so it
         // counts for that much longer.
         let longer_by = until(seen.keep_until, after(after(seen.listed_at, self.remember), GRACE));
@@ -184,13 +184,13 @@ impl Recall {
     }
 
     /// Absent if the item's record, or its id's, does not hold it.
-    pub fn known(&self, item: &Identity, record: Option<&Seen>) -> Option<Familiarity> {
+    pub fn known(&self, item: &Identity, record: Option<&SeenRecord>) -> Option<SeenState> {
         let record = record.filter(|record| self.counts(record))?;
-        let memory = match item.owner {
+        let memory = match item.id_record {
             Some(_) => record.values.get(&item.name)?.clone(),
-            None => Memory { screening: record.screening.clone(), ..Memory::default() },
+            None => SeenValue { screening: record.screening.clone(), ..SeenValue::default() },
         };
-        Some(Familiarity::Known { memory, is_due: self.is_half_expired(record) })
+        Some(SeenState::Known { memory, is_due: self.is_half_expired(record) })
     }
 
     /// For an item that is not [known](Self::known). `past` is the record of its `modified` value,
@@ -198,16 +198,17 @@ impl Recall {
     pub fn unknown(
         &self,
         item: &Identity,
-        record: Option<&Seen>,
-        past: Option<&Seen>,
-        former: Option<&Seen>,
-    ) -> Familiarity {
+        record: Option<&SeenRecord>,
+        past: Option<&SeenRecord>,
+        former: Option<&SeenRecord>,
+    ) -> SeenState {
         let live = record.filter(|record| self.counts(record));
-        let is_open = |seen: &Seen| seen.inherited_in.is_none_or(|check| check == self.check);
-        let can_inherit = |seen: &Seen| seen.is_inheritable() && self.counts(seen) && is_open(seen);
+        let is_open = |seen: &SeenRecord| seen.inherited_in.is_none_or(|check| check == self.check);
+        let can_inherit =
+            |seen: &SeenRecord| seen.is_inheritable() && self.counts(seen) && is_open(seen);
         if record.is_none_or(is_open) && past.into_iter().chain(former).any(can_inherit) {
-            let memory = Memory { time: item.time, ..Memory::default() };
-            return Familiarity::Known { memory, is_due: true };
+            let memory = SeenValue { time: item.time, ..SeenValue::default() };
+            return SeenState::Known { memory, is_due: true };
         }
         let is_change = live.is_some();
         // An earlier release named a time as it was written.
@@ -216,23 +217,24 @@ impl Recall {
             let held = record.and_then(|record| record.values.get(&item.name));
             // A check may have queued the value and stopped before it left a record of it.
             let may_be_back = record.filter(|it| item.time.is_none() && !it.has_overflowed);
-            let next = may_be_back.filter(|_| item.owner.is_some()).map_or(0, |it| it.round + 1);
-            return Familiarity::New { round: held.map_or(next, |held| held.round), is_change };
+            let next =
+                may_be_back.filter(|_| item.id_record.is_some()).map_or(0, |it| it.round + 1);
+            return SeenState::New { round: held.map_or(next, |held| held.round), is_change };
         };
         if record.has_overflowed && self.counts(past) {
-            let memory = Memory { screening: past.screening.clone(), round: 0, time: item.time };
-            return Familiarity::Known { memory, is_due: self.is_half_expired(past) };
+            let memory = SeenValue { screening: past.screening.clone(), round: 0, time: item.time };
+            return SeenState::Known { memory, is_due: self.is_half_expired(past) };
         }
         let newest = live.and_then(|record| record.values.values().filter_map(|it| it.time).max());
         if item.time.is_some_and(|time| Some(time) < newest) {
-            return Familiarity::Stale;
+            return SeenState::Stale;
         }
-        Familiarity::New { round: record.round + 1, is_change }
+        SeenState::New { round: record.round + 1, is_change }
     }
 
     /// The record of an item with no `modified`, or of one value.
-    pub fn record(&self, screening: Screening) -> Seen {
-        Seen {
+    pub fn record(&self, screening: Screening) -> SeenRecord {
+        SeenRecord {
             listed_at: self.started_at,
             keep_until: after(after(self.started_at, self.remember), GRACE),
             screening,
@@ -245,31 +247,31 @@ impl Recall {
 
     /// Marks an earlier release's record so that no later check can inherit it, since it may stand
     /// for several items that are now told apart.
-    pub fn inherited(&self, former: &Seen) -> Option<Seen> {
+    pub fn inherited(&self, former: &SeenRecord) -> Option<SeenRecord> {
         let is_open = former.is_inheritable() && former.inherited_in.is_none();
-        is_open.then(|| Seen { inherited_in: Some(self.check), ..former.clone() })
+        is_open.then(|| SeenRecord { inherited_in: Some(self.check), ..former.clone() })
     }
 
-    /// The records to write for the id `owner`, in groups that must each commit whole and in order.
-    /// Values that are not `is_listed` have gone.
+    /// The records to write for one id, in groups that must each commit whole and in order. Values
+    /// that are not `is_listed` have gone.
     pub fn records_of_id(
         &self,
-        (owner, earlier): (&str, Option<Seen>),
+        (id_record, earlier): (&str, Option<SeenRecord>),
         marks: Vec<Mark>,
         is_listed: impl Fn(&str) -> bool,
-    ) -> Vec<Vec<(String, Seen)>> {
+    ) -> Vec<Vec<(String, SeenRecord)>> {
         let fresh = self.record(Screening::Unknown);
         let mut record = match earlier {
             Some(earlier) => {
-                Seen { listed_at: fresh.listed_at, keep_until: fresh.keep_until, ..earlier }
+                SeenRecord { listed_at: fresh.listed_at, keep_until: fresh.keep_until, ..earlier }
             }
-            None => Seen { inherited_in: Some(self.check), ..fresh },
+            None => SeenRecord { inherited_in: Some(self.check), ..fresh },
         };
         let newest = record.values.values().filter_map(|memory| memory.time).max();
         let listed = record.values.iter().filter(|(name, _)| is_listed(name)).map(|(_, it)| it);
         let mut listed = listed.chain(marks.iter().map(|mark| &mark.memory));
         let lags = newest.is_some() && listed.all(|it| it.time.is_some() && it.time < newest);
-        let stays = |name: &str, it: &Memory| is_listed(name) || (lags && it.time == newest);
+        let stays = |name: &str, it: &SeenValue| is_listed(name) || (lags && it.time == newest);
         let gone = record.values.extract_if(.., |name, memory| !stays(name, memory));
         let mut first: Vec<_> =
             gone.map(|(name, _)| (name, self.record(Screening::Passed))).collect();
@@ -286,7 +288,7 @@ impl Recall {
                 groups.push(vec![(name, self.record(memory.screening))]);
             }
         }
-        first.push((owner.to_owned(), record));
+        first.push((id_record.to_owned(), record));
         groups.insert(0, first);
         groups
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Key};
 use tripline_rules::{
     AgentRecord, Backfills, Backlog, Bucket, Collected, Lock, Notice, PollState, RETENTION, RunId,
-    Seen, SentFile, Team, WorkflowRecord, after, stamp,
+    SeenRecord, SentFile, Team, WorkflowRecord, after, stamp,
 };
 
 use crate::Document;
@@ -74,7 +74,7 @@ impl Document for SentFile {
 
 impl Document for PollState {}
 
-impl Document for Seen {
+impl Document for SeenRecord {
     fn expires(&self) -> Option<Timestamp> {
         Some(self.keep_until)
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Actor, ApiKey, Asset, HOST_OWNER, Holder, Member, Role, Team};
+use super::{Actor, ApiKey, Asset, HOST_OWNER, KeyHolder, Member, Role, Team};
 use crate::clip;
 
 const MAX_MEMBERS: usize = 300;
@@ -99,13 +99,13 @@ impl Team {
 
     pub fn add_key(&mut self, by: &Actor, id: &str, key: ApiKey) -> Result<(), Denial> {
         match &key.holder {
-            Holder::Organisation(role) => {
+            KeyHolder::Organisation(role) => {
                 by.require((*role).max(Role::Admin), "to make such an organisation key")?;
             }
-            Holder::Member(name) if *name != by.name => {
+            KeyHolder::Member(name) if *name != by.name => {
                 by.require(Role::Owner, "to make a key for another member")?;
             }
-            Holder::Member(_) => {}
+            KeyHolder::Member(_) => {}
         }
         self.insert_key(id, key)
     }
@@ -113,7 +113,7 @@ impl Team {
     /// For a member's first key, which goes to whoever added them.
     pub fn insert_key(&mut self, id: &str, key: ApiKey) -> Result<(), Denial> {
         check_name("key", &key.name)?;
-        if let Holder::Member(name) = &key.holder {
+        if let KeyHolder::Member(name) = &key.holder {
             if name.starts_with(super::KEY_MARK) {
                 let why = "an organisation key has no personal keys; give `role` to make another";
                 return Err(Denial::Invalid(why.to_owned()));
@@ -144,7 +144,7 @@ impl Team {
         let unknown = || Denial::NotFound("there is no key with that id".to_owned());
         let key = self.keys.get(id).filter(|key| Self::shows(by, key)).ok_or_else(unknown)?;
         by.require(self.role_of_key(key).unwrap_or(Role::Viewer), "to revoke this key")?;
-        if let Holder::Organisation(_) = key.holder {
+        if let KeyHolder::Organisation(_) = key.holder {
             // Its triggers would stop, which is an admin's to decide.
             by.require(Role::Admin, "to revoke an organisation key")?;
             self.forget(&key.user());

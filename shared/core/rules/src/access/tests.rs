@@ -15,7 +15,7 @@ fn team() -> Team {
     Team { members: ROLES.map(member).into(), ..Team::default() }
 }
 
-fn key(holder: Holder) -> ApiKey {
+fn key(holder: KeyHolder) -> ApiKey {
     let (name, hash, created_by) = ("new".to_owned(), "hash".to_owned(), String::new());
     ApiKey { name, holder, hash, created_at: at(0), created_by }
 }
@@ -30,11 +30,11 @@ fn nobody_reaches_above_their_own_role() {
             team().set_role(&by, &by.name, role).map(drop),
             team().set_role(&by, &other, Role::Viewer).map(drop),
             team().remove_member(&by, &other),
-            team().add_key(&by, "id", key(Holder::Organisation(role))),
+            team().add_key(&by, "id", key(KeyHolder::Organisation(role))),
         ];
         let may = held >= Role::Admin && held >= role;
         assert_eq!(results.map(|it| it.is_ok()), [may; 6], "{held} and {role}");
-        let personal = team().add_key(&by, "id", key(Holder::Member(other)));
+        let personal = team().add_key(&by, "id", key(KeyHolder::Member(other)));
         assert_eq!(personal.is_ok(), held == role || held == Role::Owner, "{held} for {role}");
     }
 }
@@ -43,7 +43,7 @@ fn nobody_reaches_above_their_own_role() {
 fn whoever_takes_a_name_inherits_nothing() {
     let (mut team, owner, name) = (team(), Actor::host_owner(), "the-admin");
     team.set_limit(&owner, (Asset::Secret, "S"), Some(&[name.to_owned()].into())).unwrap();
-    team.insert_key("id", key(Holder::Member(name.to_owned()))).unwrap();
+    team.insert_key("id", key(KeyHolder::Member(name.to_owned()))).unwrap();
     assert!(
         team.check_asset(name, Asset::Secret, "S").is_ok() && team.actor_with("hash").is_some()
     );

@@ -56,14 +56,14 @@ impl Case {
 
     /// What a check at 999 does with an item that has no time, and with ones made at these times.
     #[track_caller]
-    fn expect(&mut self, undated: Fate, dated: &[(i64, Fate)]) {
+    fn expect(&mut self, undated: Handling, dated: &[(i64, Handling)]) {
         let check = self.check(999);
-        let fate = |created| check.fate(|| Times { created, changed: None }, at(999));
-        assert_eq!(fate(None), undated);
+        let handling = |created| check.handling(|| Times { created, changed: None }, at(999));
+        assert_eq!(handling(None), undated);
         for (time, want) in dated {
-            assert_eq!(fate(Some(at(*time))), *want, "at {time}");
+            assert_eq!(handling(Some(at(*time))), *want, "at {time}");
         }
-        assert_eq!(self.check(1000).fate(Times::default, at(1000)), Fate::Fire);
+        assert_eq!(self.check(1000).handling(Times::default, at(1000)), Handling::Fire);
     }
 }
 
@@ -90,14 +90,20 @@ fn a_late_first_check_fires_for_what_is_dated_after_the_publish() {
     let mut case = Case::new("");
     case.fail();
     case.pause(100, 200);
-    case.expect(Fate::Note, &[(-9, Fate::Note), (50, Fate::Fire), (150, Fate::Note)]);
+    case.expect(
+        Handling::Note,
+        &[(-9, Handling::Note), (50, Handling::Fire), (150, Handling::Note)],
+    );
 }
 
 #[test]
 fn start_all_does_not_fire_for_a_pause_before_its_first_check() {
     let mut case = Case::new("start: all");
     case.pause(100, 200);
-    case.expect(Fate::Keep, &[(-9, Fate::Fire), (150, Fate::Note), (250, Fate::Fire)]);
+    case.expect(
+        Handling::Keep,
+        &[(-9, Handling::Fire), (150, Handling::Note), (250, Handling::Fire)],
+    );
 }
 
 #[test]
@@ -105,7 +111,7 @@ fn a_pause_skips_nothing_from_before_it() {
     let mut case = Case::new("");
     case.check(10);
     case.pause(100, 200);
-    case.expect(Fate::Note, &[(50, Fate::Fire), (150, Fate::Note)]);
+    case.expect(Handling::Note, &[(50, Handling::Fire), (150, Handling::Note)]);
 
     let mut case = Case::new("");
     case.check(10);
@@ -113,14 +119,15 @@ fn a_pause_skips_nothing_from_before_it() {
         case.fail();
         case.pause(from, from + 100);
     }
-    let dated = [(50, Fate::Fire), (150, Fate::Keep), (250, Fate::Fire), (550, Fate::Note)];
-    case.expect(Fate::Keep, &dated);
+    let dated =
+        [(50, Handling::Fire), (150, Handling::Keep), (250, Handling::Fire), (550, Handling::Note)];
+    case.expect(Handling::Keep, &dated);
 
     let mut case = Case::new("");
     case.check(10);
     case.pause(100, 200);
     case.pause(201, 300);
-    case.expect(Fate::Keep, &[(50, Fate::Keep), (250, Fate::Note)]);
+    case.expect(Handling::Keep, &[(50, Handling::Keep), (250, Handling::Note)]);
 }
 
 #[test]
@@ -140,7 +147,7 @@ fn a_suspension_or_a_stop_is_caught_up_on() {
         let epoch = case.record.epoch;
         case.change(200, resume);
         assert!(case.record.epoch > epoch);
-        case.expect(Fate::Fire, &[]);
+        case.expect(Handling::Fire, &[]);
     }
 
     let mut case = Case::new("");
@@ -148,7 +155,10 @@ fn a_suspension_or_a_stop_is_caught_up_on() {
     case.change(50, |record| record.listeners.get_mut("t").unwrap().stopped = Some("left".into()));
     case.pause(100, 200);
     case.change(300, |record| record.listeners.get_mut("t").unwrap().stopped = None);
-    case.expect(Fate::Keep, &[(70, Fate::Fire), (150, Fate::Note), (250, Fate::Fire)]);
+    case.expect(
+        Handling::Keep,
+        &[(70, Handling::Fire), (150, Handling::Note), (250, Handling::Fire)],
+    );
 }
 
 #[test]
@@ -182,14 +192,17 @@ fn a_check_that_the_earlier_release_left_under_way_goes_on() {
         "parts": [], "staged_bytes": 900, "staged_items": 3, "taken": 3,
     });
     let check: Check = serde_json::from_value(stored).unwrap();
-    assert_eq!((check.fate(Times::default, at(1)), &*check.summary()), (Fate::Fire, "3 new"));
+    assert_eq!(
+        (check.handling(Times::default, at(1)), &*check.summary()),
+        (Handling::Fire, "3 new")
+    );
 
     let staged = r#"{"item": {"id": "evt_0123456789012345678901234567890123", "receipt": "r",
         "payload": "{}", "size": 2}, "seen": "name", "age": 1.50}"#;
-    let mut sighting: crate::Sighting = serde_json::from_str(staged).unwrap();
-    assert_eq!((&*sighting.mark.name, &sighting.mark.owner), ("name", &None));
-    sighting.mark.memory.round = 2;
-    let again: crate::Sighting =
-        serde_json::from_str(&serde_json::to_string(&sighting).unwrap()).unwrap();
-    assert_eq!(again.mark.memory, sighting.mark.memory);
+    let mut new: crate::PolledItem = serde_json::from_str(staged).unwrap();
+    assert_eq!((&*new.mark.name, &new.mark.id_record), ("name", &None));
+    new.mark.memory.round = 2;
+    let again: crate::PolledItem =
+        serde_json::from_str(&serde_json::to_string(&new).unwrap()).unwrap();
+    assert_eq!(again.mark.memory, new.mark.memory);
 }

@@ -28,8 +28,8 @@ fn identity(value: &str) -> Identity {
     with_intake(|intake| intake.identify_polled(r#"{"id":1}"#.into(), hints))
 }
 
-fn recall(check: u64) -> Recall {
-    Recall { started_at: at(0), forgets_before: at(-100), remember: REMEMBER, check }
+fn lookup(check: u64) -> SeenLookup {
+    SeenLookup { started_at: at(0), forgets_before: at(-100), remember: REMEMBER, check }
 }
 
 /// Each listing has one id, with the values between its spaces. `released` are those that release
@@ -37,35 +37,36 @@ fn recall(check: u64) -> Recall {
 /// Expects the values that fire, each with a claim of its own.
 #[track_caller]
 fn check(released: &[&str], listings: &[&str], want: &str) {
-    let old = serde_json::from_value::<Seen>(json!({"listed_at": at(0), "keep_until": at(999)}));
+    let old =
+        serde_json::from_value::<SeenRecord>(json!({"listed_at": at(0), "keep_until": at(999)}));
     let old = old.unwrap();
     let mut store: BTreeMap<_, _> =
         released.iter().map(|it| (identity(it).literal_name, old.clone())).collect();
     let (mut fired, mut claims) =
         (Vec::new(), released.iter().map(|it| (*it, 0)).collect::<BTreeSet<_>>());
     for (number, listing) in (0..).zip(listings) {
-        let (recall, owner) = (recall(number), identity("any").owner.unwrap());
+        let (lookup, id_record) = (lookup(number), identity("any").id_record.unwrap());
         let (mut marks, mut listed) = (Vec::new(), BTreeSet::new());
         for value in listing.trim_end_matches('!').split(' ') {
-            let (item, record) = (identity(value), store.get(&owner));
+            let (item, record) = (identity(value), store.get(&id_record));
             listed.insert(item.name.clone());
             let former = store.get(&item.literal_name).filter(|_| item.literal_name != item.name);
-            let unknown = || recall.unknown(&item, record, store.get(&item.name), former);
-            let round = match recall.known(&item, record).unwrap_or_else(unknown) {
-                Familiarity::New { round, .. } => {
+            let unknown = || lookup.unknown(&item, record, store.get(&item.name), former);
+            let round = match lookup.known(&item, record).unwrap_or_else(unknown) {
+                SeenState::New { round, .. } => {
                     assert!(claims.insert((value, round)), "{value} would be a duplicate");
                     fired.push(value);
                     round
                 }
-                Familiarity::Known { memory, is_due: true } => memory.round,
+                SeenState::Known { memory, is_due: true } => memory.round,
                 _ => continue,
             };
-            let memory = Memory { screening: Screening::Passed, round, time: item.time };
-            marks.push(Mark { name: item.name, owner: item.owner, memory });
+            let memory = SeenValue { screening: Screening::Passed, round, time: item.time };
+            marks.push(Mark { name: item.name, id_record: item.id_record, memory });
         }
         let mut write = |marks| {
-            let earlier = (owner.as_str(), store.get(&owner).cloned());
-            store.extend(recall.records_of_id(earlier, marks, |it| listed.contains(it)).concat());
+            let earlier = (id_record.as_str(), store.get(&id_record).cloned());
+            store.extend(lookup.records_of_id(earlier, marks, |it| listed.contains(it)).concat());
         };
         if marks.iter().any(|mark| mark.replaces_in().is_some()) {
             write(Vec::new());
@@ -94,7 +95,7 @@ fn a_value_that_was_queued_but_never_marked_can_come_back() {
 #[test]
 fn an_item_that_was_queued_as_filtered_but_never_marked_can_still_pass() {
     let queued = |screening| {
-        let memory = Memory { screening, ..Memory::default() };
+        let memory = SeenValue { screening, ..SeenValue::default() };
         with_intake(|intake| intake.polled("basis", &identity("open"), &memory, ""))
     };
     let filtered = || queued(Screening::Filtered("pending".into()));
@@ -142,12 +143,12 @@ fn what_the_earlier_release_saw_is_known_until_it_changes() {
 
 #[test]
 fn an_id_is_forgotten_only_once_the_source_has_stopped_listing_it() {
-    let seen = recall(0).record(Screening::Passed);
+    let seen = lookup(0).record(Screening::Passed);
     let is_due = |now, listed_at: i64| {
-        let recall =
-            Recall { started_at: at(now), forgets_before: at(listed_at - 100), ..recall(1) };
-        let known = recall.known(&identity(""), Some(&seen))?;
-        Some(matches!(known, Familiarity::Known { is_due: true, .. }))
+        let lookup =
+            SeenLookup { started_at: at(now), forgets_before: at(listed_at - 100), ..lookup(1) };
+        let known = lookup.known(&identity(""), Some(&seen))?;
+        Some(matches!(known, SeenState::Known { is_due: true, .. }))
     };
     assert_eq!(
         [is_due(40, 0), is_due(9000, 40), is_due(9001, 9000)],
@@ -157,9 +158,9 @@ fn an_id_is_forgotten_only_once_the_source_has_stopped_listing_it() {
 
 #[test]
 fn a_shorter_remember_forgets_no_id_that_may_still_be_listed() {
-    let record = recall(0).record(Screening::Passed);
+    let record = lookup(0).record(Screening::Passed);
     let is_known = |last_listing: i64| {
-        let shorter = Recall {
+        let shorter = SeenLookup {
             started_at: at(last_listing + 1),
             forgets_before: at(last_listing - 10),
             remember: Duration::from_secs(10),

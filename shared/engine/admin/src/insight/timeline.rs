@@ -83,7 +83,7 @@ fn run_id(run: usize) -> RunId {
     RunId(EntryId::new(&ClaimId::new(&name, &[]), &Receipt::new(&name, 0)))
 }
 
-/// `routes` has one for each record.
+/// There is one prediction for each record.
 pub(super) fn play(scenario: &Scenario, predictions: &[Prediction]) -> Playback {
     let mut timeline = Timeline {
         scenario,

@@ -1,7 +1,7 @@
 //! Adds, lists, changes and removes members and keys.
 
 use tripline_records::{Error, Result};
-use tripline_rules::{Actor, ApiKey, HOST_OWNER, Holder, Member, Role, Team, digest};
+use tripline_rules::{Actor, ApiKey, HOST_OWNER, KeyHolder, Member, Role, Team, digest};
 
 use super::Members;
 use super::sign_in::new_key;
@@ -29,7 +29,7 @@ fn key_view(team: &Team, id: &str, key: &ApiKey) -> KeyView {
     KeyView {
         id: id.to_owned(),
         name: key.name.clone(),
-        member: matches!(key.holder, Holder::Member(_)).then(|| key.user()),
+        member: matches!(key.holder, KeyHolder::Member(_)).then(|| key.user()),
         role: team.role_of_key(key).unwrap_or(Role::Viewer),
         created_at: key.created_at,
         created_by: key.created_by.clone(),
@@ -47,7 +47,8 @@ impl Members {
 
     pub async fn add_member(&self, by: &Actor, new: NewMember) -> Result<AddedMember> {
         let NewMember { name, role } = new;
-        let (id, record, key) = self.mint(by, FIRST_KEY_NAME, Holder::Member(name.clone())).await?;
+        let (id, record, key) =
+            self.mint(by, FIRST_KEY_NAME, KeyHolder::Member(name.clone())).await?;
         self.access
             .change_team(|team| {
                 team.add_member(by, &name, Member { role, created_at: record.created_at })?;
@@ -76,8 +77,8 @@ impl Members {
 
     pub async fn add_key(&self, by: &Actor, new: NewKey) -> Result<AddedKey> {
         let holder = match (new.role, new.member) {
-            (Some(role), None) => Holder::Organisation(role),
-            (None, member) => Holder::Member(member.unwrap_or_else(|| by.name.clone())),
+            (Some(role), None) => KeyHolder::Organisation(role),
+            (None, member) => KeyHolder::Member(member.unwrap_or_else(|| by.name.clone())),
             (Some(_), Some(_)) => {
                 let why = "a personal key has its member's role; give `role` or `member`, not both";
                 return Err(Error::invalid(why));
@@ -100,7 +101,7 @@ impl Members {
         &self,
         by: &Actor,
         name: &str,
-        holder: Holder,
+        holder: KeyHolder,
     ) -> Result<(String, ApiKey, String)> {
         // The triggers of a name's last holder must have stopped before another gets it.
         self.changes.review_triggers().await?;

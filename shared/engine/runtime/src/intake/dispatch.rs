@@ -20,13 +20,13 @@ const MAX_BATCH_BYTES: usize = MAX_MESSAGE_BYTES / 2;
 ///
 /// Keys share 64 groups a workflow, as admission is quick. With `enrich` it calls out, and a slow
 /// answer must hold up no other key, so each has its own.
-fn group(arrival: &Arrival, contested: &str) -> String {
+fn group(arrival: &Arrival, key: &str) -> String {
     let enriches = arrival.file.workflow.listeners().any(|(_, trigger)| !trigger.enrich.is_empty());
     if enriches {
-        return contested.to_owned();
+        return key.to_owned();
     }
     let share =
-        contested.bytes().fold(0usize, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+        key.bytes().fold(0usize, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
     format!("{}-{}", arrival.origin.workflow_id, share % 64)
 }
 
@@ -36,7 +36,7 @@ impl Intake {
         let mut unordered = Vec::new();
         let mut groups = BTreeMap::<String, Vec<Item>>::new();
         for item in items {
-            match arrival.keys(&item).contested(&arrival.origin, arrival.trigger) {
+            match arrival.keys(&item).ordering_key(&arrival.origin, arrival.trigger) {
                 Some(record) => groups.entry(group(arrival, &record)).or_default().push(item),
                 None => unordered.push(item),
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tripline_records::{Result, transit_folder};
 use tripline_rules::screening::MAX_ITEMS;
-use tripline_rules::{Json, Outcome, Rank, Sighting};
+use tripline_rules::{Json, Outcome, PolledItem, Rank};
 
 use super::check::{Checker, Halt};
 
@@ -24,13 +24,14 @@ const QUEUED_AT_ONCE: usize = 495;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Staged {
-    pub sighting: Sighting,
+    #[serde(rename = "sighting")]
+    pub new: PolledItem,
     pub mark: Option<Value>,
 }
 
 impl Staged {
     fn bytes(&self) -> usize {
-        self.sighting.item.payload.len() + ITEM_OVERHEAD
+        self.new.item.payload.len() + ITEM_OVERHEAD
     }
 }
 
@@ -106,12 +107,8 @@ impl Checker<'_> {
         let mut add = |number: usize, part: &[Staged]| {
             for (position, staged) in part.iter().enumerate() {
                 // Pages that shift while they are read list an item twice.
-                if distinct.insert(staged.sighting.mark.name.clone()) {
-                    ranked.push((
-                        Rank::of(&staged.sighting.age),
-                        (number, position),
-                        staged.bytes(),
-                    ));
+                if distinct.insert(staged.new.mark.name.clone()) {
+                    ranked.push((Rank::of(&staged.new.age), (number, position), staged.bytes()));
                 }
             }
         };
@@ -142,9 +139,9 @@ impl Checker<'_> {
 
     async fn queue(&mut self, batch: Vec<Staged>) -> Result<()> {
         let (mut items, mut seen) = (Vec::new(), Vec::new());
-        for (position, Staged { sighting, mark }) in (0..).zip(batch) {
-            items.push(tripline_rules::Item { position, ..sighting.item });
-            seen.push(sighting.mark);
+        for (position, Staged { new, mark }) in (0..).zip(batch) {
+            items.push(tripline_rules::Item { position, ..new.item });
+            seen.push(new.mark);
             self.marks.extend(mark);
         }
         // Lists sort by this time and then by position, so each batch must be later than the last.

@@ -1,4 +1,4 @@
-//! KeyLocks what a source has listed into items, with secrets masked.
+//! Turns what a source has listed into items, with secrets masked.
 
 use serde_json::{Value, json};
 use tripline_mask::Mask;

@@ -27,7 +27,7 @@ fn short(name: &str) -> u64 {
 
 impl ListedSoFar {
     pub(super) fn add(&mut self, item: &Identity) {
-        if item.owner.is_some() && self.values.insert(short(&item.name)) {
+        if item.id_record.is_some() && self.values.insert(short(&item.name)) {
             self.unsaved.push(short(&item.name));
         }
     }
@@ -48,7 +48,7 @@ impl Checker<'_> {
         if !self.listed_so_far.unsaved.is_empty() {
             let mut part = Json::Inline(serde_json::to_string(&self.listed_so_far.unsaved)?.into());
             self.poller.records.offload(&mut part, 0, &transit_folder("checks")).await?;
-            self.check.roll.push(part);
+            self.check.listed_values.push(part);
             self.listed_so_far.unsaved = Vec::new();
         }
         Ok(())
@@ -56,7 +56,7 @@ impl Checker<'_> {
 
     /// Takes over from the process that began the check.
     pub(super) async fn load_listed(&mut self) -> Result<()> {
-        for part in &self.check.roll {
+        for part in &self.check.listed_values {
             let values: Vec<u64> = serde_json::from_str(&self.poller.records.load(part).await?)?;
             self.listed_so_far.values.extend(values);
         }

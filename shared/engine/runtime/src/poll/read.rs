@@ -134,7 +134,7 @@ impl Checker<'_> {
             self.sift(items).await?;
             self.check.pages += 1;
             self.check.is_read = turn.is_none();
-            self.check.turn = turn.map(|turn| Json::Inline(mask.hide(turn).into()));
+            self.check.next_page = turn.map(|turn| Json::Inline(mask.hide(turn).into()));
             self.check.memo = memo.map(|memo| Json::of(&memo)).or(self.check.memo.take());
             if self.has_a_part_to_save() {
                 self.save().await?;
@@ -174,7 +174,7 @@ impl Checker<'_> {
         let secrets: BTreeMap<_, _> =
             self.poller.caller.secrets_named(self.poll.source.secrets()).await?;
         let mut mask = Mask::new(secrets.values());
-        let stored = check.turn.as_ref().and_then(Json::inline);
+        let stored = check.next_page.as_ref().and_then(Json::inline);
         if let Some(name) = self.poll.source.connection().filter(|_| stored.is_some())
             && let Some((_, connection)) = self.poller.connections.open(name).await?
         {

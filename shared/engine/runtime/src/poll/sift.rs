@@ -5,8 +5,8 @@ use tripline_ports::Key;
 use tripline_records::{Result, keys};
 use tripline_rules::screening::Splitter;
 use tripline_rules::{
-    Entry, Familiarity, Fate, Identity, Json, Mark, Memory, Obstacle, Outcome, Rank, Review,
-    Screening, Sighting, clip, content,
+    Entry, Handling, Identity, Json, Mark, Obstacle, Outcome, PolledItem, Rank, Review, Screening,
+    SeenState, SeenValue, clip, content,
 };
 
 use super::check::{Checker, Halt};
@@ -23,12 +23,12 @@ enum Action {
     Nothing,
     Remember(Mark),
     Note(Mark),
-    Stage(Box<Sighting>),
+    Stage(Box<PolledItem>),
 }
 
 fn mark(item: &Identity, screening: Screening, round: u32) -> Mark {
-    let memory = Memory { screening, round, time: item.time };
-    Mark { name: item.name.clone(), owner: item.owner.clone(), memory }
+    let memory = SeenValue { screening, round, time: item.time };
+    Mark { name: item.name.clone(), id_record: item.id_record.clone(), memory }
 }
 
 fn filtered(item: &Identity) -> Screening {
@@ -53,27 +53,27 @@ impl Checker<'_> {
         let identify =
             |it: &Listed| intake.identify_polled(it.polled.json.as_str().into(), it.hints());
         let identities: Vec<Identity> = items.iter().map(identify).collect();
-        let recalled = self.look_up(&intake, &items, &identities).await?;
-        let actions = self.decide(&intake, &identities, recalled.items).await?;
+        let found = self.look_up(&intake, &items, &identities).await?;
+        let actions = self.decide(&intake, &identities, found.items).await?;
         self.raise_latest(&identities)?;
-        self.listed_so_far.shrinking.extend(recalled.with_several_values);
+        self.listed_so_far.shrinking.extend(found.with_several_values);
 
         let mut to_mark = Vec::new();
         for ((item, identity), action) in items.into_iter().zip(&identities).zip(actions) {
             self.note_listed(identity);
             match action {
-                Action::Stage(sighting) if item.polled.is_preexisting => {
-                    to_mark.push(sighting.mark);
+                Action::Stage(new) if item.polled.is_preexisting => {
+                    to_mark.push(new.mark);
                 }
-                Action::Stage(mut sighting) => {
-                    sighting.item.obstacle = item.fault.or(sighting.item.obstacle.take());
+                Action::Stage(mut new) => {
+                    new.item.obstacle = item.fault.or(new.item.obstacle.take());
                     if let Some(files) = item.polled.attachments {
                         self.poller
                             .attachments
                             .keep(&self.record.id, identity.payload(), files)
                             .await?;
                     }
-                    self.stage(Staged { sighting: *sighting, mark: item.polled.mark })?;
+                    self.stage(Staged { new: *new, mark: item.polled.mark })?;
                     continue;
                 }
                 Action::Note(mark) => {
@@ -94,28 +94,26 @@ impl Checker<'_> {
             }
         }
         self.mark_seen(to_mark).await?;
-        Ok(self
-            .write_seen(recalled.inherited.into_iter().map(|it| vec![it]).collect(), true)
-            .await?)
+        Ok(self.write_seen(found.inherited.into_iter().map(|it| vec![it]).collect(), true).await?)
     }
 
     async fn decide(
         &self,
         intake: &Splitter<'_>,
         items: &[Identity],
-        familiarities: Vec<Familiarity>,
+        states: Vec<SeenState>,
     ) -> Result<Vec<Action>> {
         let (mut actions, mut doubts, mut claims) = (Vec::new(), Vec::new(), Vec::<Key>::new());
-        for (index, (item, familiarity)) in items.iter().zip(familiarities).enumerate() {
-            actions.push(match familiarity {
-                Familiarity::Stale => Action::Nothing,
-                Familiarity::New { round, is_change } => {
+        for (index, (item, state)) in items.iter().zip(states).enumerate() {
+            actions.push(match state {
+                SeenState::Stale => Action::Nothing,
+                SeenState::New { round, is_change } => {
                     self.take(intake, item, round, is_change, "")
                 }
-                Familiarity::Known { memory: Memory { screening, round, .. }, is_due } => {
+                SeenState::Known { memory: SeenValue { screening, round, .. }, is_due } => {
                     let content = || content::hash(item.payload());
                     let review = Review::of(&screening, is_due, content, || intake.screening(item));
-                    let is_in_doubt = matches!(review, Review::Doubt | Review::LookAgain);
+                    let is_in_doubt = matches!(review, Review::CheckClaim | Review::LookAgain);
                     let claim = is_in_doubt.then(|| intake.polled_claim(self.basis(), item, round));
                     let action = match review {
                         Review::Leave => Action::Nothing,
@@ -154,27 +152,28 @@ impl Checker<'_> {
         is_change: bool,
         version: &str,
     ) -> Action {
-        let fate = self.check.fate(|| item.times(is_change), self.poller.records.now());
+        let handling = self.check.handling(|| item.times(is_change), self.poller.records.now());
         // Where `enrich` decides, only an event's claim will tell, and a noted item gets no event.
         let screening = match intake.screening(item) {
             _ if item.keys.is_err() => Screening::Passed,
-            None if fate == Fate::Note => Screening::Passed,
+            None if handling == Handling::Note => Screening::Passed,
             None => filtered(item),
-            Some(screening) if fate == Fate::Fire => screening,
+            Some(screening) if handling == Handling::Fire => screening,
             Some(screening) => screening.unreported(),
         };
         let mark = mark(item, screening, round);
         // An item that its source marks as taken must leave an event.
-        if fate == Fate::Note && !self.poll.source.polling.marks_items {
+        if handling == Handling::Note && !self.poll.source.polling.marks_items {
             return Action::Note(mark);
         }
         let mut queued = intake.polled(self.basis(), item, &mark.memory, version);
-        if fate != Fate::Fire {
-            let reason = if fate == Fate::Keep { KEPT_BECAUSE } else { "It came during a pause." };
+        if handling != Handling::Fire {
+            let reason =
+                if handling == Handling::Keep { KEPT_BECAUSE } else { "It came during a pause." };
             let reason = reason.to_owned();
             queued.obstacle = Some(Obstacle { outcome: Outcome::Paused, reason });
         }
-        Action::Stage(Box::new(Sighting { item: queued, mark, age: item.age.clone() }))
+        Action::Stage(Box::new(PolledItem { item: queued, mark, age: item.age.clone() }))
     }
 
     /// Counts an item as listed, and warns if an id that tripline chose hides another item.

@@ -1,4 +1,4 @@
-//! KeyLocks due times into wake-ups: at once when they are near, and each minute from the due index.
+//! Turns due times into wake-ups: at once when they are near, and each minute from the due index.
 //!
 //! Invariant: a sweep does not multiply a backlog. It travels on the queue that it feeds, and one
 //! that was sent before the last one finished is dropped. Where polls have a queue of their own,
