@@ -99,6 +99,20 @@ impl Records {
         self.caches.workflows.recent(self, name, load).await
     }
 
+    /// The workflow, if it is as wanted. One that is not may have changed since it was cached, and
+    /// is read again.
+    pub async fn workflow_if(
+        &self,
+        name: &str,
+        is_wanted: impl Fn(&WorkflowRecord) -> bool,
+    ) -> Result<Option<Arc<WorkflowRecord>>> {
+        if let Some(record) = self.cached_workflow(name).await?.filter(|it| is_wanted(it)) {
+            return Ok(Some(record));
+        }
+        self.forget_workflow(name);
+        Ok(self.cached_workflow(name).await?.filter(|it| is_wanted(it)))
+    }
+
     pub async fn find_workflow(&self, name: &str) -> Result<Option<WorkflowRecord>> {
         // No such name was ever stored, and the store might refuse it as a key.
         if !(1..=64).contains(&name.len()) {

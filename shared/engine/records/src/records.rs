@@ -37,7 +37,7 @@ pub struct Records {
     pub entropy: Arc<dyn Entropy>,
     pub settings: Settings,
     /// Names this process in leases.
-    pub process: String,
+    process: String,
     pub(crate) caches: Caches,
     pub(crate) key_locks: KeyLocks,
 }
@@ -75,6 +75,15 @@ impl Records {
 
     pub fn nonce(&self) -> String {
         random_text(self.entropy.as_ref())
+    }
+
+    /// A lease of this process, from now on.
+    pub fn lease(&self, length: Duration) -> Lease {
+        Lease {
+            until: after(self.now(), length),
+            holder: self.process.clone(),
+            timed_by_message: false,
+        }
     }
 
     pub fn is_dead(&self, lease: &Lease) -> bool {

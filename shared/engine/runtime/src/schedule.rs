@@ -69,7 +69,7 @@ impl Scheduler {
         }
         let admitted = match last {
             Some(item) => {
-                let lease = self.lifecycle.lease(arrival.file, false);
+                let lease = self.lifecycle.lease(arrival.file);
                 let mode = AdmitMode::Leased(&lease, Some(&update));
                 self.admitter.admit(&arrival, &item, mode).await?
             }

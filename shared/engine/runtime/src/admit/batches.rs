@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+use tripline_rules::Lease;
 
 use jiff::Timestamp;
 use tripline_ports::Key;
@@ -65,7 +66,7 @@ impl Batches {
         item: &Item,
         deadline: Deadline,
     ) -> Result<Handled> {
-        let lease = self.lifecycle.lease(arrival.file, true);
+        let lease = Lease { timed_by_message: true, ..self.lifecycle.lease(arrival.file) };
         match self.admitter.admit(arrival, item, AdmitMode::Leased(&lease, None)).await? {
             Admitted::Recorded(keyed, revision) => {
                 self.runner.drive(keyed, revision, None, deadline).await?

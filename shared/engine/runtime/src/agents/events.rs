@@ -44,15 +44,11 @@ impl AgentGateway {
         workflow: &str,
         trigger: &str,
     ) -> Result<Option<Arc<WorkflowRecord>>> {
-        let is_own = |record: &Arc<WorkflowRecord>| {
+        let is_own = |record: &WorkflowRecord| {
             let pool = record.listener(trigger).and_then(|(listener, _)| listener.agent.as_ref());
             pool.is_some_and(|pool| agent.serves(pool))
         };
-        if let Some(record) = self.records.cached_workflow(workflow).await?.filter(is_own) {
-            return Ok(Some(record));
-        }
-        // The agent may have heard of the trigger before this process.
-        Ok(self.records.find_workflow(workflow).await?.map(Arc::new).filter(is_own))
+        self.records.workflow_if(workflow, is_own).await
     }
 
     async fn queue_events(&self, agent: &AgentRecord, batch: &[AgentEvent]) -> Result<()> {

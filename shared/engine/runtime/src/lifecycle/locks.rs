@@ -141,7 +141,7 @@ impl Lifecycle {
                 && next.run()?.status == Status::Running;
             if is_successor {
                 let file = self.records.file(&next.entry.origin.file).await?;
-                next.run_mut()?.take_lease(self.lease(&file, false));
+                next.run_mut()?.take_lease(self.lease(&file));
             }
             self.records.put_entry(txn, &mut next).await?;
             successor = successor.or(is_successor.then_some(next));

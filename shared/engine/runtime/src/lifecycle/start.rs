@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tripline_ports::Key;
 use tripline_records::{Error, File, KeyedEntry, Result, Txn, keys};
-use tripline_rules::{AgentClaim, AgentRecord, Lease, Status, after};
+use tripline_rules::{AgentClaim, AgentRecord, Lease, Status};
 
 use super::Lifecycle;
 
@@ -74,12 +74,11 @@ impl Lifecycle {
         txn.commit().await.map(|()| is_queued && is_in_time)
     }
 
-    pub(crate) fn lease(&self, file: &File, timed_by_message: bool) -> Lease {
-        let until = after(self.records.now(), file.longest_call + LEASE_MARGIN);
-        Lease { until, holder: self.records.process.clone(), timed_by_message }
+    pub(crate) fn lease(&self, file: &File) -> Lease {
+        self.records.lease(file.longest_call + LEASE_MARGIN)
     }
 
     pub(crate) fn renewed(&self, lease: &Lease, file: &File) -> Lease {
-        self.lease(file, lease.timed_by_message)
+        Lease { timed_by_message: lease.timed_by_message, ..self.lease(file) }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tripline_ports::{Failure, Key, Revision, Severity};
 use tripline_records::{Deadline, Error, Result, Txn, bounded_timeout, keys};
 use tripline_rules::{
-    Check, Lease, Level, Listener, Notice, NoticeKind, PollState, WorkflowRecord, after, until,
+    Check, Level, Listener, Notice, NoticeKind, PollState, WorkflowRecord, after, until,
 };
 use tripline_workflow::{Poll, Source};
 
@@ -170,10 +170,8 @@ impl Checker<'_> {
     }
 
     async fn renew(&mut self) -> Result<()> {
-        let until = after(self.poller.records.now(), self.timeout() + LEASE_MARGIN + LEASE_SLACK);
-        let lease =
-            Lease { until, holder: self.poller.records.process.clone(), timed_by_message: false };
-        let timer = Timer { lease: Some(lease), due: Some(until), ..self.timer.clone() };
+        let lease = self.poller.records.lease(self.timeout() + LEASE_MARGIN + LEASE_SLACK);
+        let timer = Timer { due: Some(lease.until), lease: Some(lease), ..self.timer.clone() };
         self.commit(self.poller.records.txn(), timer).await
     }
 

@@ -73,7 +73,7 @@ impl Runner {
             let file = self.records.file(&keyed.entry.origin.file).await?;
             // A holder that died may have stored an output that it never recorded.
             keyed.entry.owns_blobs |= keyed.run()?.lease.is_some();
-            keyed.run_mut()?.take_lease(self.lifecycle.lease(&file, false));
+            keyed.run_mut()?.take_lease(self.lifecycle.lease(&file));
         }
         self.records.put_entry(&mut txn, &mut keyed).await?;
         let revision = txn.revision;

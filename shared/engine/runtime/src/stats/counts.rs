@@ -4,7 +4,6 @@
 //! no record is written by every event. A crash loses the counts of its last moments, never work.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -12,7 +11,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tripline_ports::Change;
 use tripline_records::{Document, Result, Txn, keys};
-use tripline_rules::{Entry, EventId, Origin, Outcome, USAGE_SHARDS, WorkflowRecord};
+use tripline_rules::{Entry, EventId, Origin, Outcome, USAGE_SHARDS};
 use utoipa::ToSchema;
 
 use super::Statistics;
@@ -171,22 +170,12 @@ impl Statistics {
         result
     }
 
-    /// Absent once it has been deleted.
-    async fn workflow_of(&self, source: &TriggerRef) -> Result<Option<Arc<WorkflowRecord>>> {
-        let is_it = |record: &Arc<WorkflowRecord>| record.id == source.workflow_id;
-        match self.records.cached_workflow(&source.workflow).await?.filter(is_it) {
-            Some(record) => Ok(Some(record)),
-            // The workflow may be newer than the cache.
-            None => {
-                Ok(self.records.find_workflow(&source.workflow).await?.map(Arc::new).filter(is_it))
-            }
-        }
-    }
-
     async fn write_stats(&self, source: &TriggerRef, stats: &Stats) -> Result<()> {
         let written = self.records.retrying(|| async {
             // Nothing would ever read or delete the counts of a deleted workflow's last runs.
-            let Some(record) = self.workflow_of(source).await? else { return Ok(None) };
+            let found =
+                self.records.workflow_if(&source.workflow, |it| it.id == source.workflow_id);
+            let Some(record) = found.await? else { return Ok(None) };
             let shard = if self.records.settings.sole_process {
                 0
             } else {

@@ -5,13 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tripline_ports::Failure;
 use tripline_records::{Error, Result};
-use tripline_rules::{Lease, after, backoff, clip};
+use tripline_rules::{after, backoff, clip};
 
 use super::Subscriptions;
 use super::record::SubscriptionRecord;
 
 /// Two calls of 10 s, a token's renewal, and time to spare.
-const LEASE: Duration = Duration::from_secs(60);
+pub(super) const LEASE: Duration = Duration::from_secs(60);
 
 const FIRST_RETRY: Duration = Duration::from_secs(60);
 const SLOWEST_RETRY: Duration = Duration::from_secs(3600);
@@ -29,14 +29,6 @@ impl SubscriptionRecord {
 impl Subscriptions {
     pub(super) fn is_leased(&self, record: &SubscriptionRecord) -> bool {
         record.lease.as_ref().is_some_and(|lease| !self.records.is_dead(lease))
-    }
-
-    pub(super) fn subscription_lease(&self) -> Lease {
-        Lease {
-            until: after(self.records.now(), LEASE),
-            holder: self.records.process.clone(),
-            timed_by_message: false,
-        }
     }
 
     /// Changes a record under the lease that `held` has. Its `users` may have changed meanwhile.
@@ -94,7 +86,7 @@ impl Subscriptions {
         self.change(name, |stored| {
             let stored = stored.filter(|stored| !self.is_leased(stored) && is_wanted(stored))?;
             let is_active = stored.is_active && !stored.users.is_empty();
-            Some(SubscriptionRecord { is_active, lease: Some(self.subscription_lease()), ..stored })
+            Some(SubscriptionRecord { is_active, lease: Some(self.records.lease(LEASE)), ..stored })
         })
         .await
     }

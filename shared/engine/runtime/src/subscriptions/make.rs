@@ -1,5 +1,6 @@
 //! Asks an app for a subscription.
 
+use super::lease::LEASE;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -66,7 +67,7 @@ impl Subscriptions {
                 if record.is_active || self.is_leased(&record) {
                     return None;
                 }
-                Some(SubscriptionRecord { lease: Some(self.subscription_lease()), ..record })
+                Some(SubscriptionRecord { lease: Some(self.records.lease(LEASE)), ..record })
             });
             Ok(leased.await?.map(Some))
         });

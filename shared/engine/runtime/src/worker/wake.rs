@@ -120,13 +120,8 @@ impl Worker {
         revision: Revision,
         deadline: Deadline,
     ) -> Result<Handled> {
-        let is_current = |record: &std::sync::Arc<WorkflowRecord>| timer.is_current(key, record);
-        let mut record = self.records.cached_workflow(&timer.workflow).await?.filter(is_current);
-        if record.is_none() {
-            // The timer may be newer than the cache.
-            self.records.forget_workflow(&timer.workflow);
-            record = self.records.cached_workflow(&timer.workflow).await?.filter(is_current);
-        }
+        let record =
+            self.records.workflow_if(&timer.workflow, |it| timer.is_current(key, it)).await?;
         let handled = match (record, timer.purpose) {
             (Some(record), Purpose::Schedule) => {
                 self.scheduler.fire(&record, (key, revision), timer, deadline).await
