@@ -220,7 +220,7 @@ const HOOK: &str = "webhook: {provider: none, respond: accepted}";
 async fn failed_looks_neither_count_as_attempts_nor_stop_the_execution() {
     let stack = Stack::new("step_functions", |earlier| match earlier {
         0 | 20 => Ok(Progress::Pending { state: json!("started") }),
-        ..50 => Err(Failure::new(Severity::Passing, "ThrottlingException")),
+        ..50 => Err(Failure::new(Severity::Transient, "ThrottlingException")),
         _ => Ok(Progress::Done(json!("finished"))),
     });
     let machine = "{state_machine: 'arn:aws:states:us-east-1:123456789012:stateMachine:m'}";

@@ -121,7 +121,7 @@ async fn a_failure_inside_a_200_is_a_failure() {
     let failed = |code| ok(json!({"FailedEntryCount": 1, "FailedEntries": [{"ErrorCode": code}]}));
     let turns = vec![ok(json!({})), failed("ConcurrentModificationException"), failed("Denied")];
     let rules = rules(&meddle(None, turns).await.0, "prod", "default");
-    assert_eq!(rules.subscribe(&on("default")).await.err().unwrap().severity, Severity::Passing);
+    assert_eq!(rules.subscribe(&on("default")).await.err().unwrap().severity, Severity::Transient);
     assert_eq!(rules.unsubscribe(&on("default")).await.unwrap_err().severity, Severity::Permanent);
 }
 
@@ -129,7 +129,7 @@ async fn a_failure_inside_a_200_is_a_failure() {
 async fn a_service_that_is_down_is_no_lapse_and_a_missing_rule_is_removed() {
     let down =
         rules(&meddle(None, vec![Turn::Answer(503, json!({})); 9]).await.0, "prod", "default");
-    assert_eq!(down.check(&on("default")).await.err().unwrap().severity, Severity::Passing);
+    assert_eq!(down.check(&on("default")).await.err().unwrap().severity, Severity::Transient);
     let (config, _) = meddle(None, vec![fail("ResourceNotFoundException")]).await;
     rules(&config, "prod", "default").unsubscribe(&on("default")).await.unwrap();
 }

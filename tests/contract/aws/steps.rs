@@ -67,8 +67,8 @@ async fn make(
 #[tokio::test]
 async fn a_call_is_one_attempt_and_its_failure_is_judged() {
     for (answer, want) in [
-        (Turn::Answer(503, json!({})), Severity::Passing),
-        (fail("ThrottlingException"), Severity::Passing),
+        (Turn::Answer(503, json!({})), Severity::Transient),
+        (fail("ThrottlingException"), Severity::Transient),
         (fail("AccessDeniedException"), Severity::Permanent),
     ] {
         for (kind, call) in every_kind(FUNCTION, MACHINE, QUEUE, BUS) {
@@ -98,7 +98,7 @@ async fn a_silent_service_is_given_up_on() {
         let step = steps.iter().find(|step| step.kind() == kind).unwrap();
         let failure = step.call(ActionCall { timeout: Duration::from_millis(50), ..call }).await;
         let failure = failure.unwrap_err();
-        assert_eq!(failure.severity, Severity::Passing);
+        assert_eq!(failure.severity, Severity::Transient);
         assert!(failure.message.contains("50ms"), "{failure}");
     }
 }

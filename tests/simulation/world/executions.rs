@@ -21,7 +21,7 @@ impl Executions {
     fn start(&self, call: &ActionCall, step: &str) -> Result<Progress, Failure> {
         let world = &self.0.world;
         if world.chance(world.faults.failing_call / 2.0) {
-            return Err(Failure::new(Severity::Passing, SERVICE_FAILED));
+            return Err(Failure::new(Severity::Transient, SERVICE_FAILED));
         }
         let name = format!("{}-{}", call.idempotency_key, call.failed_executions);
         let execution = Execution {
@@ -38,7 +38,7 @@ impl Executions {
     fn look(&self, state: &Value) -> Result<Progress, Failure> {
         let world = &self.0.world;
         if world.strikes(world.faults.failing_look) {
-            return Err(Failure::new(Severity::Passing, "the look was throttled"));
+            return Err(Failure::new(Severity::Transient, "the look was throttled"));
         }
         let oracle = world.oracle.lock();
         match &oracle.ledger.executions[state.as_str().expect("a name")] {

@@ -106,7 +106,7 @@ impl Reader {
             return Ok(response(&world.draw(|rng| pick(rng, &bodies)).parse().expect("JSON")));
         }
         let retry_after = world.chance(0.4).then(|| world.up_to(secs(40)));
-        Err(Failure { retry_after, ..Failure::new(Severity::Passing, "the source failed") })
+        Err(Failure { retry_after, ..Failure::new(Severity::Transient, "the source failed") })
     }
 
     /// The revision that a stale read shows in place of the last. Only a time that has been seen
@@ -143,7 +143,7 @@ impl Source for Reader {
         if world.strikes(world.faults.hanging_page) {
             world.trace(format_args!("p{} reads {path}, which hangs", process.id));
             process.sleep(ask.timeout).await;
-            return Err(Failure::new(Severity::Passing, "the source timed out"));
+            return Err(Failure::new(Severity::Transient, "the source timed out"));
         }
         let longest = if world.chance(0.1) { ask.timeout / 2 } else { Duration::from_millis(100) };
         process.sleep(world.up_to(longest)).await;

@@ -104,7 +104,7 @@ impl Action for Process {
         let (world, secret) = (&self.world, secret_of(&call));
         let large = call.run.as_ref().and_then(|_| world.large_answer());
         let result = if large.is_none() && world.chance(world.faults.failing_call) {
-            let severities = [Severity::Passing, Severity::Execution, Severity::Permanent];
+            let severities = [Severity::Transient, Severity::Execution, Severity::Permanent];
             let message = format!("{SERVICE_FAILED} for {secret:?}");
             Err(Failure::new(world.draw(|rng| pick(rng, &severities)), message))
         } else {

@@ -212,7 +212,7 @@ async fn in_time<T>(
 ) -> Result<T, Failure> {
     tokio::time::timeout(timeout, calls).await.unwrap_or_else(|_| {
         let message = format!("EventBridge did not answer within {timeout:?}");
-        Err(Failure::new(Severity::Passing, message))
+        Err(Failure::new(Severity::Transient, message))
     })
 }
 

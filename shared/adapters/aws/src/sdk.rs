@@ -70,7 +70,7 @@ impl Fault {
     }
 
     pub fn severity(self) -> Severity {
-        if self == Self::Rejected { Severity::Permanent } else { Severity::Passing }
+        if self == Self::Rejected { Severity::Permanent } else { Severity::Transient }
     }
 
     fn of_answer(status: u16, code: Option<&str>) -> Self {

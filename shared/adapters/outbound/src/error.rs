@@ -29,7 +29,7 @@ pub enum Error {
 
 impl Error {
     /// Whether the same request may work later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Timeout { .. } | Self::Network { .. } => true,
             Self::InvalidUrl(_)

@@ -11,7 +11,7 @@ use tripline_ports::{Failure, Severity};
 
 /// The failure of a call that reached nobody, or got no answer.
 pub fn unanswered(error: tripline_outbound::Error) -> Failure {
-    let severity = if error.is_passing() { Severity::Passing } else { Severity::Permanent };
+    let severity = if error.is_transient() { Severity::Transient } else { Severity::Permanent };
     Failure::new(severity, error.to_string())
 }
 

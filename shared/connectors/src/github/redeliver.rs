@@ -60,7 +60,7 @@ pub(super) async fn failed(
                 "asked GitHub again for {asked} of {} failed deliveries so far",
                 missed.len()
             );
-            return Err(Failure::new(Severity::Passing, message).into());
+            return Err(Failure::new(Severity::Transient, message).into());
         }
         match api
             .post(&hooks.path(&[hook, "deliveries", &id.to_string(), "attempts"]), Body::None)

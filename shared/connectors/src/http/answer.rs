@@ -63,12 +63,12 @@ pub(crate) fn refusal(response: &Response, now: Timestamp) -> Failure {
         excerpt => format!("{host} answered {status}: {excerpt}"),
     };
     let retry_after = retry_after(&response.headers, now);
-    let passing =
-        |retry_after| Failure { retry_after, ..Failure::new(Severity::Passing, &message) };
+    let transient =
+        |retry_after| Failure { retry_after, ..Failure::new(Severity::Transient, &message) };
     // GitHub's rate limit is a 403 that says when to come back.
     match (status.as_u16(), retry_after.or_else(|| limit_reset(&response.headers, now))) {
-        (429, wait) | (403, wait @ Some(_)) => passing(wait),
-        (408 | 500..=599, _) => passing(retry_after),
+        (429, wait) | (403, wait @ Some(_)) => transient(wait),
+        (408 | 500..=599, _) => transient(retry_after),
         _ => permanent(message),
     }
 }

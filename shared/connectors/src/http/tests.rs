@@ -141,7 +141,7 @@ async fn bodies() {
 #[tokio::test]
 async fn the_status_decides_whether_to_retry() {
     for (statuses, want) in [
-        (&[408, 429, 500, 503, 599][..], Severity::Passing),
+        (&[408, 429, 500, 503, 599][..], Severity::Transient),
         (&[300, 302, 400, 401, 404, 409, 422][..], Severity::Permanent),
     ] {
         for status in statuses {
@@ -181,7 +181,7 @@ async fn a_response_may_be_one_megabyte() {
     assert!(answered(200, &[], &body[1..]).await.is_ok());
     let failure = answered(200, &[], &body).await.unwrap_err();
     assert!(failure.severity == Severity::Permanent && failure.message.contains("1 MB"));
-    assert_eq!(answered(503, &[], &body).await.unwrap_err().severity, Severity::Passing);
+    assert_eq!(answered(503, &[], &body).await.unwrap_err().severity, Severity::Transient);
 }
 
 #[tokio::test]
@@ -190,7 +190,7 @@ async fn a_silent_server_is_a_passing_failure() {
     let call = call(&format!("http://{}/", silent.local_addr().unwrap()), json!({}));
     let failure =
         perform(ActionCall { timeout: Duration::from_millis(20), ..call }).await.unwrap_err();
-    assert_eq!(failure.severity, Severity::Passing);
+    assert_eq!(failure.severity, Severity::Transient);
 }
 
 #[tokio::test]
@@ -259,7 +259,7 @@ async fn a_post_that_was_taken_is_not_tried_again_for_its_result() {
         (303, &busy, Severity::Permanent, "was taken"),
         (303, &silent_url, Severity::Permanent, "was taken"),
         // This may as well lead to a page that says that the site is down.
-        (302, &busy.replace("/hush", "/down"), Severity::Passing, "after a 302"),
+        (302, &busy.replace("/hush", "/down"), Severity::Transient, "after a 302"),
     ] {
         let (url, _first) = serve(status, &[("location", result)], b"").await;
         let call = ActionCall { timeout: Duration::from_secs(2), ..call(&url, json!({})) };

@@ -184,7 +184,7 @@ impl<'a> Page<'a> {
         // A small mail that takes this long means a dead connection, which fails the check.
         let downloaded = if mail.size > START_BYTES {
             let slow =
-                || Failure::new(Severity::Passing, "it takes longer than the poll's `timeout`");
+                || Failure::new(Severity::Transient, "it takes longer than the poll's `timeout`");
             timeout_at(self.gives_up_at, download)
                 .await
                 .unwrap_or_else(|_| Err(Trouble::Broken(slow())))

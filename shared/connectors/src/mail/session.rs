@@ -16,7 +16,7 @@ use tripline_ports::{Failure, Severity};
 const MAX_REASON_CHARS: usize = 300;
 
 /// The codes of RFC 5530 for trouble that goes away by itself.
-const PASSING_CODES: [&str; 4] = ["[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[EXPUNGEISSUED]"];
+const TRANSIENT_CODES: [&str; 4] = ["[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[EXPUNGEISSUED]"];
 
 pub(crate) trait Socket: AsyncRead + AsyncWrite + Debug + Send + Unpin {}
 
@@ -43,8 +43,8 @@ impl Trouble {
         match self {
             Self::Broken(failure) => failure,
             Self::Refused(reason) => {
-                let is_passing = PASSING_CODES.iter().any(|code| reason.starts_with(code));
-                let severity = if is_passing { Severity::Passing } else { Severity::Permanent };
+                let is_transient = TRANSIENT_CODES.iter().any(|code| reason.starts_with(code));
+                let severity = if is_transient { Severity::Transient } else { Severity::Permanent };
                 Failure::new(severity, format!("the mail server refused {what}: {reason}"))
             }
         }
@@ -152,7 +152,7 @@ impl Session {
 
     fn ended(&self, outcome: &Outcome<'_>) -> Failure {
         let message = format!("{} ended the session: {}", self.host, self.reason(outcome));
-        Failure { retry_after: backoff(outcome), ..Failure::new(Severity::Passing, message) }
+        Failure { retry_after: backoff(outcome), ..Failure::new(Severity::Transient, message) }
     }
 
     fn broken(&self, error: &io::Error) -> Failure {
@@ -163,7 +163,7 @@ impl Session {
             io::ErrorKind::Other => format!("{host} sent something that is not IMAP"),
             _ => format!("the connection to {host} failed: {error}"),
         };
-        Failure::new(Severity::Passing, message)
+        Failure::new(Severity::Transient, message)
     }
 }
 

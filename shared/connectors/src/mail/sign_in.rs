@@ -132,7 +132,7 @@ async fn secure(
                 permanent(format!("{message}{}", cure(fault, ca.is_some())))
             }
             Some(_) => permanent(format!("{message}; check that the port is the one for TLS")),
-            None => Failure::new(Severity::Passing, message),
+            None => Failure::new(Severity::Transient, message),
         }
     })?;
     Ok(Session::new(Box::new(socket), host))

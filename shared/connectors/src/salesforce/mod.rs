@@ -35,7 +35,7 @@ const LOGINS: [&str; 2] = ["https://login.salesforce.com", "https://test.salesfo
 /// Below every id.
 const NO_ID: &str = "000000000000000";
 
-const PASSING: [&str; 2] = ["QUERY_TIMEOUT", "SERVER_UNAVAILABLE"];
+const TRANSIENT: [&str; 2] = ["QUERY_TIMEOUT", "SERVER_UNAVAILABLE"];
 
 /// The limit is on the calls of the last 24 hours, so it eases slowly, and names no time.
 const LIMIT_WAIT: Duration = Duration::from_secs(15 * 60);
@@ -206,8 +206,8 @@ async fn resume(api: &Api, turn: Option<Turn>) -> Result<Option<(Value, Memo)>, 
 fn complaint(answer: &Answer, _now: Timestamp) -> Option<Complaint> {
     let (kind, error) = (answer.kind()?, &answer.json[0]);
     let kind = match text(&error["errorCode"]) {
-        "REQUEST_LIMIT_EXCEEDED" => Kind::Passing(Some(LIMIT_WAIT)),
-        code if PASSING.contains(&code) => Kind::Passing(None),
+        "REQUEST_LIMIT_EXCEEDED" => Kind::Transient(Some(LIMIT_WAIT)),
+        code if TRANSIENT.contains(&code) => Kind::Transient(None),
         _ => kind,
     };
     // The message may begin by quoting the query, and gives the cause on its last line.

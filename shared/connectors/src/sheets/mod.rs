@@ -152,7 +152,7 @@ impl Wanted {
 }
 
 fn loading(what: &str) -> Fault {
-    Failure::new(Severity::Passing, format!("{what} has a formula that has not loaded")).into()
+    Failure::new(Severity::Transient, format!("{what} has a formula that has not loaded")).into()
 }
 
 /// Takes the id, or the address that a browser shows.

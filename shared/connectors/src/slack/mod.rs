@@ -30,7 +30,7 @@ const SCOPES: &str = "app_mentions:read,channels:history,channels:read,chat:writ
 const SIGNED_OUT: [&str; 5] =
     ["account_inactive", "invalid_auth", "not_authed", "token_expired", "token_revoked"];
 
-pub(crate) const PASSING: [&str; 8] = [
+pub(crate) const TRANSIENT: [&str; 8] = [
     "fatal_error",
     "internal_error",
     "org_login_required",
@@ -110,7 +110,7 @@ fn complaint(answer: &Answer, _now: Timestamp) -> Option<Complaint> {
         Some(kind) => kind,
         None if answer.json["ok"] == true => return None,
         None if SIGNED_OUT.contains(&error) => Kind::SignedOut,
-        None if PASSING.contains(&error) || error.is_empty() => Kind::Passing(None),
+        None if TRANSIENT.contains(&error) || error.is_empty() => Kind::Transient(None),
         None => Kind::Refused,
     };
     let message = match (error, filled(&answer.json["needed"])) {

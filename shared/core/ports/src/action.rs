@@ -45,7 +45,7 @@ pub enum Progress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     /// It may go away by itself, and is retried.
-    Passing,
+    Transient,
     /// The user's code ran and failed. It is retried only if the step has `retry`.
     Execution,
     Permanent,

@@ -266,3 +266,20 @@ impl Entry {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::at;
+    use crate::ids::run_id;
+
+    #[test]
+    fn a_claim_without_its_event_outlasts_the_copies_that_may_be_queued() {
+        let origin = r#"{"workflow": "w", "trigger": "t", "version": 1, "workflow_id": "id",
+            "started_by": {"kind": "webhook", "name": "t"}, "created_at": "2027-01-01T00:00:00Z",
+            "file": "file"}"#;
+        let claim = Some(Claim { event: EventId(run_id("r").0), until: at(60) });
+        let entry = Entry { claim, ..Entry::decode(origin).unwrap() };
+        assert_eq!(entry.expires(), Some(at(60 + 14 * 86_400)));
+    }
+}

@@ -62,7 +62,7 @@ pub enum Next<'a> {
 /// A failed attempt, as far as retrying is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    Passing { retry_after: Option<Duration> },
+    Transient { retry_after: Option<Duration> },
     Execution,
     Permanent,
 }
@@ -243,7 +243,7 @@ impl StepRecord {
         cursor.failed_executions += u32::from(fault == Fault::Execution);
         // If polling pending work fails transiently, the work may still be going, so it stays
         // pending.
-        if !matches!(fault, Fault::Passing { .. }) {
+        if !matches!(fault, Fault::Transient { .. }) {
             cursor.pending = None;
         }
         if cursor.pending.is_none() {
@@ -284,7 +284,7 @@ impl StepRecord {
 
 fn retry_wait(step: &Step, fault: Fault, failures: u32, chance: u64) -> Option<Duration> {
     let at_least = match fault {
-        Fault::Passing { retry_after } => retry_after.unwrap_or_default().min(MAX_BACKOFF),
+        Fault::Transient { retry_after } => retry_after.unwrap_or_default().min(MAX_BACKOFF),
         Fault::Execution if step.retry.is_some() => Duration::ZERO,
         Fault::Execution | Fault::Permanent => return None,
     };
@@ -299,7 +299,7 @@ mod tests {
     use super::*;
     use crate::{at, until};
 
-    const PASSING: Fault = Fault::Passing { retry_after: None };
+    const TRANSIENT: Fault = Fault::Transient { retry_after: None };
 
     fn step(settings: &str) -> Step {
         let file = format!(
@@ -323,13 +323,13 @@ mod tests {
 
     #[test]
     fn retries_follow_the_kind_of_failure() {
-        check("", PASSING, &[1, 3, 9, 27, 81, 243, 729]);
+        check("", TRANSIENT, &[1, 3, 9, 27, 81, 243, 729]);
         check("", Fault::Execution, &[]);
         check("retry: {attempts: 3, delay: 2s}", Fault::Execution, &[2, 6]);
         check("retry: {attempts: 3, delay: 2s}", Fault::Permanent, &[]);
-        let asked = Fault::Passing { retry_after: Some(Duration::from_secs(5)) };
+        let asked = Fault::Transient { retry_after: Some(Duration::from_secs(5)) };
         check("retry: {attempts: 4}", asked, &[5, 5, 9]);
-        check("retry: {attempts: 4, delay: 5h}", PASSING, &[18_000, 21_600, 21_600]);
+        check("retry: {attempts: 4, delay: 5h}", TRANSIENT, &[18_000, 21_600, 21_600]);
     }
 
     #[test]

@@ -12,7 +12,7 @@ pub struct Step {
     /// The step's `if`. It is evaluated once, before `for_each`, and does not see `item`.
     pub condition: Option<Expr>,
     pub for_each: Option<Expr>,
-    /// As written. Without it a call's passing failures follow [`Retry::default`].
+    /// As written. Without it a call's transient failures follow [`Retry::default`].
     pub retry: Option<Retry>,
     /// Calls only.
     pub timeout: Option<Duration>,

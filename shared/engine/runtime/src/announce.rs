@@ -81,7 +81,7 @@ impl Announcer {
         if notice.webhook_pending {
             let failure = self.post_to_webhook(&notice, body).await?;
             notice.webhook_pending =
-                failure.as_ref().is_some_and(|f| f.severity == Severity::Passing);
+                failure.as_ref().is_some_and(|f| f.severity == Severity::Transient);
             failure
                 .inspect(|failure| tracing::warn!(%failure, "a notification missed its webhook"));
         }

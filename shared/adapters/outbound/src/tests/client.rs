@@ -77,7 +77,7 @@ async fn the_guard_stops_every_spelling_of_loopback() {
         for scheme in ["http", "https"] {
             let url = format!("{scheme}://{host}:{}/", server.port);
             let error = client.send(post(&url)).await.unwrap_err();
-            assert!(matches!(error, Error::Refused(_)) && !error.is_passing(), "{url}: {error}");
+            assert!(matches!(error, Error::Refused(_)) && !error.is_transient(), "{url}: {error}");
         }
     }
     assert!(server.seen().is_empty());
@@ -156,7 +156,7 @@ async fn another_origin_gets_no_credentials() {
     let url = first.url(&format!("307?{}", second.url(""))).replacen("//", "//user:password@", 1);
 
     let error = send(Request { confidential: true, ..post(&url) }).await.unwrap_err();
-    assert!(error.to_string().contains("another origin") && !error.is_passing());
+    assert!(error.to_string().contains("another origin") && !error.is_transient());
     assert!(second.seen().is_empty());
 
     send(post(&url)).await.unwrap();
@@ -229,7 +229,7 @@ async fn failures_name_the_host_and_no_more_of_the_url() {
     ] {
         let error = send(request).await.unwrap_err();
         let message = error.to_string();
-        assert!(error.is_passing() && message.contains(says), "{message}");
+        assert!(error.is_transient() && message.contains(says), "{message}");
         assert!(message.contains("127.0.0.1") && !message.contains("hush"), "{message}");
     }
 }

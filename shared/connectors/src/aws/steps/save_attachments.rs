@@ -71,7 +71,7 @@ impl Action for SaveToS3 {
         let saved = tokio::time::timeout(call.timeout, self.save(bucket, &objects, call.timeout));
         saved.await.unwrap_or_else(|_| {
             let message = format!("could not save to {to} within {:?}", call.timeout);
-            Err(Failure::new(Severity::Passing, message))
+            Err(Failure::new(Severity::Transient, message))
         })?;
         let view = |Object { name, key, content, .. }: &Object| json!({"name": name, "path": format!("s3://{bucket}/{key}"), "size": content.len()});
         Ok(Progress::Done(json!({"files": Value::from_iter(objects.iter().map(view))})))

@@ -124,7 +124,7 @@ impl<S: Service> Subscriber for Adapter<S> {
             // A polled app is only being tried out. If it is too slow for that, its first poll,
             // which has the trigger's own `timeout`, says whether it can be read.
             Err(failure)
-                if failure.severity == Severity::Passing
+                if failure.severity == Severity::Transient
                     && api.has_spent(1.0)
                     && S::DESCRIPTION.app.as_ref().is_some_and(|app| app.poll.is_some()) =>
             {
@@ -145,7 +145,7 @@ impl<S: Service> Subscriber for Adapter<S> {
         match S::check(&self.open_for(subscription)?, subscription).await {
             Ok(health) => Ok(health),
             Err(Fault::Other(failure)) if !failure.signed_out => {
-                Err(Failure { severity: Severity::Passing, ..failure })
+                Err(Failure { severity: Severity::Transient, ..failure })
             }
             Err(refusal) => Err(refusal.into()),
         }

@@ -40,7 +40,7 @@ pub(crate) enum Kind {
     Refused,
     SignedOut,
     /// It may work later. The wait is for when the answer has no `Retry-After`.
-    Passing(Option<Duration>),
+    Transient(Option<Duration>),
 }
 
 pub(crate) struct Answer {
@@ -168,7 +168,7 @@ impl Api {
     /// For a success that lacks what the app's docs promise, as a proxy's page does.
     pub fn unexpected(&self, what: &str) -> Fault {
         let message = format!("{}'s answer holds no {what}", self.title);
-        Failure::new(Severity::Passing, message).into()
+        Failure::new(Severity::Transient, message).into()
     }
 
     fn request(&self, method: Method, url: Url, body: Body<'_>) -> Request {
@@ -204,10 +204,10 @@ impl Api {
             Kind::Refused if answer.json.is_null() && status != 404 => permanent(message).into(),
             Kind::Refused => Fault::Refused { status, message },
             Kind::SignedOut => Failure::signed_out(message).into(),
-            Kind::Passing(wait) => {
+            Kind::Transient(wait) => {
                 let asked = answer.number(RETRY_AFTER.as_str()).map(Duration::from_secs);
                 let retry_after = asked.or(wait).map(|wait| wait.min(MAX_WAIT));
-                Failure { retry_after, ..Failure::new(Severity::Passing, message) }.into()
+                Failure { retry_after, ..Failure::new(Severity::Transient, message) }.into()
             }
         }
     }
@@ -260,7 +260,7 @@ impl Answer {
         match self.status {
             200..=299 => None,
             401 => Some(Kind::SignedOut),
-            408 | 409 | 429 | 500.. => Some(Kind::Passing(None)),
+            408 | 409 | 429 | 500.. => Some(Kind::Transient(None)),
             _ => Some(Kind::Refused),
         }
     }

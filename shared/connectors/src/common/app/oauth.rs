@@ -34,7 +34,7 @@ impl<S: Service> OAuth for Adapter<S> {
             // No person has agreed to a scope for a client that acts for itself.
             parameters: if matches!(grant, Grant::Client) { S::CONSENT } else { &[] },
             settings: S::TOKEN_SETTINGS,
-            passing: &slack::PASSING,
+            transient: &slack::TRANSIENT,
         };
         endpoint.exchange(&self.client, connection, grant).await
     }

@@ -97,7 +97,7 @@ impl OAuth for Custom {
             has_pkce: true,
             parameters: &parameters,
             settings: &[],
-            passing: &[],
+            transient: &[],
         });
         let response = usual.send(&self.client, connection, grant, TIME_LIMIT).await?;
         // Servers do not say which way they want the secret, nor agree on how to refuse the other.

@@ -25,7 +25,7 @@ use crate::http::{answer, request};
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// The `error` codes for trouble that goes away by itself.
-const PASSING: [&str; 3] = ["internal_failure", "server_error", "temporarily_unavailable"];
+const TRANSIENT: [&str; 3] = ["internal_failure", "server_error", "temporarily_unavailable"];
 
 /// How a token URL wants the client's id and secret.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub struct Endpoint<'a> {
     /// What to keep of the answer, as settings.
     pub settings: &'a [&'a str],
     /// Its own `error` codes for trouble that goes away by itself.
-    pub passing: &'a [&'a str],
+    pub transient: &'a [&'a str],
 }
 
 /// The address of the consent page `page`, for one authorisation.
@@ -169,8 +169,8 @@ impl Endpoint<'_> {
         let mut failure = answer::refusal(response, Timestamp::now());
         failure.message = format!("could not get an access token: {failure}");
         match body["error"].as_str() {
-            Some(code) if PASSING.contains(&code) || self.passing.contains(&code) => {
-                Failure { severity: Severity::Passing, ..failure }
+            Some(code) if TRANSIENT.contains(&code) || self.transient.contains(&code) => {
+                Failure { severity: Severity::Transient, ..failure }
             }
             Some("invalid_grant") if matches!(grant, Grant::Refresh(_)) => {
                 permanent(format!("{failure}; authorise the connection again"))
@@ -178,7 +178,7 @@ impl Endpoint<'_> {
             // A proxy's page may be speaking, which says nothing about the grant.
             None if response.status.is_success() => {
                 let message = format!("{} gave no `access_token` at the token URL", response.host);
-                Failure::new(Severity::Passing, message)
+                Failure::new(Severity::Transient, message)
             }
             _ => failure,
         }

@@ -98,7 +98,7 @@ async fn the_backoff_that_exchange_suggests_is_passed_on() {
         });
         let failure = test(json!({"url": url})).await.unwrap_err();
         let wait = Some(Duration::from_millis(299_910));
-        assert_eq!((failure.severity, failure.retry_after), (Severity::Passing, wait), "{start}");
+        assert_eq!((failure.severity, failure.retry_after), (Severity::Transient, wait), "{start}");
     }
 }
 

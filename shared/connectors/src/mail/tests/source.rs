@@ -113,7 +113,7 @@ async fn f25_a_connection_that_dies_silently_times_out_and_loses_nothing() {
     let mut dying = Trigger::new(json!({"url": url, "username": USER, "password": PASSWORD}));
     dying.ask.timeout = Duration::from_secs(4);
     let failure = dying.read().await.unwrap_err();
-    assert_eq!(failure.severity, Severity::Passing);
+    assert_eq!(failure.severity, Severity::Transient);
     assert_says(&failure, "did not answer within 4s");
     assert!(tokio::time::timeout(Duration::from_secs(30), relay).await.unwrap().unwrap());
 

@@ -133,7 +133,7 @@ pub(crate) async fn within<T>(
     let outcome = match tokio::time::timeout(timeout, AssertUnwindSafe(work).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_panic)) => Err(permanent(format!("{host} sent an answer that cannot be read"))),
-        Err(_) => Err(passing(format!("{host} did not answer within {timeout:?}"))),
+        Err(_) => Err(transient(format!("{host} did not answer within {timeout:?}"))),
     };
     outcome.map_err(|failure| {
         let message = mask::hide(failure.message.as_bytes(), target.password.unwrap_or_default());
@@ -141,13 +141,13 @@ pub(crate) async fn within<T>(
     })
 }
 
-fn passing(message: String) -> Failure {
-    Failure::new(Severity::Passing, message)
+fn transient(message: String) -> Failure {
+    Failure::new(Severity::Transient, message)
 }
 
 /// The server's own complaint.
-fn refused(is_passing: bool, message: &str) -> Failure {
-    let severity = if is_passing { Severity::Passing } else { Severity::Permanent };
+fn refused(is_transient: bool, message: &str) -> Failure {
+    let severity = if is_transient { Severity::Transient } else { Severity::Permanent };
     Failure::new(severity, format!("the database said: {message}"))
 }
 
@@ -162,5 +162,5 @@ fn broken(error: &(dyn std::error::Error + 'static)) -> Failure {
         };
         return permanent(format!("the database's certificate was not accepted ({cause}); {cure}"));
     }
-    passing(format!("the connection to the database failed: {cause}"))
+    transient(format!("the connection to the database failed: {cause}"))
 }

@@ -238,8 +238,8 @@ fn failed(error: Error) -> Failure {
     match error {
         Error::Server(said) => {
             // Too many connections, shutdown, lock waits, deadlocks and interruptions.
-            let passing = [1040, 1053, 1203, 1205, 1213, 1317, 1927, 1969, 3024];
-            refused(passing.contains(&said.code), &said.message)
+            let transient = [1040, 1053, 1203, 1205, 1213, 1317, 1927, 1969, 3024];
+            refused(transient.contains(&said.code), &said.message)
         }
         Error::Driver(DriverError::PacketTooLarge) => row_too_large(),
         Error::Driver(DriverError::NoClientSslFlagFromServer) => {

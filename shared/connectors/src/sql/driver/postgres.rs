@@ -252,9 +252,9 @@ fn failed(error: tokio_postgres::Error) -> Failure {
     let Some(said) = error.as_db_error() else { return broken(&error) };
     // Connection, rollback, resources, locks and the operator's intervention.
     let classes = ["08", "40", "53", "55", "57"];
-    let is_passing = classes.iter().any(|class| said.code().code().starts_with(class));
+    let is_transient = classes.iter().any(|class| said.code().code().starts_with(class));
     match said.hint() {
-        Some(hint) => refused(is_passing, &format!("{}. {hint}", said.message())),
-        None => refused(is_passing, said.message()),
+        Some(hint) => refused(is_transient, &format!("{}. {hint}", said.message())),
+        None => refused(is_transient, said.message()),
     }
 }

@@ -133,6 +133,6 @@ fn der_file(der: &[u8]) -> std::io::Result<tempfile::NamedTempFile> {
 fn failed(error: Error) -> Failure {
     let Error::Server(said) = error else { return broken(&error) };
     // Deadlocks, lock waits, and Azure's databases while they are busy or moving.
-    let passing = [1205, 1222, 10928, 10929, 40197, 40501, 40613, 49918];
-    refused(passing.contains(&said.code()), said.message())
+    let transient = [1205, 1222, 10928, 10929, 40197, 40501, 40613, 49918];
+    refused(transient.contains(&said.code()), said.message())
 }

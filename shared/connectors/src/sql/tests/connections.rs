@@ -159,7 +159,7 @@ async fn a_silent_server_times_out_and_is_hung_up_on() {
         let failure = list(&ask, 2).await.unwrap_err();
         assert_eq!(
             failure,
-            Failure::new(Severity::Passing, "127.0.0.1 did not answer within 500ms")
+            Failure::new(Severity::Transient, "127.0.0.1 did not answer within 500ms")
         );
         let hung_up = async { listener.accept().await?.0.read_to_end(&mut Vec::new()).await };
         tokio::time::timeout(Duration::from_secs(30), hung_up).await.unwrap().unwrap();

@@ -29,11 +29,11 @@ macro_rules! conforms {
                 mock.answer_next(503, "<h1>Down</h1>".into());
                 mock.answer_next(200, "<h1>Sign in to the proxy</h1>".into());
                 for _ in 0..2 {
-                    assert_eq!(failure(app.test(&connection).await).severity, Severity::Passing);
+                    assert_eq!(failure(app.test(&connection).await).severity, Severity::Transient);
                 }
                 mock.rate_limit_next(42);
                 let limited = failure(app.test(&connection).await);
-                assert_eq!(limited.severity, Severity::Passing);
+                assert_eq!(limited.severity, Severity::Transient);
                 assert!(($wait).contains(&limited.retry_after.unwrap().as_secs()), "{limited:?}");
                 mock.expire_tokens();
                 assert!(failure(app.test(&connection).await).signed_out);
@@ -71,7 +71,7 @@ macro_rules! conforms {
                 let refresh = first.refresh.unwrap();
                 mock.answer_next(502, "<h1>Down</h1>".into());
                 let outage = failure(oauth.exchange(&connection, Grant::Refresh(&refresh)).await);
-                assert_eq!(outage.severity, Severity::Passing);
+                assert_eq!(outage.severity, Severity::Transient);
                 let second = oauth.exchange(&connection, Grant::Refresh(&refresh)).await.unwrap();
                 connection.credentials.insert("token".into(), second.access.into());
                 app.test(&connection).await.unwrap();
@@ -176,7 +176,7 @@ async fn the_guard_holds_and_lapses_nothing() {
     let guarded = crate::connectors(Guard::default()).subscribers;
     let guarded = guarded.iter().find(|each| each.kind() == "github").unwrap();
     assert_refused(guarded.subscribe(&wanted).await, "127.0.0.1");
-    assert_eq!(failure(guarded.check(&wanted).await).severity, Severity::Passing);
+    assert_eq!(failure(guarded.check(&wanted).await).severity, Severity::Transient);
     assert_eq!(mock.calls(), NOTHING);
 }
 

@@ -43,7 +43,7 @@ async fn finds_what_an_interrupted_call_left_on_a_later_page() {
     let others = mock.hooks();
     mock.pass_next(2);
     mock.lose_next_answer();
-    assert_eq!(failure(subscribe(&mut wanted).await).severity, Severity::Passing);
+    assert_eq!(failure(subscribe(&mut wanted).await).severity, Severity::Transient);
     assert_eq!(mock.hooks().len(), 5);
 
     wanted.secret = "a newer secret".into();
@@ -89,7 +89,7 @@ async fn f31_an_outage_lapses_nothing_and_a_404_does() {
     mock.answer_next(403, "<h1>Blocked by a firewall</h1>".into());
     mock.answer_next(403, json!({"message": "You have exceeded a secondary rate limit."}));
     for _ in 0..3 {
-        assert_eq!(failure(check(&wanted).await).severity, Severity::Passing);
+        assert_eq!(failure(check(&wanted).await).severity, Severity::Transient);
     }
     mock.delete_hooks();
     assert_eq!(lapse(&wanted).await, "GitHub's hook on acme/shop was deleted");

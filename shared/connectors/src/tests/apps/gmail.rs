@@ -95,7 +95,7 @@ async fn a_failure_within_a_page_loses_nothing() {
     mock.rate_limit_next(1);
     mock.rate_limit_next(1);
     let (first, next) = poll.page(None).await.unwrap();
-    assert_eq!(failure(poll.page(next.clone()).await).severity, Severity::Passing);
+    assert_eq!(failure(poll.page(next.clone()).await).severity, Severity::Transient);
     mock.delete(&ids[1]);
     let all = [first, poll.list(next).await.unwrap()].concat();
     assert_eq!(
@@ -121,7 +121,7 @@ async fn a_label_is_found_by_its_name() {
     let label = mock.add_label("Bills & More");
     working(&wanted).await;
     mock.answer_next(400, json!({"error": {"errors": [{"reason": "failedPrecondition"}]}}));
-    assert_eq!(failure(check(&wanted).await).severity, Severity::Passing);
+    assert_eq!(failure(check(&wanted).await).severity, Severity::Transient);
     mock.set_page_limit(1);
     mock.receive(note("plain"));
     mock.add(note("first"), &[&label]);

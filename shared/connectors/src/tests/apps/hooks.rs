@@ -56,5 +56,5 @@ async fn running_out_of_time_refuses_a_hook_but_not_a_polled_app() {
     };
     subscribe(&mut hurried("sheets", "row.added", json!({"spreadsheet": "book"}))).await.unwrap();
     let hook = subscribe(&mut hurried("github", "push", json!({"repository": "a/b"}))).await;
-    assert_eq!(failure(hook).severity, Severity::Passing);
+    assert_eq!(failure(hook).severity, Severity::Transient);
 }

@@ -86,7 +86,7 @@ async fn a_refusal_has_salesforces_own_words_and_a_spent_quota_lapses_nothing() 
     let (mock, mut wanted) = start("record.updated").await;
     working(&wanted).await;
     mock.rate_limit_next(1);
-    assert_eq!(failure(check(&wanted).await).severity, Severity::Passing);
+    assert_eq!(failure(check(&wanted).await).severity, Severity::Transient);
     wanted.filter = object(json!({"object": "Lead", "fields": ["Nome"]}));
     assert_refused(subscribe(&mut wanted).await, "INVALID_FIELD: No such column 'Nome'");
     wanted.filter = object(json!({"object": "Led"}));

@@ -163,7 +163,7 @@ async fn a_formula_that_is_loading_makes_no_row_new() {
         poll.ask.is_baseline = true;
         for rows in [&[&["Loading..."][..]][..], &[&["order"], &["Loading..."]]] {
             mock.set_rows(ID, "Orders", rows);
-            assert_eq!(failure(poll.list(None).await).severity, Severity::Passing);
+            assert_eq!(failure(poll.list(None).await).severity, Severity::Transient);
         }
     }
 }

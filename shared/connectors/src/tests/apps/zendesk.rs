@@ -42,7 +42,7 @@ async fn finds_what_an_interrupted_call_left_on_a_later_page() {
     let others = mock.webhooks();
     mock.pass_next(2);
     mock.lose_next_answer();
-    assert_eq!(failure(subscribe(&mut wanted).await).severity, Severity::Passing);
+    assert_eq!(failure(subscribe(&mut wanted).await).severity, Severity::Transient);
     assert_eq!(mock.webhooks().len(), 3);
     subscribe(&mut wanted).await.unwrap();
     assert_eq!((mock.webhooks().len(), &mock.webhooks()[2]["secret"]), (3, &json!(wanted.secret)));
@@ -56,8 +56,8 @@ async fn f31_an_outage_lapses_nothing_and_a_404_does() {
     let (mock, mut wanted) = start("ticket.created", json!({})).await;
     subscribe(&mut wanted).await.unwrap();
     mock.set_down(true);
-    assert_eq!(failure(check(&wanted).await).severity, Severity::Passing);
-    assert_eq!(failure(unsubscribe(&wanted).await).severity, Severity::Passing);
+    assert_eq!(failure(check(&wanted).await).severity, Severity::Transient);
+    assert_eq!(failure(unsubscribe(&wanted).await).severity, Severity::Transient);
     mock.set_down(false);
     mock.edit_webhooks(|webhook| webhook["status"] = "inactive".into());
     assert_eq!(lapse(&wanted).await, "Zendesk's webhook was deactivated");

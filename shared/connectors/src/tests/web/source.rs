@@ -93,11 +93,11 @@ async fn a_next_page_elsewhere_gets_no_secret_and_no_header() {
 #[tokio::test]
 async fn refusals_say_whether_and_when_to_come_back() {
     for (status, after, severity, wait) in [
-        (429, "120", Severity::Passing, Some(120)),
-        (503, "Fri, 01 Jan 2027 00:00:30 GMT", Severity::Passing, Some(30)),
-        (500, "soon", Severity::Passing, None),
+        (429, "120", Severity::Transient, Some(120)),
+        (503, "Fri, 01 Jan 2027 00:00:30 GMT", Severity::Transient, Some(30)),
+        (500, "soon", Severity::Transient, None),
         (404, "5", Severity::Permanent, None),
-        (403, "60", Severity::Passing, Some(60)),
+        (403, "60", Severity::Transient, Some(60)),
         (403, "", Severity::Permanent, None),
     ] {
         let server = Server::always(status, &[("retry-after", after)], "not now").await;
@@ -120,7 +120,7 @@ async fn f23_a_server_that_hangs_times_out_and_is_hung_up_on() {
         });
         let ask = Ask { timeout: Duration::from_secs(1), ..ask(&url) };
         let failure = read(&ask).await.unwrap_err();
-        assert_eq!(failure.severity, Severity::Passing);
+        assert_eq!(failure.severity, Severity::Transient);
         assert_says(&failure, "did not answer within 1s");
         tokio::time::timeout(Duration::from_secs(30), server).await.unwrap().unwrap().unwrap();
     }

@@ -38,7 +38,7 @@ impl Connections {
                 return Err(CallError::failed(Severity::Permanent, message));
             };
             let Some(credentials) = credentials else {
-                return Err(CallError::failed(Severity::Passing, lost_credentials(name)));
+                return Err(CallError::failed(Severity::Transient, lost_credentials(name)));
             };
             if let Some(message) = record.lack() {
                 return Err(CallError::failed(Severity::Permanent, message));
@@ -55,7 +55,7 @@ impl Connections {
                 // The caller's lease is only sure to outlast `timeout`.
                 if left.is_zero() {
                     let message = format!("signing in with `{name}` used up the call's time");
-                    return Err(CallError::failed(Severity::Passing, message));
+                    return Err(CallError::failed(Severity::Transient, message));
                 }
                 let called = call(Some(connection.clone()), left).await;
                 let is_curable = can_renew && called.as_ref().is_err_and(|f| f.signed_out);

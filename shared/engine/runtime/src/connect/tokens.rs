@@ -78,7 +78,7 @@ impl Connections {
             }
             None => {
                 let message = format!("the token of `{name}` is still being renewed");
-                return Err(CallError::failed(Severity::Passing, message));
+                return Err(CallError::failed(Severity::Transient, message));
             }
         }
         let Some((oauth, grant)) = self.renewal(&connection) else { return Ok(()) };
@@ -95,7 +95,7 @@ impl Connections {
             }
             Err(failure) => {
                 self.change(name, |stored| stored.renewing_until.take().is_some()).await?;
-                let signed_out = failure.severity != Severity::Passing;
+                let signed_out = failure.severity != Severity::Transient;
                 Err(CallError::Failed(Failure { signed_out, ..failure }))
             }
         }

@@ -98,7 +98,7 @@ impl Work<'_> {
             }
             // A look that fails says nothing about the execution, so it is no attempt.
             Err(CallError::Failed(failure))
-                if pending.is_some() && failure.severity == Severity::Passing =>
+                if pending.is_some() && failure.severity == Severity::Transient =>
             {
                 let state = self.runner.records.load_value(pending.as_ref()).await?;
                 let remote = Remote::Service { chance: self.runner.records.draw() };

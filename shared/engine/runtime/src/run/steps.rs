@@ -66,7 +66,7 @@ impl From<CallError> for NoOutput {
     fn from(error: CallError) -> Self {
         let failed = |Failure { severity, message, retry_after, .. }| {
             let fault = match severity {
-                Severity::Passing => Fault::Passing { retry_after },
+                Severity::Transient => Fault::Transient { retry_after },
                 Severity::Execution => Fault::Execution,
                 Severity::Permanent => Fault::Permanent,
             };

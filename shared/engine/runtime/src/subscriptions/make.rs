@@ -78,7 +78,7 @@ impl Subscriptions {
         self.change_held(&held, |record| record.lease = None).await?;
         let (failure, app) = (error.failure()?, &wanted.app);
         Err(match failure.severity {
-            Severity::Passing => {
+            Severity::Transient => {
                 Error::Unreachable(format!("could not subscribe to {app}: {failure}"))
             }
             _ => Error::invalid(format!("{app} refused the subscription: {failure}")),

@@ -186,7 +186,7 @@ impl Subscriptions {
         let app = &record.app;
         let Some(subscriber) = self.connectors.subscriber(app) else {
             let message = format!("this build of tripline cannot subscribe to `{app}`");
-            return Err(CallError::failed(Severity::Passing, message));
+            return Err(CallError::failed(Severity::Transient, message));
         };
         let (name, here) = (record.connection.as_deref(), self.records.public_url());
         let moving_from = record.elsewhere(here).filter(|_| record.may_move_to(here));
@@ -210,7 +210,7 @@ impl Subscriptions {
                 fits.then(|| call(subscriber, Subscription { connection, ..subscription.clone() }));
             async move {
                 let message = || format!("its connection is no longer one to `{app}`");
-                asked.ok_or_else(|| Failure::new(Severity::Passing, message()))?.await
+                asked.ok_or_else(|| Failure::new(Severity::Transient, message()))?.await
             }
         };
         self.connections.through(name, &mut mask, CALL_TIMEOUT, ask).await

@@ -19,7 +19,7 @@ fn is_worth_another_try(
     failure: &Failure,
 ) -> bool {
     let has_hook = record.has_own_address(catalogue) && record.remote.is_some();
-    (failure.severity == Severity::Passing || has_hook) && record.failures < MAX_REMOVAL_FAILURES
+    (failure.severity == Severity::Transient || has_hook) && record.failures < MAX_REMOVAL_FAILURES
 }
 
 impl Subscriptions {

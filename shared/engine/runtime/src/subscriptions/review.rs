@@ -134,7 +134,7 @@ impl SubscriptionMonitor {
             secret = self.records.internal_secret(name).await?;
             if secret.is_none() {
                 let message = "its signing secret could not be read from the secret store";
-                return Ok(Finding::Unchecked(Failure::new(Severity::Passing, message)));
+                return Ok(Finding::Unchecked(Failure::new(Severity::Transient, message)));
             }
         }
         let asked = self
@@ -184,6 +184,6 @@ impl SubscriptionMonitor {
         };
         let lapsed = self.subscriptions.change_held(held, mark).await?;
         self.suspend_users(&lapsed, reason).await?;
-        self.subscriptions.postpone(&lapsed, &Failure::new(Severity::Passing, reason)).await
+        self.subscriptions.postpone(&lapsed, &Failure::new(Severity::Transient, reason)).await
     }
 }
