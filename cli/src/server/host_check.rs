@@ -3,12 +3,13 @@
 //! A page can point its own name at 127.0.0.1 (DNS rebinding), but the browser still sends that
 //! name as `Host`. Hooks are not checked, because they come through tunnels of any name.
 
+use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::uri::{Authority, Uri};
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router};
+use tripline_web::Problem;
 
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
@@ -22,14 +23,8 @@ async fn check(State(public): State<Option<String>>, request: Request, next: Nex
     if host.is_some_and(|host| is_own(host, public.as_deref())) {
         return next.run(request).await;
     }
-    let problem = serde_json::json!({
-        "type": "about:blank",
-        "title": "Forbidden",
-        "status": 403,
-        "detail": "the Host header must be localhost, 127.0.0.1 or the host of --public-url",
-    });
-    let media_type = [(header::CONTENT_TYPE, "application/problem+json")];
-    (StatusCode::FORBIDDEN, media_type, Json(problem)).into_response()
+    let detail = "the Host header must be localhost, 127.0.0.1 or the host of --public-url";
+    Problem::new(StatusCode::FORBIDDEN, detail).into_response()
 }
 
 /// Any port will do, so that a forwarded one works.

@@ -1,16 +1,16 @@
 //! Serves a router behind API Gateway. The query and the body reach it as the gateway gave them.
 
+use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router};
 use lambda_http::request::LambdaRequest;
 use lambda_http::tower::ServiceExt;
 use lambda_http::{Adapter, Body, Error, LambdaEvent, Request, lambda_runtime, service_fn};
 use mime::Mime;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use serde_json::json;
 use tripline_engine::{MAX_ANSWER_BYTES, answer_bytes};
+use tripline_web::Problem;
 
 /// What a URI's query cannot hold raw, and lambda_http would panic on.
 const NOT_IN_A_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');
@@ -25,7 +25,9 @@ pub async fn serve(router: Router) -> Result<(), Error> {
         let router = router.clone();
         async move {
             if is_mangled(&request) {
-                return Ok(problem(StatusCode::UNSUPPORTED_MEDIA_TYPE, MANGLED));
+                return Ok(
+                    Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, MANGLED).into_response()
+                );
             }
             within_limit(router.oneshot(request).await?).await
         }
@@ -54,20 +56,10 @@ async fn within_limit(response: Response) -> Result<Response, Error> {
     let is_text = str::from_utf8(&body).is_ok();
     let bytes = if is_text { answer_bytes(&body) } else { body.len().div_ceil(3) * 4 };
     Ok(if bytes > MAX_ANSWER_BYTES {
-        problem(StatusCode::PAYLOAD_TOO_LARGE, TOO_LARGE)
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, TOO_LARGE).into_response()
     } else {
         Response::from_parts(head, body.into())
     })
-}
-
-fn problem(status: StatusCode, detail: &str) -> Response {
-    let problem = json!({
-        "type": "about:blank",
-        "title": status.canonical_reason(),
-        "status": status.as_u16(),
-        "detail": detail,
-    });
-    (status, [(CONTENT_TYPE, "application/problem+json")], Json(problem)).into_response()
 }
 
 fn with_valid_query(mut event: LambdaEvent<LambdaRequest>) -> LambdaEvent<LambdaRequest> {
@@ -82,6 +74,7 @@ fn with_valid_query(mut event: LambdaEvent<LambdaRequest>) -> LambdaEvent<Lambda
 #[cfg(test)]
 mod tests {
     use lambda_http::Context;
+    use serde_json::json;
 
     use super::*;
 

@@ -2,6 +2,8 @@
 //!
 //! A route knows what its body is, so none of these looks at `Content-Type`.
 
+use std::ops::Deref;
+
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
@@ -13,6 +15,14 @@ use crate::problem::Problem;
 
 /// The variable parts of the address.
 pub(crate) struct Path<T>(pub T);
+
+impl<T> Deref for Path<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
 
 impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
     type Rejection = Problem;

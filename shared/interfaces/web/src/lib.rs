@@ -14,3 +14,4 @@ mod problem;
 pub use api::{api, openapi};
 pub use body::MAX_BODY_BYTES;
 pub use hooks::hooks;
+pub use problem::Problem;

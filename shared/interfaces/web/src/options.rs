@@ -4,10 +4,12 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
+use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::{Map, Value};
 use tripline_engine::{Engine, OpenAudit};
@@ -15,11 +17,23 @@ use tripline_engine::{Engine, OpenAudit};
 use crate::extract::{Payload, typed};
 use crate::problem::Problem;
 
-/// The options in the query: a tuple of structs that share out its names. `()` takes none.
-pub(crate) struct Query<T>(pub T);
+/// The options in the query, in up to two structs that share out its names. A bare `Query` takes
+/// none.
+pub(crate) struct Query<A = NoOptions, B = NoOptions>(pub A, pub B);
 
 /// As [`Query`], but the body may hold options too.
-pub(crate) struct Options<T>(pub T);
+pub(crate) struct Options<A = NoOptions, B = NoOptions, C = NoOptions>(pub A, pub B, pub C);
+
+#[derive(Deserialize)]
+pub(crate) struct NoOptions {}
+
+impl<A> Deref for Query<A> {
+    type Target = A;
+
+    fn deref(&self) -> &A {
+        &self.0
+    }
+}
 
 /// Put among a request's extensions, it comes to hold the options that the route took, and has
 /// them in the call's audit entry before the route acts on them.
@@ -49,32 +63,41 @@ async fn accept<T>(accepted: Option<Accepted>, (options, given): (T, Given)) -> 
     Ok(options)
 }
 
-impl<S: Send + Sync, T: OptionSet> FromRequestParts<S> for Query<T> {
+impl<S: Sync, A: Part, B: Part> FromRequestParts<S> for Query<A, B> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let options = read(parts.uri.query().unwrap_or_default(), Map::new())?;
-        accept(parts.extensions.get().cloned(), options).await.map(Self)
+        let (a, b, NoOptions {}) = accept(parts.extensions.get().cloned(), options).await?;
+        Ok(Self(a, b))
     }
 }
 
-impl<S: Send + Sync, T: OptionSet> FromRequest<S> for Options<T> {
+impl<S: Send + Sync, A: Part, B: Part, C: Part> FromRequest<S> for Options<A, B, C> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         let (uri, accepted) = (request.uri().clone(), request.extensions().get().cloned());
         let Payload(body) = Payload::from_request(request, state).await?;
-        let options = read(uri.query().unwrap_or_default(), body)?;
-        accept(accepted, options).await.map(Self)
+        let (a, b, c) = accept(accepted, read(uri.query().unwrap_or_default(), body)?).await?;
+        Ok(Self(a, b, c))
     }
 }
 
-fn read<T: OptionSet>(query: &str, body: Map<String, Value>) -> Result<(T, Given), Problem> {
+/// A struct that takes some of a route's options.
+pub(crate) trait Part: DeserializeOwned + Send {}
+
+impl<T: DeserializeOwned + Send> Part for T {}
+
+fn read<A: Part, B: Part, C: Part>(
+    query: &str,
+    body: Map<String, Value>,
+) -> Result<((A, B, C), Given), Problem> {
     let mut given = Given::default();
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         given.add(name.into_owned(), value.into_owned())?;
     }
-    let known = T::names();
+    let known = [fields_of::<A>(), fields_of::<B>(), fields_of::<C>()].concat();
     if let Some(name) = given.0.keys().chain(body.keys()).find(|n| !known.contains(&n.as_str())) {
         let takes = if known.is_empty() { "none".into() } else { known.join(", ") };
         return Err(Problem::invalid(format!("unknown option `{name}`; this route takes {takes}")));
@@ -89,12 +112,12 @@ fn read<T: OptionSet>(query: &str, body: Map<String, Value>) -> Result<(T, Given
             }
         }
     }
-    Ok((T::pick(&given)?, given))
+    Ok(((given.pick()?, given.pick()?, given.pick()?), given))
 }
 
 /// Options as text, which is all that a query can hold.
 #[derive(Default)]
-pub(crate) struct Given(BTreeMap<String, String>);
+struct Given(BTreeMap<String, String>);
 
 impl Given {
     fn add(&mut self, name: String, value: String) -> Result<(), Problem> {
@@ -116,40 +139,6 @@ impl Given {
         typed(serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes())))
     }
 }
-
-pub(crate) trait OptionSet: Sized + Send {
-    fn names() -> Vec<&'static str>;
-
-    fn pick(given: &Given) -> Result<Self, Problem>;
-}
-
-impl OptionSet for () {
-    fn names() -> Vec<&'static str> {
-        Vec::new()
-    }
-
-    fn pick(_: &Given) -> Result<Self, Problem> {
-        Ok(())
-    }
-}
-
-macro_rules! option_set {
-    ($($part:ident),+) => {
-        impl<$($part: DeserializeOwned + Send),+> OptionSet for ($($part,)+) {
-            fn names() -> Vec<&'static str> {
-                [$(fields_of::<$part>()),+].concat()
-            }
-
-            fn pick(given: &Given) -> Result<Self, Problem> {
-                Ok(($(given.pick::<$part>()?,)+))
-            }
-        }
-    };
-}
-
-option_set!(A);
-option_set!(A, B);
-option_set!(A, B, C);
 
 /// A struct's field names, which its derived `Deserialize` hands to any deserializer.
 /// `deny_unknown_fields` cannot do this job, as several structs share one query.
@@ -194,7 +183,7 @@ mod tests {
     #[track_caller]
     fn check(query: &str, body: Value, want: Result<(Option<&str>, bool, bool), &str>) {
         let Value::Object(body) = body else { panic!("the body must be an object") };
-        let read = read::<(RunFilter, RetryOptions, BulkOptions)>(query, body);
+        let read = read::<RunFilter, RetryOptions, BulkOptions>(query, body);
         match (read.map(|(options, _)| options), want) {
             (Ok((filter, retry, bulk)), Ok(want)) => {
                 assert_eq!((filter.workflow.as_deref(), retry.live, bulk.dry_run), want);

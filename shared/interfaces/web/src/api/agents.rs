@@ -1,71 +1,39 @@
 //! Routes for those who look after agents, and the routes that an agent itself calls.
 
-use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{FromRequestParts, State};
-use axum::http::header::WWW_AUTHENTICATE;
-use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::map_response;
-use axum::response::Response;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
 use tripline_engine::wire::{AgentGroups, AgentKey, AgentView, NewAgent, Page, Paging};
 use tripline_protocol::{AgentEvents, Orders, Presence, TaskVerdict};
-use utoipa_axum::routes;
 
-use super::{Accepted, Answer, Deleted, Routes, Shared};
-use crate::extract::{Path, Payload, header};
+use super::guard::PresentedKey;
+use super::{Accepted, Answer, Deleted, Routes, Shared, routes_of};
+use crate::extract::{Path, Payload};
 use crate::options::{Options, Query};
 use crate::problem::Problem;
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_agents, add_agent))
-        .routes(routes!(get_agent, set_agent_groups, remove_agent))
-        .routes(routes!(replace_agent_key))
+    routes_of![
+        list_agents,
+        add_agent,
+        get_agent,
+        set_agent_groups,
+        remove_agent,
+        replace_agent_key,
+        sync_agent,
+        receive_sightings,
+        task_input,
+        report_task
+    ]
 }
 
-/// These take an agent's key, and no other. The engine checks it in each call.
-pub(super) fn own_routes() -> Routes {
-    Routes::default()
-        .routes(routes!(sync_agent))
-        .routes(routes!(receive_sightings))
-        .routes(routes!(task_input))
-        .routes(routes!(report_task))
-        .route_layer(map_response(challenge))
-}
-
-struct OwnKey(String);
-
-impl<S: Send + Sync> FromRequestParts<S> for OwnKey {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        match header(&parts.headers, "Authorization")?.and_then(|value| value.split_once(' ')) {
-            Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => {
-                Ok(Self(key.trim().to_owned()))
-            }
-            _ => {
-                let detail = "this route needs an agent's key, as `Authorization: Bearer KEY`";
-                Err(Problem::new(StatusCode::UNAUTHORIZED, detail))
-            }
-        }
-    }
-}
-
-async fn challenge(mut response: Response) -> Response {
-    if response.status() == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    }
-    response
-}
+/// An agent's own routes take its key, and no other. The engine checks it in each call.
+type OwnKey = Extension<PresentedKey>;
 
 /// List agents
 #[utoipa::path(get, path = "/v1/agents", tag = "agents", params(Paging),
     responses((status = 200, body = Page<AgentView>, description = "A page of agents")))]
-async fn list_agents(
-    State(engine): Shared,
-    Query((paging,)): Query<(Paging,)>,
-) -> Answer<Page<AgentView>> {
+async fn list_agents(engine: Shared, paging: Query<Paging>) -> Answer<Page<AgentView>> {
     Ok(Json(engine.admin.roster.list(&paging).await?))
 }
 
@@ -73,8 +41,8 @@ async fn list_agents(
 #[utoipa::path(post, path = "/v1/agents", tag = "agents", request_body = NewAgent,
     responses((status = 201, body = AgentKey, description = "Its key, which is shown once")))]
 async fn add_agent(
-    State(engine): Shared,
-    _: Query<()>,
+    engine: Shared,
+    _: Query,
     Payload(new): Payload<NewAgent>,
 ) -> Accepted<AgentKey> {
     Ok((StatusCode::CREATED, Json(engine.admin.roster.add(new).await?)))
@@ -83,7 +51,7 @@ async fn add_agent(
 /// Read an agent
 #[utoipa::path(get, path = "/v1/agents/{name}", tag = "agents",
     responses((status = 200, body = AgentView, description = "The agent")))]
-async fn get_agent(State(engine): Shared, Path(name): Path<String>) -> Answer<AgentView> {
+async fn get_agent(engine: Shared, name: Path<String>) -> Answer<AgentView> {
     Ok(Json(engine.admin.roster.get(&name).await?))
 }
 
@@ -91,9 +59,9 @@ async fn get_agent(State(engine): Shared, Path(name): Path<String>) -> Answer<Ag
 #[utoipa::path(put, path = "/v1/agents/{name}", tag = "agents", request_body = AgentGroups,
     responses((status = 200, body = AgentView, description = "The agent")))]
 async fn set_agent_groups(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Query<()>,
+    engine: Shared,
+    name: Path<String>,
+    _: Query,
     Payload(AgentGroups { groups }): Payload<AgentGroups>,
 ) -> Answer<AgentView> {
     Ok(Json(engine.admin.roster.set_agent_groups(&name, groups).await?))
@@ -102,18 +70,14 @@ async fn set_agent_groups(
 /// Replace an agent's key
 #[utoipa::path(post, path = "/v1/agents/{name}/key", tag = "agents",
     responses((status = 200, body = AgentKey, description = "The new key. The old one is dead")))]
-async fn replace_agent_key(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Options<()>,
-) -> Answer<AgentKey> {
+async fn replace_agent_key(engine: Shared, name: Path<String>, _: Options) -> Answer<AgentKey> {
     Ok(Json(engine.admin.roster.replace_agent_key(&name).await?))
 }
 
 /// Remove an agent
 #[utoipa::path(delete, path = "/v1/agents/{name}", tag = "agents",
     responses((status = 204, description = "It is gone, and its key is dead")))]
-async fn remove_agent(State(engine): Shared, Path(name): Path<String>, _: Options<()>) -> Deleted {
+async fn remove_agent(engine: Shared, name: Path<String>, _: Options) -> Deleted {
     engine.admin.roster.remove(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -125,22 +89,22 @@ async fn remove_agent(State(engine): Shared, Path(name): Path<String>, _: Option
         (status = 409, body = Problem, description = "A newer process has taken over"),
     ))]
 async fn sync_agent(
-    State(engine): Shared,
-    OwnKey(key): OwnKey,
+    engine: Shared,
+    key: OwnKey,
     Payload(presence): Payload<Presence>,
 ) -> Answer<Orders> {
-    Ok(Json(engine.runtime.agents.sync(&key, presence).await?))
+    Ok(Json(engine.runtime.agents.sync(&key.text, presence).await?))
 }
 
 /// As an agent, send the files and key presses that it has seen
 #[utoipa::path(post, path = "/v1/agent/events", tag = "agent", request_body = AgentEvents,
     responses((status = 204, description = "All are durably queued, or have nowhere to go")))]
 async fn receive_sightings(
-    State(engine): Shared,
-    OwnKey(key): OwnKey,
+    engine: Shared,
+    key: OwnKey,
     Payload(events): Payload<AgentEvents>,
 ) -> Result<StatusCode, Problem> {
-    engine.runtime.agents.receive_events(&key, events).await?;
+    engine.runtime.agents.receive_events(&key.text, events).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -149,22 +113,22 @@ async fn receive_sightings(
     responses((status = 200, body = String, content_type = "application/octet-stream",
         description = "Up to 3 MB. The parts, from 0, join into the task's JSON")))]
 async fn task_input(
-    State(engine): Shared,
-    OwnKey(key): OwnKey,
+    engine: Shared,
+    key: OwnKey,
     Path((id, part)): Path<(String, usize)>,
 ) -> Result<Bytes, Problem> {
-    Ok(engine.runtime.agents.task_input(&key, &id, part).await?)
+    Ok(engine.runtime.agents.task_input(&key.text, &id, part).await?)
 }
 
 /// As an agent, say how its task ended
 #[utoipa::path(post, path = "/v1/agent/tasks/{id}", tag = "agent", request_body = TaskVerdict,
     responses((status = 204, description = "It is noted, or the task is already over")))]
 async fn report_task(
-    State(engine): Shared,
-    OwnKey(key): OwnKey,
-    Path(id): Path<String>,
+    engine: Shared,
+    key: OwnKey,
+    id: Path<String>,
     Payload(verdict): Payload<TaskVerdict>,
 ) -> Result<StatusCode, Problem> {
-    engine.runtime.agents.report_task(&key, &id, verdict).await?;
+    engine.runtime.agents.report_task(&key.text, &id, verdict).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -5,7 +5,7 @@
 
 use axum::Json;
 use axum::body::{Body, to_bytes};
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
@@ -13,9 +13,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tripline_engine::wire::{AuditEntry, AuditFilter, Page, Paging};
 use tripline_engine::{Actor, Engine, OpenAudit};
-use utoipa_axum::routes;
 
-use super::{Answer, Routes, Shared};
+use super::{Answer, Routes, Shared, routes_of};
 use crate::options::{Accepted, Query};
 use crate::problem::Problem;
 
@@ -42,15 +41,15 @@ const NOTED: &[&str] = &[
 ];
 
 pub(super) fn routes() -> Routes {
-    Routes::default().routes(routes!(list_audit))
+    routes_of![list_audit]
 }
 
 /// List who did what
 #[utoipa::path(get, path = "/v1/audit", tag = "team", params(AuditFilter, Paging),
     responses((status = 200, body = Page<AuditEntry>, description = "A page of entries")))]
 async fn list_audit(
-    State(engine): Shared,
-    Query((filter, paging)): Query<(AuditFilter, Paging)>,
+    engine: Shared,
+    Query(filter, paging): Query<AuditFilter, Paging>,
 ) -> Answer<Page<AuditEntry>> {
     Ok(Json(engine.admin.audit.list(&filter, &paging).await?))
 }
@@ -72,7 +71,7 @@ struct Named {
 
 /// A layer that stores the call's entry before its handler runs. The body is in memory by now.
 pub(super) async fn record(
-    State(engine): Shared,
+    engine: Shared,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
@@ -86,7 +85,7 @@ pub(super) async fn record(
         let made = || serde_json::from_slice::<Named>(&body).ok().map(|named| named.name);
         let target = Some(target).filter(|target| !target.is_empty()).or_else(made);
         let audit = engine.admin.audit.begin(&actor, action, target.as_deref()).await?;
-        let options = Accepted::new(engine.clone(), audit.clone());
+        let options = Accepted::new(engine.0.clone(), audit.clone());
         head.extensions.insert(options.clone());
 
         let (head, body) = next.run(Request::from_parts(head, body.into())).await.into_parts();

@@ -1,40 +1,38 @@
 //! Routes for connections, and the address that an app sends a person back to.
 
-use axum::extract::{RawQuery, State};
+use axum::Json;
+use axum::extract::RawQuery;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
 use serde_json::{Map, Value};
+use tripline_engine::Engine;
 use tripline_engine::wire::{Asset, Authorization, Checked, ConnectionView, Page, Paging};
-use tripline_engine::{Actor, Engine};
-use utoipa_axum::routes;
 
-use super::{Answer, Deleted, Routes, Shared};
+use super::{Answer, Authenticated, Deleted, Routes, Shared, routes_of};
 use crate::extract::{Path, Text, typed};
 use crate::options::{Options, Query};
 use crate::problem::{Problem, status_of};
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_connections))
-        .routes(routes!(get_connection, set_connection, delete_connection))
-        .routes(routes!(test_connection))
-        .routes(routes!(authorize_connection))
-}
-
-/// A browser calls it, with `state` in place of a key.
-pub(super) fn callback() -> Routes {
-    Routes::default().routes(routes!(complete_authorization))
+    routes_of![
+        list_connections,
+        get_connection,
+        set_connection,
+        delete_connection,
+        test_connection,
+        authorize_connection,
+        complete_authorization
+    ]
 }
 
 /// List connections
 #[utoipa::path(get, path = "/v1/connections", tag = "connections", params(Paging),
     responses((status = 200, body = Page<ConnectionView>, description = "A page of connections")))]
 async fn list_connections(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Query((paging,)): Query<(Paging,)>,
+    engine: Shared,
+    actor: Authenticated,
+    paging: Query<Paging>,
 ) -> Answer<Page<ConnectionView>> {
     let Page { items, next } = engine.admin.connection_admin.list(&paging).await?;
     Ok(Json(Page { items: items.into_iter().map(|view| view.shown_to(&actor)).collect(), next }))
@@ -44,9 +42,9 @@ async fn list_connections(
 #[utoipa::path(get, path = "/v1/connections/{name}", tag = "connections",
     responses((status = 200, body = ConnectionView, description = "The connection")))]
 async fn get_connection(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
 ) -> Answer<ConnectionView> {
     Ok(Json(engine.admin.connection_admin.get(&name).await?.shown_to(&actor)))
 }
@@ -58,10 +56,10 @@ async fn get_connection(
     request_body(content = Object, description = "`app`, that app's fields, and an optional `limited_to`"),
     responses((status = 200, body = ConnectionView, description = "The connection")))]
 async fn set_connection(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
-    _: Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
+    _: Query,
     body: Text,
 ) -> Answer<ConnectionView> {
     let mut fields: Map<String, Value> = body.confidential(r#"{"app": "NAME", …}"#)?;
@@ -77,11 +75,7 @@ async fn set_connection(
 /// Delete a connection
 #[utoipa::path(delete, path = "/v1/connections/{name}", tag = "connections",
     responses((status = 204, description = "It is gone, and its triggers are stopped")))]
-async fn delete_connection(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Options<()>,
-) -> Deleted {
+async fn delete_connection(engine: Shared, name: Path<String>, _: Options) -> Deleted {
     engine.admin.connection_admin.delete(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -89,11 +83,7 @@ async fn delete_connection(
 /// Sign in through a connection, changing nothing
 #[utoipa::path(post, path = "/v1/connections/{name}/test", tag = "connections",
     responses((status = 200, body = Checked, description = "What it reached, or why it failed")))]
-async fn test_connection(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Options<()>,
-) -> Answer<Checked> {
+async fn test_connection(engine: Shared, name: Path<String>, _: Options) -> Answer<Checked> {
     Ok(Json(engine.admin.connection_admin.test(&name).await?))
 }
 
@@ -101,13 +91,14 @@ async fn test_connection(
 #[utoipa::path(post, path = "/v1/connections/{name}/authorize", tag = "connections",
     responses((status = 200, body = Authorization, description = "The page to open in a browser")))]
 async fn authorize_connection(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Options<()>,
+    engine: Shared,
+    name: Path<String>,
+    _: Options,
 ) -> Answer<Authorization> {
     Ok(Json(engine.admin.connection_admin.authorize(&name).await?))
 }
 
+// A browser calls it, with `state` in place of a key.
 /// End an OAuth authorisation
 #[utoipa::path(get, path = "/oauth/callback", tag = "connections", security(()),
     params(
@@ -119,10 +110,7 @@ async fn authorize_connection(
         (status = 200, body = String, content_type = "text/plain", description = "It is authorised"),
         (status = 422, body = String, content_type = "text/plain", description = "It is not"),
     ))]
-async fn complete_authorization(
-    State(engine): Shared,
-    RawQuery(query): RawQuery,
-) -> impl IntoResponse {
+async fn complete_authorization(engine: Shared, RawQuery(query): RawQuery) -> impl IntoResponse {
     let (status, text) = match authorized(&engine, &query.unwrap_or_default()).await {
         Ok(name) => (
             StatusCode::OK,

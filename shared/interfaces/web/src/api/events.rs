@@ -1,28 +1,26 @@
 //! Routes that list and replay events.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::Deserialize;
-use tripline_engine::Actor;
 use tripline_engine::wire::{
     BulkCounts, BulkOptions, Decision, EventFilter, EventView, Page, Paging, Reading, Stored,
 };
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{Accepted, Answer, Routes, Shared};
+use super::{Accepted, Answer, Authenticated, Routes, Shared, routes_of};
 use crate::extract::Path;
 use crate::options::{Options, Query};
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_events))
-        .routes(routes!(get_event))
-        .routes(routes!(get_event_payload))
-        .routes(routes!(get_event_request))
-        .routes(routes!(replay_event))
-        .routes(routes!(replay_events))
+    routes_of![
+        list_events,
+        get_event,
+        get_event_payload,
+        get_event_request,
+        replay_event,
+        replay_events
+    ]
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -47,8 +45,8 @@ struct BulkReplay {
 #[utoipa::path(get, path = "/v1/events", tag = "events", params(EventFilter, Paging),
     responses((status = 200, body = Page<EventView>, description = "A page of events")))]
 async fn list_events(
-    State(engine): Shared,
-    Query((filter, paging)): Query<(EventFilter, Paging)>,
+    engine: Shared,
+    Query(filter, paging): Query<EventFilter, Paging>,
 ) -> Answer<Page<EventView>> {
     Ok(Json(engine.admin.history.events(&filter, &paging).await?))
 }
@@ -56,7 +54,7 @@ async fn list_events(
 /// Read an event
 #[utoipa::path(get, path = "/v1/events/{id}", tag = "events",
     responses((status = 200, body = EventView, description = "The event")))]
-async fn get_event(State(engine): Shared, Path(id): Path<String>) -> Answer<EventView> {
+async fn get_event(engine: Shared, id: Path<String>) -> Answer<EventView> {
     Ok(Json(engine.admin.history.event(&id).await?))
 }
 
@@ -64,9 +62,9 @@ async fn get_event(State(engine): Shared, Path(id): Path<String>) -> Answer<Even
 #[utoipa::path(get, path = "/v1/events/{id}/payload", tag = "events", params(Reading),
     responses((status = 200, body = Value, description = "The value, or a piece of its text")))]
 async fn get_event_payload(
-    State(engine): Shared,
-    Path(id): Path<String>,
-    Query((reading,)): Query<(Reading,)>,
+    engine: Shared,
+    id: Path<String>,
+    Query(reading, _): Query<Reading>,
 ) -> Answer<Stored> {
     Ok(Json(engine.admin.history.event_payload(&id, reading).await?))
 }
@@ -75,9 +73,9 @@ async fn get_event_payload(
 #[utoipa::path(get, path = "/v1/events/{id}/request", tag = "events", params(Reading),
     responses((status = 200, body = Value, description = "The value, or a piece of its text")))]
 async fn get_event_request(
-    State(engine): Shared,
-    Path(id): Path<String>,
-    Query((reading,)): Query<(Reading,)>,
+    engine: Shared,
+    id: Path<String>,
+    Query(reading, _): Query<Reading>,
 ) -> Answer<Stored> {
     Ok(Json(engine.admin.history.event_request(&id, reading).await?))
 }
@@ -87,24 +85,22 @@ async fn get_event_request(
     request_body = Option<ReplayOptions>,
     responses((status = 202, body = Decision, description = "What became of the event")))]
 async fn replay_event(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(id): Path<String>,
-    Options((replay,)): Options<(ReplayOptions,)>,
+    engine: Shared,
+    actor: Authenticated,
+    id: Path<String>,
+    Options(replay, ..): Options<ReplayOptions>,
 ) -> Accepted<Decision> {
-    Ok((
-        StatusCode::ACCEPTED,
-        Json(engine.admin.recovery.replay_event(&actor, &id, replay.force).await?),
-    ))
+    let decision = engine.admin.recovery.replay_event(&actor, &id, replay.force).await?;
+    Ok((StatusCode::ACCEPTED, Json(decision)))
 }
 
 /// Replay the events that fit the filters, oldest first
 #[utoipa::path(post, path = "/v1/events/replay", tag = "events", request_body = Option<BulkReplay>,
     responses((status = 200, body = BulkCounts, description = "How many were replayed")))]
 async fn replay_events(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Options((filter, replay, bulk)): Options<(EventFilter, ReplayOptions, BulkOptions)>,
+    engine: Shared,
+    actor: Authenticated,
+    Options(filter, replay, bulk): Options<EventFilter, ReplayOptions, BulkOptions>,
 ) -> Answer<BulkCounts> {
     Ok(Json(engine.admin.recovery.replay_events(&actor, &filter, replay.force, &bulk).await?))
 }

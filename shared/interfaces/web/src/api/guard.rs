@@ -1,7 +1,7 @@
 //! Applies the [table](super::table) to every request.
 
 use axum::RequestExt;
-use axum::extract::{MatchedPath, RawPathParams, Request, State};
+use axum::extract::{MatchedPath, RawPathParams, Request};
 use axum::http::header::{CACHE_CONTROL, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
@@ -14,6 +14,12 @@ use super::{Shared, audit, session};
 use crate::extract::header;
 use crate::problem::Problem;
 
+/// What the guard leaves for an agent's own route: a key of the right form, not yet checked.
+#[derive(Clone)]
+pub(super) struct PresentedKey {
+    pub text: String,
+}
+
 pub(super) async fn guard(engine: Shared, request: Request, next: Next) -> Response {
     let mut response = admit(engine, request, next).await.into_response();
     if response.status() == StatusCode::UNAUTHORIZED {
@@ -23,21 +29,20 @@ pub(super) async fn guard(engine: Shared, request: Request, next: Next) -> Respo
     response
 }
 
-async fn admit(
-    State(engine): Shared,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, Problem> {
+async fn admit(engine: Shared, mut request: Request, next: Next) -> Result<Response, Problem> {
     let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
     let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
     let unlisted = || Problem::new(StatusCode::FORBIDDEN, "no role may use this route");
     let row = table::find(method.as_str(), route).ok_or_else(unlisted)?;
     let role = match row.caller {
         Caller::User(role) => role,
-        Caller::Agent if !bearer(request.headers())?.is_some_and(tripline_engine::is_agent_key) => {
-            return Err(needs("an agent's key"));
+        Caller::Agent => {
+            let key = bearer(request.headers())?.filter(|key| tripline_engine::is_agent_key(key));
+            let text = key.ok_or_else(|| needs("an agent's key"))?.to_owned();
+            request.extensions_mut().insert(PresentedKey { text });
+            return Ok(next.run(request).await);
         }
-        Caller::Agent | Caller::Anyone => return Ok(next.run(request).await),
+        Caller::Anyone => return Ok(next.run(request).await),
     };
     let actor = authenticate(&engine, request.method(), request.headers()).await?;
     actor.require(role, "to do this").map_err(Error::from)?;

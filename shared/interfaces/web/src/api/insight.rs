@@ -1,53 +1,38 @@
 //! Routes that explain events, count them, simulate them and move them between stacks.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
-use tripline_engine::Actor;
 use tripline_engine::wire::{
     Activity, ActivityFilter, EventFilter, Explanation, Page, Paging, Recorded, SendCounts,
     SendRequest, Simulation, SimulationWindow, Why, WhyQuery,
 };
-use utoipa_axum::routes;
 
-use super::{Accepted, Answer, Routes, Shared};
+use super::{Accepted, Answer, Authenticated, Routes, Shared, routes_of};
 use crate::extract::{Path, Payload, Text};
 use crate::options::Query;
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(explain_event))
-        .routes(routes!(why))
-        .routes(routes!(activity))
-        .routes(routes!(simulate))
-        .routes(routes!(export_events))
-        .routes(routes!(send_events))
+    routes_of![explain_event, why, activity, simulate, export_events, send_events]
 }
 
 /// Show an event's way through each stage of its trigger
 #[utoipa::path(get, path = "/v1/events/{id}/explain", tag = "events",
     responses((status = 200, body = Explanation, description = "What became of it, and why")))]
-async fn explain_event(State(engine): Shared, Path(id): Path<String>) -> Answer<Explanation> {
+async fn explain_event(engine: Shared, id: Path<String>) -> Answer<Explanation> {
     Ok(Json(engine.admin.insight.explain(&id).await?))
 }
 
 /// Explain the events with a source id, or say what may have kept them away
 #[utoipa::path(get, path = "/v1/why", tag = "events", params(WhyQuery, Paging),
     responses((status = 200, body = Why, description = "What is known of the id")))]
-async fn why(
-    State(engine): Shared,
-    Query((query, paging)): Query<(WhyQuery, Paging)>,
-) -> Answer<Why> {
+async fn why(engine: Shared, Query(query, paging): Query<WhyQuery, Paging>) -> Answer<Why> {
     Ok(Json(engine.admin.insight.why(&query, &paging).await?))
 }
 
 /// Count the last day's events by hour and outcome
 #[utoipa::path(get, path = "/v1/activity", tag = "events", params(ActivityFilter),
     responses((status = 200, body = Activity, description = "The last 24 hours")))]
-async fn activity(
-    State(engine): Shared,
-    Query((filter,)): Query<(ActivityFilter,)>,
-) -> Answer<Activity> {
+async fn activity(engine: Shared, filter: Query<ActivityFilter>) -> Answer<Activity> {
     Ok(Json(engine.admin.insight.activity(&filter).await?))
 }
 
@@ -57,10 +42,10 @@ async fn activity(
     request_body(content = Option<String>, content_type = "application/yaml"),
     responses((status = 200, body = Simulation, description = "What would change")))]
 async fn simulate(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(workflow): Path<String>,
-    Query((window,)): Query<(SimulationWindow,)>,
+    engine: Shared,
+    actor: Authenticated,
+    workflow: Path<String>,
+    window: Query<SimulationWindow>,
     body: Text,
 ) -> Answer<Simulation> {
     let source = Some(body.0.as_str()).filter(|_| !body.content().is_empty());
@@ -71,8 +56,8 @@ async fn simulate(
 #[utoipa::path(get, path = "/v1/events/export", tag = "events", params(EventFilter, Paging),
     responses((status = 200, body = Page<Recorded>, description = "A page of events")))]
 async fn export_events(
-    State(engine): Shared,
-    Query((filter, paging)): Query<(EventFilter, Paging)>,
+    engine: Shared,
+    Query(filter, paging): Query<EventFilter, Paging>,
 ) -> Answer<Page<Recorded>> {
     Ok(Json(engine.admin.insight.export(&filter, &paging).await?))
 }
@@ -82,14 +67,12 @@ async fn export_events(
     request_body = SendRequest,
     responses((status = 202, body = SendCounts, description = "They are durably queued")))]
 async fn send_events(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(workflow): Path<String>,
-    Query(()): Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    workflow: Path<String>,
+    _: Query,
     Payload(request): Payload<SendRequest>,
 ) -> Accepted<SendCounts> {
-    Ok((
-        StatusCode::ACCEPTED,
-        Json(engine.admin.insight.send_events(&actor, &workflow, &request).await?),
-    ))
+    let counts = engine.admin.insight.send_events(&actor, &workflow, &request).await?;
+    Ok((StatusCode::ACCEPTED, Json(counts)))
 }

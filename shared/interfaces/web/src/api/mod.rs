@@ -11,7 +11,6 @@ mod outline;
 mod runs;
 mod session;
 mod settings;
-mod status;
 mod table;
 mod team;
 mod triggers;
@@ -23,22 +22,30 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::middleware;
 use axum::routing::any;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use serde::Serialize;
-use tripline_engine::Engine;
+use tripline_engine::wire::StatusView;
+use tripline_engine::{Actor, Engine};
 use utoipa::ToSchema;
 use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use crate::body::{Budget, within_budget};
 use crate::problem::{Problem, unknown_method, unknown_route};
 
 type Routes = OpenApiRouter<Arc<Engine>>;
 type Shared = State<Arc<Engine>>;
+/// The caller, as the guard found them.
+type Authenticated = Extension<Actor>;
 type Answer<T> = Result<Json<T>, Problem>;
 type Accepted<T> = Result<(StatusCode, Json<T>), Problem>;
 type Deleted = Result<StatusCode, Problem>;
+
+/// Routes each handler at the method and path of its `#[utoipa::path]`.
+macro_rules! routes_of {
+    ($($handler:ident),+ $(,)?) => { Routes::default()$(.routes(utoipa_axum::routes!($handler)))+ };
+}
+use routes_of;
 
 /// The routes under `/v1`, `/healthz` and `/oauth/callback`.
 pub fn api(engine: Arc<Engine>) -> Router {
@@ -62,7 +69,7 @@ pub fn openapi() -> &'static OpenApi {
 
 /// Each needs a row in [`table`].
 fn routes() -> Routes {
-    Routes::default()
+    routes_of![health, status, describe]
         .merge(workflows::routes())
         .merge(outline::routes())
         .merge(triggers::routes())
@@ -73,14 +80,9 @@ fn routes() -> Routes {
         .merge(connections::routes())
         .merge(agents::routes())
         .merge(apps::routes())
-        .merge(status::routes())
         .merge(team::routes())
         .merge(session::routes())
         .merge(audit::routes())
-        .routes(routes!(health))
-        .routes(routes!(describe))
-        .merge(connections::callback())
-        .merge(agents::own_routes())
 }
 
 #[derive(Serialize, ToSchema)]
@@ -94,6 +96,13 @@ struct Health {
     responses((status = 200, body = Health, description = "It does")))]
 async fn health() -> Json<Health> {
     Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION") })
+}
+
+/// See the server's version, address and last sweep
+#[utoipa::path(get, path = "/v1/status", tag = "server",
+    responses((status = 200, body = StatusView, description = "The server's status")))]
+async fn status(engine: Shared) -> Answer<StatusView> {
+    Ok(Json(engine.runtime.sweeper.status().await?))
 }
 
 /// Read this description

@@ -1,19 +1,17 @@
 //! The route that checks a workflow file without saving it, and gives its shape.
 
 use axum::Json;
-use axum::extract::State;
 use serde::Serialize;
 use tripline_workflow::{Action, Expr, Step, Trigger, Workflow, format_duration};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{Routes, Shared};
+use super::{Routes, Shared, routes_of};
 use crate::extract::Text;
 use crate::options::Query;
 use crate::problem::Mistake;
 
 pub(super) fn routes() -> Routes {
-    Routes::default().routes(routes!(outline))
+    routes_of![outline]
 }
 
 /// A file's mistakes or, if it has none, its shape.
@@ -90,7 +88,7 @@ impl Outline {
 #[utoipa::path(post, path = "/v1/outline", tag = "workflows",
     request_body(content = String, content_type = "application/yaml"),
     responses((status = 200, body = Outline, description = "Its mistakes, or its triggers and steps")))]
-async fn outline(State(engine): Shared, _: Query<()>, Text(source): Text) -> Json<Outline> {
+async fn outline(engine: Shared, _: Query, Text(source): Text) -> Json<Outline> {
     Json(match Workflow::parse(&source, engine.catalogue()) {
         Ok(workflow) => Outline::of(&workflow),
         Err(invalid) => Outline { errors: Mistake::all_of(&invalid), ..Outline::default() },

@@ -1,33 +1,31 @@
 //! Routes that start, list, cancel and retry runs.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
-use axum::{Extension, Json};
-use tripline_engine::Actor;
 use tripline_engine::wire::{
     BulkCounts, BulkOptions, Decision, Page, Paging, Reading, RetryOptions, RunFilter, RunRequest,
     RunView, Stored,
 };
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{Accepted, Answer, Routes, Shared};
+use super::{Accepted, Answer, Authenticated, Routes, Shared, routes_of};
 use crate::extract::{Path, Payload, header};
 use crate::options::{Options, Query};
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(start_run))
-        .routes(routes!(list_queue))
-        .routes(routes!(list_runs))
-        .routes(routes!(get_run))
-        .routes(routes!(get_run_inputs))
-        .routes(routes!(get_step_output))
-        .routes(routes!(cancel_run))
-        .routes(routes!(prioritize_run))
-        .routes(routes!(retry_run))
-        .routes(routes!(retry_runs))
-        .routes(routes!(cancel_runs))
+    routes_of![
+        start_run,
+        list_queue,
+        list_runs,
+        get_run,
+        get_run_inputs,
+        get_step_output,
+        cancel_run,
+        prioritize_run,
+        retry_run,
+        retry_runs,
+        cancel_runs
+    ]
 }
 
 #[derive(ToSchema)]
@@ -56,27 +54,25 @@ struct BulkCancel {
     request_body = Option<RunRequest>,
     responses((status = 202, body = Decision, description = "What became of the event")))]
 async fn start_run(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(workflow): Path<String>,
+    engine: Shared,
+    actor: Authenticated,
+    workflow: Path<String>,
     headers: HeaderMap,
-    _: Query<()>,
+    _: Query,
     Payload(request): Payload<RunRequest>,
 ) -> Accepted<Decision> {
     let key = header(&headers, "Idempotency-Key")?;
-    Ok((
-        StatusCode::ACCEPTED,
-        Json(engine.admin.manual.start_run(&actor, &workflow, request, key).await?),
-    ))
+    let decision = engine.admin.manual.start_run(&actor, &workflow, request, key).await?;
+    Ok((StatusCode::ACCEPTED, Json(decision)))
 }
 
 /// List a workflow's queued runs, the next to start first
 #[utoipa::path(get, path = "/v1/workflows/{workflow}/queue", tag = "runs", params(Paging),
     responses((status = 200, body = Page<RunView>, description = "A page of runs")))]
 async fn list_queue(
-    State(engine): Shared,
-    Path(workflow): Path<String>,
-    Query((paging,)): Query<(Paging,)>,
+    engine: Shared,
+    workflow: Path<String>,
+    paging: Query<Paging>,
 ) -> Answer<Page<RunView>> {
     Ok(Json(engine.admin.history.queue(&workflow, &paging).await?))
 }
@@ -85,8 +81,8 @@ async fn list_queue(
 #[utoipa::path(get, path = "/v1/runs", tag = "runs", params(RunFilter, Paging),
     responses((status = 200, body = Page<RunView>, description = "A page of runs")))]
 async fn list_runs(
-    State(engine): Shared,
-    Query((filter, paging)): Query<(RunFilter, Paging)>,
+    engine: Shared,
+    Query(filter, paging): Query<RunFilter, Paging>,
 ) -> Answer<Page<RunView>> {
     Ok(Json(engine.admin.history.runs(&filter, &paging).await?))
 }
@@ -94,7 +90,7 @@ async fn list_runs(
 /// Read a run
 #[utoipa::path(get, path = "/v1/runs/{id}", tag = "runs",
     responses((status = 200, body = RunView, description = "The run")))]
-async fn get_run(State(engine): Shared, Path(id): Path<String>) -> Answer<RunView> {
+async fn get_run(engine: Shared, id: Path<String>) -> Answer<RunView> {
     Ok(Json(engine.admin.history.run(&id).await?))
 }
 
@@ -102,9 +98,9 @@ async fn get_run(State(engine): Shared, Path(id): Path<String>) -> Answer<RunVie
 #[utoipa::path(get, path = "/v1/runs/{id}/inputs", tag = "runs", params(Reading),
     responses((status = 200, body = Value, description = "The value, or a piece of its text")))]
 async fn get_run_inputs(
-    State(engine): Shared,
-    Path(id): Path<String>,
-    Query((reading,)): Query<(Reading,)>,
+    engine: Shared,
+    id: Path<String>,
+    Query(reading, _): Query<Reading>,
 ) -> Answer<Stored> {
     Ok(Json(engine.admin.history.run_inputs(&id, reading).await?))
 }
@@ -113,9 +109,9 @@ async fn get_run_inputs(
 #[utoipa::path(get, path = "/v1/runs/{id}/steps/{step}/output", tag = "runs", params(Reading),
     responses((status = 200, body = Value, description = "The value, or a piece of its text")))]
 async fn get_step_output(
-    State(engine): Shared,
+    engine: Shared,
     Path((id, step)): Path<(String, String)>,
-    Query((reading,)): Query<(Reading,)>,
+    Query(reading, _): Query<Reading>,
 ) -> Answer<Stored> {
     Ok(Json(engine.admin.history.step_output(&id, &step, reading).await?))
 }
@@ -123,22 +119,14 @@ async fn get_step_output(
 /// Cancel a run, or take it out of its queue
 #[utoipa::path(post, path = "/v1/runs/{id}/cancel", tag = "runs",
     responses((status = 200, body = RunView, description = "The run")))]
-async fn cancel_run(
-    State(engine): Shared,
-    Path(id): Path<String>,
-    _: Options<()>,
-) -> Answer<RunView> {
+async fn cancel_run(engine: Shared, id: Path<String>, _: Options) -> Answer<RunView> {
     Ok(Json(engine.admin.recovery.cancel_run(&id).await?))
 }
 
 /// Move a queued run to the front of its queue
 #[utoipa::path(post, path = "/v1/runs/{id}/prioritize", tag = "runs",
     responses((status = 200, body = RunView, description = "The run")))]
-async fn prioritize_run(
-    State(engine): Shared,
-    Path(id): Path<String>,
-    _: Options<()>,
-) -> Answer<RunView> {
+async fn prioritize_run(engine: Shared, id: Path<String>, _: Options) -> Answer<RunView> {
     Ok(Json(engine.admin.recovery.prioritize_run(&id).await?))
 }
 
@@ -147,10 +135,10 @@ async fn prioritize_run(
     request_body = Option<RetryOptions>,
     responses((status = 200, body = RunView, description = "The run")))]
 async fn retry_run(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(id): Path<String>,
-    Options((retry,)): Options<(RetryOptions,)>,
+    engine: Shared,
+    actor: Authenticated,
+    id: Path<String>,
+    Options(retry, ..): Options<RetryOptions>,
 ) -> Answer<RunView> {
     Ok(Json(engine.admin.recovery.retry_run(&actor, &id, retry).await?))
 }
@@ -159,9 +147,9 @@ async fn retry_run(
 #[utoipa::path(post, path = "/v1/runs/retry", tag = "runs", request_body = Option<BulkRetry>,
     responses((status = 200, body = BulkCounts, description = "How many were retried")))]
 async fn retry_runs(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Options((filter, retry, bulk)): Options<(RunFilter, RetryOptions, BulkOptions)>,
+    engine: Shared,
+    actor: Authenticated,
+    Options(filter, retry, bulk): Options<RunFilter, RetryOptions, BulkOptions>,
 ) -> Answer<BulkCounts> {
     Ok(Json(engine.admin.recovery.retry_runs(&actor, &filter, retry, &bulk).await?))
 }
@@ -170,8 +158,8 @@ async fn retry_runs(
 #[utoipa::path(post, path = "/v1/runs/cancel", tag = "runs", request_body = Option<BulkCancel>,
     responses((status = 200, body = BulkCounts, description = "How many were cancelled")))]
 async fn cancel_runs(
-    State(engine): Shared,
-    Options((filter, bulk)): Options<(RunFilter, BulkOptions)>,
+    engine: Shared,
+    Options(filter, bulk, _): Options<RunFilter, BulkOptions>,
 ) -> Answer<BulkCounts> {
     Ok(Json(engine.admin.recovery.cancel_runs(&filter, &bulk).await?))
 }

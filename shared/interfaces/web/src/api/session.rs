@@ -3,19 +3,17 @@
 //! Invariant: a browser sends its cookie whichever page asks, and `SameSite` does not tell ports or
 //! sibling hosts apart. So a write that rests on the cookie must name this server as its `Origin`.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
 use serde::Deserialize;
 use tripline_engine::wire::Me;
 use tripline_engine::{Actor, Engine, SESSION_LIFE};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::guard::bearer;
-use super::{Routes, Shared, table};
+use super::{Authenticated, Routes, Shared, routes_of, table};
 use crate::extract::{Text, header};
 use crate::options::{Options, Query};
 use crate::problem::Problem;
@@ -23,7 +21,7 @@ use crate::problem::Problem;
 const NAME: &str = "tripline_session";
 
 pub(super) fn routes() -> Routes {
-    Routes::default().routes(routes!(sign_in, sign_out)).routes(routes!(get_me))
+    routes_of![sign_in, sign_out, get_me]
 }
 
 /// Other servers on the same host set cookies too, which need not be text.
@@ -76,9 +74,9 @@ struct SignIn {
 #[utoipa::path(post, path = "/v1/session", tag = "team", security(()), request_body = SignIn,
     responses((status = 200, body = Me, description = "Who is signed in, with the cookie")))]
 async fn sign_in(
-    State(engine): Shared,
+    engine: Shared,
     headers: HeaderMap,
-    _: Query<()>,
+    _: Query,
     body: Text,
 ) -> Result<impl IntoResponse, Problem> {
     // Or another site could sign a visitor in as someone else.
@@ -95,9 +93,9 @@ async fn sign_in(
 #[utoipa::path(delete, path = "/v1/session", tag = "team", security(()),
     responses((status = 204, description = "The cookie is dead")))]
 async fn sign_out(
-    State(engine): Shared,
+    engine: Shared,
     headers: HeaderMap,
-    _: Options<()>,
+    _: Options,
 ) -> Result<impl IntoResponse, Problem> {
     if let Some(token) = token(&headers) {
         require_own_origin(&engine, &headers)?;
@@ -109,8 +107,8 @@ async fn sign_out(
 /// See who you are, and what you may call
 #[utoipa::path(get, path = "/v1/me", tag = "team",
     responses((status = 200, body = Me, description = "The caller")))]
-async fn get_me(Extension(actor): Extension<Actor>) -> Json<Me> {
-    me(actor)
+async fn get_me(actor: Authenticated) -> Json<Me> {
+    me(actor.0)
 }
 
 #[cfg(test)]

@@ -1,32 +1,34 @@
 //! Routes for what belongs to the whole stack: vars, secrets, the plan and notifications.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tripline_engine::Actor;
 use tripline_engine::wire::{
     Asset, LimitView, LimitedTo, NewPlan, NotificationView, NotificationWebhook, Page, Paging,
     PlanView, SecretView, Usage, VarView,
 };
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{Answer, Deleted, Routes, Shared};
+use super::{Answer, Authenticated, Deleted, Routes, Shared, routes_of};
 use crate::extract::{Path, Payload, Text};
 use crate::options::{Options, Query};
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_vars))
-        .routes(routes!(set_var, delete_var))
-        .routes(routes!(list_secrets))
-        .routes(routes!(set_secret, delete_secret))
-        .routes(routes!(get_plan, set_plan))
-        .routes(routes!(get_usage))
-        .routes(routes!(list_notifications))
-        .routes(routes!(set_notification_webhook, delete_notification_webhook))
+    routes_of![
+        list_vars,
+        set_var,
+        delete_var,
+        list_secrets,
+        set_secret,
+        delete_secret,
+        get_plan,
+        set_plan,
+        get_usage,
+        list_notifications,
+        set_notification_webhook,
+        delete_notification_webhook
+    ]
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -53,10 +55,7 @@ struct StoredWebhook {
 /// List vars
 #[utoipa::path(get, path = "/v1/vars", tag = "settings", params(Paging),
     responses((status = 200, body = Page<VarView>, description = "A page of vars")))]
-async fn list_vars(
-    State(engine): Shared,
-    Query((paging,)): Query<(Paging,)>,
-) -> Answer<Page<VarView>> {
+async fn list_vars(engine: Shared, paging: Query<Paging>) -> Answer<Page<VarView>> {
     Ok(Json(engine.admin.configuration.vars(&paging).await?))
 }
 
@@ -64,19 +63,19 @@ async fn list_vars(
 #[utoipa::path(put, path = "/v1/vars/{name}", tag = "settings", request_body = NewVar,
     responses((status = 200, body = VarView, description = "The var")))]
 async fn set_var(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Query<()>,
+    engine: Shared,
+    name: Path<String>,
+    _: Query,
     Payload(NewVar { value }): Payload<NewVar>,
 ) -> Answer<VarView> {
     engine.admin.configuration.set_var(&name, value.clone()).await?;
-    Ok(Json(VarView { name, value }))
+    Ok(Json(VarView { name: name.0, value }))
 }
 
 /// Delete a var
 #[utoipa::path(delete, path = "/v1/vars/{name}", tag = "settings",
     responses((status = 204, description = "It is gone")))]
-async fn delete_var(State(engine): Shared, Path(name): Path<String>, _: Options<()>) -> Deleted {
+async fn delete_var(engine: Shared, name: Path<String>, _: Options) -> Deleted {
     engine.admin.configuration.delete_var(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -84,10 +83,7 @@ async fn delete_var(State(engine): Shared, Path(name): Path<String>, _: Options<
 /// List the names of secrets
 #[utoipa::path(get, path = "/v1/secrets", tag = "settings", params(Paging),
     responses((status = 200, body = Page<SecretView>, description = "A page of names")))]
-async fn list_secrets(
-    State(engine): Shared,
-    Query((paging,)): Query<(Paging,)>,
-) -> Answer<Page<SecretView>> {
+async fn list_secrets(engine: Shared, paging: Query<Paging>) -> Answer<Page<SecretView>> {
     Ok(Json(engine.admin.configuration.secrets(&paging).await?))
 }
 
@@ -95,27 +91,25 @@ async fn list_secrets(
 #[utoipa::path(put, path = "/v1/secrets/{name}", tag = "settings", request_body = NewSecret,
     responses((status = 200, body = LimitView, description = "It is stored")))]
 async fn set_secret(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
-    _: Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
+    _: Query,
     body: Text,
 ) -> Answer<LimitView> {
     let shape = r#"{"value": "TEXT"}, with an optional "limited_to": ["NAME", …]"#;
     let NewSecret { value, limited_to } = body.confidential(shape)?;
     let store = engine.admin.configuration.set_secret(&name, &value);
-    let ((), limited_to) = engine
-        .admin
-        .access
-        .store_limited(&actor, (Asset::Secret, &name), limited_to, store)
-        .await?;
-    Ok(Json(LimitView { name, limited_to }))
+    let secret = (Asset::Secret, name.as_str());
+    let ((), limited_to) =
+        engine.admin.access.store_limited(&actor, secret, limited_to, store).await?;
+    Ok(Json(LimitView { name: name.0, limited_to }))
 }
 
 /// Delete a secret
 #[utoipa::path(delete, path = "/v1/secrets/{name}", tag = "settings",
     responses((status = 204, description = "It is gone")))]
-async fn delete_secret(State(engine): Shared, Path(name): Path<String>, _: Options<()>) -> Deleted {
+async fn delete_secret(engine: Shared, name: Path<String>, _: Options) -> Deleted {
     engine.admin.configuration.delete_secret(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -123,25 +117,21 @@ async fn delete_secret(State(engine): Shared, Path(name): Path<String>, _: Optio
 /// Read the plan
 #[utoipa::path(get, path = "/v1/plan", tag = "settings",
     responses((status = 200, body = PlanView, description = "The plan")))]
-async fn get_plan(State(engine): Shared) -> Answer<PlanView> {
+async fn get_plan(engine: Shared) -> Answer<PlanView> {
     Ok(Json(engine.admin.configuration.plan().await?))
 }
 
 /// Replace the plan
 #[utoipa::path(put, path = "/v1/plan", tag = "settings", request_body = NewPlan,
     responses((status = 200, body = PlanView, description = "The plan")))]
-async fn set_plan(
-    State(engine): Shared,
-    _: Query<()>,
-    Payload(plan): Payload<NewPlan>,
-) -> Answer<PlanView> {
+async fn set_plan(engine: Shared, _: Query, Payload(plan): Payload<NewPlan>) -> Answer<PlanView> {
     Ok(Json(engine.admin.configuration.set_plan(plan.into()).await?))
 }
 
 /// Read this month's usage
 #[utoipa::path(get, path = "/v1/usage", tag = "settings",
     responses((status = 200, body = Usage, description = "The usage")))]
-async fn get_usage(State(engine): Shared) -> Answer<Usage> {
+async fn get_usage(engine: Shared) -> Answer<Usage> {
     Ok(Json(engine.admin.configuration.usage().await?))
 }
 
@@ -149,8 +139,8 @@ async fn get_usage(State(engine): Shared) -> Answer<Usage> {
 #[utoipa::path(get, path = "/v1/notifications", tag = "settings", params(Paging),
     responses((status = 200, body = Page<NotificationView>, description = "A page of notifications")))]
 async fn list_notifications(
-    State(engine): Shared,
-    Query((paging,)): Query<(Paging,)>,
+    engine: Shared,
+    paging: Query<Paging>,
 ) -> Answer<Page<NotificationView>> {
     Ok(Json(engine.admin.configuration.notifications(&paging).await?))
 }
@@ -159,11 +149,7 @@ async fn list_notifications(
 #[utoipa::path(put, path = "/v1/notifications/webhook", tag = "settings",
     request_body = NotificationWebhook,
     responses((status = 200, body = StoredWebhook, description = "It is stored")))]
-async fn set_notification_webhook(
-    State(engine): Shared,
-    _: Query<()>,
-    body: Text,
-) -> Answer<StoredWebhook> {
+async fn set_notification_webhook(engine: Shared, _: Query, body: Text) -> Answer<StoredWebhook> {
     let webhook: NotificationWebhook = body.confidential(r#"{"url": "URL", "secret": "TEXT"}"#)?;
     let url = webhook.url.clone();
     engine.admin.configuration.set_notification_webhook(Some(webhook)).await?;
@@ -173,7 +159,7 @@ async fn set_notification_webhook(
 /// Stop sending notifications to the webhook
 #[utoipa::path(delete, path = "/v1/notifications/webhook", tag = "settings",
     responses((status = 204, description = "None is set now")))]
-async fn delete_notification_webhook(State(engine): Shared, _: Options<()>) -> Deleted {
+async fn delete_notification_webhook(engine: Shared, _: Options) -> Deleted {
     engine.admin.configuration.set_notification_webhook(None).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -2,31 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::{Deserialize, Deserializer};
-use tripline_engine::Actor;
 use tripline_engine::wire::{
     AddedKey, AddedMember, Asset, KeyView, LimitView, LimitedTo, MemberView, NewKey, NewMember,
     Page, Paging, Role, TriggerView,
 };
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{Accepted, Answer, Deleted, Routes, Shared};
+use super::{Accepted, Answer, Authenticated, Deleted, Routes, Shared, routes_of};
 use crate::extract::{Path, Payload};
 use crate::options::{Options, Query};
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_members, add_member))
-        .routes(routes!(set_role, remove_member))
-        .routes(routes!(list_keys, add_key))
-        .routes(routes!(revoke_key))
-        .routes(routes!(limit_secret))
-        .routes(routes!(limit_connection))
-        .routes(routes!(reassign))
+    routes_of![
+        list_members,
+        add_member,
+        set_role,
+        remove_member,
+        list_keys,
+        add_key,
+        revoke_key,
+        limit_secret,
+        limit_connection,
+        reassign
+    ]
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -59,10 +60,7 @@ struct Assignment {
 /// List members
 #[utoipa::path(get, path = "/v1/members", tag = "team", params(Paging),
     responses((status = 200, body = Page<MemberView>, description = "A page of members")))]
-async fn list_members(
-    State(engine): Shared,
-    Query((paging,)): Query<(Paging,)>,
-) -> Answer<Page<MemberView>> {
+async fn list_members(engine: Shared, paging: Query<Paging>) -> Answer<Page<MemberView>> {
     Ok(Json(engine.admin.members.list(&paging).await?))
 }
 
@@ -70,9 +68,9 @@ async fn list_members(
 #[utoipa::path(post, path = "/v1/members", tag = "team", request_body = NewMember,
     responses((status = 201, body = AddedMember, description = "The member, with their first key")))]
 async fn add_member(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    _: Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    _: Query,
     Payload(new): Payload<NewMember>,
 ) -> Accepted<AddedMember> {
     Ok((StatusCode::CREATED, Json(engine.admin.members.add_member(&actor, new).await?)))
@@ -82,10 +80,10 @@ async fn add_member(
 #[utoipa::path(put, path = "/v1/members/{name}", tag = "team", request_body = NewRole,
     responses((status = 200, body = MemberView, description = "The member")))]
 async fn set_role(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
-    _: Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
+    _: Query,
     Payload(NewRole { role }): Payload<NewRole>,
 ) -> Answer<MemberView> {
     Ok(Json(engine.admin.members.set_role(&actor, &name, role).await?))
@@ -95,10 +93,10 @@ async fn set_role(
 #[utoipa::path(delete, path = "/v1/members/{name}", tag = "team",
     responses((status = 204, description = "Their keys are dead, and their triggers stopped")))]
 async fn remove_member(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
-    _: Options<()>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
+    _: Options,
 ) -> Deleted {
     engine.admin.members.remove_member(&actor, &name).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -108,9 +106,9 @@ async fn remove_member(
 #[utoipa::path(get, path = "/v1/keys", tag = "team", params(Paging),
     responses((status = 200, body = Page<KeyView>, description = "A page of keys")))]
 async fn list_keys(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Query((paging,)): Query<(Paging,)>,
+    engine: Shared,
+    actor: Authenticated,
+    paging: Query<Paging>,
 ) -> Answer<Page<KeyView>> {
     Ok(Json(engine.admin.members.api_keys(&actor, &paging).await?))
 }
@@ -119,9 +117,9 @@ async fn list_keys(
 #[utoipa::path(post, path = "/v1/keys", tag = "team", request_body = NewKey,
     responses((status = 201, body = AddedKey, description = "The key, shown once")))]
 async fn add_key(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    _: Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    _: Query,
     Payload(new): Payload<NewKey>,
 ) -> Accepted<AddedKey> {
     Ok((StatusCode::CREATED, Json(engine.admin.members.add_key(&actor, new).await?)))
@@ -130,12 +128,7 @@ async fn add_key(
 /// Revoke a key
 #[utoipa::path(delete, path = "/v1/keys/{id}", tag = "team",
     responses((status = 204, description = "It is dead, with its sessions")))]
-async fn revoke_key(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(id): Path<String>,
-    _: Options<()>,
-) -> Deleted {
+async fn revoke_key(engine: Shared, actor: Authenticated, id: Path<String>, _: Options) -> Deleted {
     engine.admin.members.revoke_key(&actor, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -144,10 +137,10 @@ async fn revoke_key(
 #[utoipa::path(put, path = "/v1/secrets/{name}/limit", tag = "team", request_body = NewLimit,
     responses((status = 200, body = LimitView, description = "The limit")))]
 async fn limit_secret(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
-    _: Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
+    _: Query,
     Payload(NewLimit { limited_to }): Payload<NewLimit>,
 ) -> Answer<LimitView> {
     Ok(Json(engine.admin.access.set_limit(&actor, Asset::Secret, &name, limited_to).await?))
@@ -157,10 +150,10 @@ async fn limit_secret(
 #[utoipa::path(put, path = "/v1/connections/{name}/limit", tag = "team", request_body = NewLimit,
     responses((status = 200, body = LimitView, description = "The limit")))]
 async fn limit_connection(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
-    _: Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
+    _: Query,
     Payload(NewLimit { limited_to }): Payload<NewLimit>,
 ) -> Answer<LimitView> {
     Ok(Json(engine.admin.access.set_limit(&actor, Asset::Connection, &name, limited_to).await?))
@@ -171,10 +164,10 @@ async fn limit_connection(
     request_body = Option<Assignment>,
     responses((status = 200, body = TriggerView, description = "The trigger")))]
 async fn reassign(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
+    engine: Shared,
+    actor: Authenticated,
     Path((workflow, trigger)): Path<(String, String)>,
-    Options((Assignment { run_as },)): Options<(Assignment,)>,
+    Options(Assignment { run_as }, ..): Options<Assignment>,
 ) -> Answer<TriggerView> {
     Ok(Json(engine.admin.triggers.reassign(&actor, &workflow, &trigger, run_as.as_deref()).await?))
 }

@@ -1,14 +1,11 @@
 //! Routes for triggers: their list, switches, tokens, checks, logs and backfills.
 
-use axum::extract::State;
-use axum::{Extension, Json};
-use tripline_engine::Actor;
+use axum::Json;
 use tripline_engine::wire::{
     Backfill, Backfilled, Checked, LogLine, NewToken, Page, Paging, TriggerFilter, TriggerView,
 };
-use utoipa_axum::routes;
 
-use super::{Answer, Routes, Shared};
+use super::{Answer, Authenticated, Routes, Shared, routes_of};
 use crate::extract::Path;
 use crate::options::{Options, Query};
 
@@ -16,22 +13,15 @@ use crate::options::{Options, Query};
 type Address = Path<(String, String)>;
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_triggers))
-        .routes(routes!(switch_on))
-        .routes(routes!(switch_off))
-        .routes(routes!(rotate_token))
-        .routes(routes!(check_now))
-        .routes(routes!(trigger_log))
-        .routes(routes!(backfill))
+    routes_of![list_triggers, switch_on, switch_off, rotate_token, check_now, trigger_log, backfill]
 }
 
 /// List the triggers and checkpoints of live versions
 #[utoipa::path(get, path = "/v1/triggers", tag = "triggers", params(TriggerFilter, Paging),
     responses((status = 200, body = Page<TriggerView>, description = "A page of triggers")))]
 async fn list_triggers(
-    State(engine): Shared,
-    Query((filter, paging)): Query<(TriggerFilter, Paging)>,
+    engine: Shared,
+    Query(filter, paging): Query<TriggerFilter, Paging>,
 ) -> Answer<Page<TriggerView>> {
     Ok(Json(engine.admin.triggers.list(&filter, &paging).await?))
 }
@@ -40,9 +30,9 @@ async fn list_triggers(
 #[utoipa::path(post, path = "/v1/workflows/{workflow}/triggers/{trigger}/on", tag = "triggers",
     responses((status = 200, body = TriggerView, description = "The trigger")))]
 async fn switch_on(
-    State(engine): Shared,
+    engine: Shared,
     Path((workflow, trigger)): Address,
-    _: Options<()>,
+    _: Options,
 ) -> Answer<TriggerView> {
     Ok(Json(engine.admin.triggers.set_active(&workflow, &trigger, true).await?))
 }
@@ -51,9 +41,9 @@ async fn switch_on(
 #[utoipa::path(post, path = "/v1/workflows/{workflow}/triggers/{trigger}/off", tag = "triggers",
     responses((status = 200, body = TriggerView, description = "The trigger")))]
 async fn switch_off(
-    State(engine): Shared,
+    engine: Shared,
     Path((workflow, trigger)): Address,
-    _: Options<()>,
+    _: Options,
 ) -> Answer<TriggerView> {
     Ok(Json(engine.admin.triggers.set_active(&workflow, &trigger, false).await?))
 }
@@ -62,10 +52,10 @@ async fn switch_off(
 #[utoipa::path(post, path = "/v1/workflows/{workflow}/triggers/{trigger}/token", tag = "triggers",
     responses((status = 200, body = NewToken, description = "The new token, shown once. The old one is dead")))]
 async fn rotate_token(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
+    engine: Shared,
+    actor: Authenticated,
     Path((workflow, trigger)): Address,
-    _: Options<()>,
+    _: Options,
 ) -> Answer<NewToken> {
     Ok(Json(engine.admin.triggers.rotate_token(&actor, &workflow, &trigger).await?))
 }
@@ -74,9 +64,9 @@ async fn rotate_token(
 #[utoipa::path(post, path = "/v1/workflows/{workflow}/triggers/{trigger}/check", tag = "triggers",
     responses((status = 200, body = Checked, description = "What it found, or why it failed")))]
 async fn check_now(
-    State(engine): Shared,
+    engine: Shared,
     Path((workflow, trigger)): Address,
-    _: Options<()>,
+    _: Options,
 ) -> Answer<Checked> {
     Ok(Json(engine.admin.triggers.check_now(&workflow, &trigger).await?))
 }
@@ -86,9 +76,9 @@ async fn check_now(
     params(Paging),
     responses((status = 200, body = Page<LogLine>, description = "A page of lines")))]
 async fn trigger_log(
-    State(engine): Shared,
+    engine: Shared,
     Path((workflow, trigger)): Address,
-    Query((paging,)): Query<(Paging,)>,
+    paging: Query<Paging>,
 ) -> Answer<Page<LogLine>> {
     Ok(Json(engine.admin.triggers.trigger_log(&workflow, &trigger, &paging).await?))
 }
@@ -98,9 +88,9 @@ async fn trigger_log(
     request_body = Backfill,
     responses((status = 200, body = Backfilled, description = "What was queued")))]
 async fn backfill(
-    State(engine): Shared,
+    engine: Shared,
     Path((workflow, trigger)): Address,
-    Options((range,)): Options<(Backfill,)>,
+    Options(range, ..): Options<Backfill>,
 ) -> Answer<Backfilled> {
     Ok(Json(engine.admin.manual.backfill(&workflow, &trigger, &range).await?))
 }

@@ -1,34 +1,34 @@
 //! Routes for workflows, their drafts and their versions.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use serde::Deserialize;
-use tripline_engine::Actor;
 use tripline_engine::wire::{
     Drafted, Page, Paging, PublishOptions, Published, VersionView, WorkflowView,
 };
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
-use super::{Answer, Deleted, Routes, Shared};
+use super::{Answer, Authenticated, Deleted, Routes, Shared, routes_of};
 use crate::extract::{Path, Text, header};
 use crate::options::{Options, Query};
 use crate::problem::Problem;
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_workflows))
-        .routes(routes!(get_workflow, delete_workflow))
-        .routes(routes!(get_draft, save_draft))
-        .routes(routes!(publish))
-        .routes(routes!(list_versions))
-        .routes(routes!(get_version))
-        .routes(routes!(publish_version))
-        .routes(routes!(pause))
-        .routes(routes!(resume))
+    routes_of![
+        list_workflows,
+        get_workflow,
+        delete_workflow,
+        get_draft,
+        save_draft,
+        publish,
+        list_versions,
+        get_version,
+        publish_version,
+        pause,
+        resume
+    ]
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -53,28 +53,21 @@ fn file(source: String) -> Response {
 /// List workflows
 #[utoipa::path(get, path = "/v1/workflows", tag = "workflows", params(Paging),
     responses((status = 200, body = Page<WorkflowView>, description = "A page of workflows")))]
-async fn list_workflows(
-    State(engine): Shared,
-    Query((paging,)): Query<(Paging,)>,
-) -> Answer<Page<WorkflowView>> {
+async fn list_workflows(engine: Shared, paging: Query<Paging>) -> Answer<Page<WorkflowView>> {
     Ok(Json(engine.admin.workflows.list(&paging).await?))
 }
 
 /// Read a workflow's state
 #[utoipa::path(get, path = "/v1/workflows/{workflow}", tag = "workflows",
     responses((status = 200, body = WorkflowView, description = "The workflow")))]
-async fn get_workflow(State(engine): Shared, Path(name): Path<String>) -> Answer<WorkflowView> {
+async fn get_workflow(engine: Shared, name: Path<String>) -> Answer<WorkflowView> {
     Ok(Json(engine.admin.workflows.get(&name).await?))
 }
 
 /// Delete a workflow
 #[utoipa::path(delete, path = "/v1/workflows/{workflow}", tag = "workflows",
     responses((status = 204, description = "It is gone")))]
-async fn delete_workflow(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Options<()>,
-) -> Deleted {
+async fn delete_workflow(engine: Shared, name: Path<String>, _: Options) -> Deleted {
     engine.admin.workflows.delete(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -82,7 +75,7 @@ async fn delete_workflow(
 /// Read the draft's file
 #[utoipa::path(get, path = "/v1/workflows/{workflow}/draft", tag = "workflows",
     responses((status = 200, body = String, content_type = "application/yaml", description = "The file")))]
-async fn get_draft(State(engine): Shared, Path(name): Path<String>) -> Result<Response, Problem> {
+async fn get_draft(engine: Shared, name: Path<String>) -> Result<Response, Problem> {
     Ok(file(engine.admin.workflows.draft_source(&name).await?))
 }
 
@@ -91,10 +84,10 @@ async fn get_draft(State(engine): Shared, Path(name): Path<String>) -> Result<Re
     request_body(content = String, content_type = "application/yaml"),
     responses((status = 200, body = Drafted, description = "The draft is saved")))]
 async fn save_draft(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
-    _: Query<()>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
+    _: Query,
     Text(source): Text,
 ) -> Answer<Drafted> {
     Ok(Json(engine.admin.workflows.save_draft(&actor, &name, &source).await?))
@@ -109,10 +102,10 @@ async fn save_draft(
     request_body(content = Option<String>, content_type = "application/yaml"),
     responses((status = 200, body = Published, description = "The live version")))]
 async fn publish(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
-    Path(name): Path<String>,
-    Query((rehearsal,)): Query<(Rehearsal,)>,
+    engine: Shared,
+    actor: Authenticated,
+    name: Path<String>,
+    Query(rehearsal, _): Query<Rehearsal>,
     headers: HeaderMap,
     body: Text,
 ) -> Answer<Published> {
@@ -125,9 +118,9 @@ async fn publish(
 #[utoipa::path(get, path = "/v1/workflows/{workflow}/versions", tag = "workflows", params(Paging),
     responses((status = 200, body = Page<VersionView>, description = "A page of versions")))]
 async fn list_versions(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    Query((paging,)): Query<(Paging,)>,
+    engine: Shared,
+    name: Path<String>,
+    paging: Query<Paging>,
 ) -> Answer<Page<VersionView>> {
     Ok(Json(engine.admin.workflows.versions(&name, &paging).await?))
 }
@@ -136,7 +129,7 @@ async fn list_versions(
 #[utoipa::path(get, path = "/v1/workflows/{workflow}/versions/{version}", tag = "workflows",
     responses((status = 200, body = String, content_type = "application/yaml", description = "The file")))]
 async fn get_version(
-    State(engine): Shared,
+    engine: Shared,
     Path((name, version)): Path<(String, u32)>,
 ) -> Result<Response, Problem> {
     Ok(file(engine.admin.workflows.version_source(&name, version).await?))
@@ -150,11 +143,11 @@ async fn get_version(
     ),
     responses((status = 200, body = Published, description = "The live version")))]
 async fn publish_version(
-    State(engine): Shared,
-    Extension(actor): Extension<Actor>,
+    engine: Shared,
+    actor: Authenticated,
     Path((name, version)): Path<(String, u32)>,
     headers: HeaderMap,
-    Options((rehearsal,)): Options<(Rehearsal,)>,
+    Options(rehearsal, ..): Options<Rehearsal>,
 ) -> Answer<Published> {
     let options = rehearsal.with_zone(&headers)?;
     Ok(Json(engine.admin.workflows.make_live(&actor, &name, version, &options).await?))
@@ -163,21 +156,13 @@ async fn publish_version(
 /// Turn off every listening trigger
 #[utoipa::path(post, path = "/v1/workflows/{workflow}/pause", tag = "workflows",
     responses((status = 200, body = WorkflowView, description = "The workflow")))]
-async fn pause(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Options<()>,
-) -> Answer<WorkflowView> {
+async fn pause(engine: Shared, name: Path<String>, _: Options) -> Answer<WorkflowView> {
     Ok(Json(engine.admin.workflows.set_paused(&name, true).await?))
 }
 
 /// Listen again, from this moment
 #[utoipa::path(post, path = "/v1/workflows/{workflow}/resume", tag = "workflows",
     responses((status = 200, body = WorkflowView, description = "The workflow")))]
-async fn resume(
-    State(engine): Shared,
-    Path(name): Path<String>,
-    _: Options<()>,
-) -> Answer<WorkflowView> {
+async fn resume(engine: Shared, name: Path<String>, _: Options) -> Answer<WorkflowView> {
     Ok(Json(engine.admin.workflows.set_paused(&name, false).await?))
 }
