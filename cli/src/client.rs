@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tripline_engine::wire::{BulkCounts, Page, Paging, Piece, Reading};
-use url::{Host, Url};
+use url::Url;
 
 use crate::connection::Connection;
 
@@ -39,19 +37,11 @@ impl Client {
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base =
             base.context("the server's address must be a URL such as https://example.com")?;
-        let mut bearer = HeaderValue::try_from(format!("Bearer {}", key.trim()))
-            .context("the key has a character that no key has; copy it again")?;
-        bearer.set_sensitive(true);
-        let mut http = reqwest::Client::builder()
-            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
+        let http = tripline_agent::keyed_client(&base, key.trim())
+            .context("the key has a character that no key has; copy it again")?
             .user_agent(concat!("tripline/", env!("CARGO_PKG_VERSION")))
-            .redirect(Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(CALL_TIMEOUT)
-            .tls_built_in_root_certs(base.scheme() == "https");
-        if is_this_machine(&base) {
-            http = http.no_proxy();
-        }
+            .timeout(CALL_TIMEOUT);
         Ok(Self { http: http.build()?, base })
     }
 
@@ -139,6 +129,16 @@ impl Client {
         self.text(self.request(Method::DELETE, path)?).await.map(drop)
     }
 
+    /// One answer of a route that has pages.
+    pub async fn page<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        filter: &impl Serialize,
+        paging: &Paging,
+    ) -> Result<T> {
+        self.send(self.request(Method::GET, path)?.query(filter).query(paging)).await
+    }
+
     /// Follows `next` until the list ends or `wanted.limit` items are in hand, since a filtered
     /// page can be short or empty.
     pub async fn list<T: DeserializeOwned>(
@@ -151,8 +151,7 @@ impl Client {
         let mut items = Vec::new();
         loop {
             let paging = Paging { limit: Some(LARGEST_PAGE.min(limit - items.len())), cursor };
-            let request = self.request(Method::GET, path)?.query(filter).query(&paging);
-            let page: Page<T> = self.send(request).await?;
+            let page: Page<T> = self.page(path, filter, &paging).await?;
             items.extend(page.items);
             if page.next.is_none() || items.len() >= limit {
                 return Ok(Page { items, next: page.next });
@@ -217,15 +216,5 @@ impl Client {
 
     fn server(&self) -> String {
         self.base.origin().ascii_serialization()
-    }
-}
-
-/// A proxy from the environment cannot reach a server on this machine.
-fn is_this_machine(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }

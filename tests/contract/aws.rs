@@ -4,6 +4,7 @@
 mod attachments;
 mod faults;
 mod formats;
+mod receiving;
 mod rules;
 mod steps;
 
@@ -59,7 +60,8 @@ async fn new_queues() -> Option<Fixture<dyn Queues>> {
     let client = aws_sdk_sqs::Client::new(&config);
     let work = queue_like(&client, "WorkQueue", "").await;
     let ordered = queue_like(&client, "OrderedQueue", ".fifo").await;
-    Some(Fixture::new(Arc::new(SqsQueues::new(&config, work, ordered)), ()))
+    let queues = SqsQueues::new(&config, work.clone(), ordered.clone());
+    Some(Fixture::new(Arc::new(receiving::Polled { queues, client, work, ordered }), ()))
 }
 
 async fn new_blobs() -> Option<Fixture<dyn Blobs>> {

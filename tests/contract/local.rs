@@ -1,10 +1,12 @@
 //! The SQLite adapter.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use async_trait::async_trait;
 use tempfile::TempDir;
 use tripline_local::Local;
-use tripline_ports::{Blobs, Secrets, Store, SystemClock};
+use tripline_ports::{Blobs, Error, Lane, Received, Secrets, Store, SystemClock};
 
 use crate::suite::{Fixture, Queues};
 
@@ -16,6 +18,18 @@ fn open() -> (Arc<Local>, TempDir) {
 async fn new_store() -> Option<Fixture<dyn Store>> {
     let (local, folder) = open();
     Some(Fixture::new(local, folder))
+}
+
+#[async_trait]
+impl Queues for Local {
+    async fn receive(
+        &self,
+        lane: Lane,
+        max: usize,
+        wait: Duration,
+    ) -> Result<Vec<Received>, Error> {
+        Local::receive(self, lane, max, wait).await
+    }
 }
 
 async fn new_queues() -> Option<Fixture<dyn Queues>> {

@@ -10,21 +10,12 @@ use tripline::server::StopSignals;
 use tripline_agent::{Allowed, Settings};
 use tripline_engine::wire::{AgentGroups, AgentKey, AgentView, NewAgent};
 
+use super::{ListOr, delete};
 use crate::client::Client;
 use crate::output::{Format, note, plain, time};
-use crate::values::Window;
-
-#[derive(Debug, clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
-pub struct Agents {
-    #[command(subcommand)]
-    command: Option<Command>,
-    #[command(flatten)]
-    window: Window,
-}
 
 #[derive(Debug, clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Add an agent, and print its key
     Add {
         name: String,
@@ -44,10 +35,10 @@ enum Command {
     Remove { name: String },
 }
 
-impl Agents {
+impl ListOr<Command> {
     pub async fn execute(self, format: Format) -> Result<()> {
         let client = Client::connect()?;
-        match self.command {
+        match self.change {
             None => {
                 let page = client.list(&["agents"], &(), self.window.all()).await?;
                 let heads = ["AGENT", "STATE", "GROUPS", "SYSTEM", "LAST SEEN", "RUN"];
@@ -70,10 +61,7 @@ impl Agents {
                     groups => format!("The agent {name} is in {groups}."),
                 })
             }
-            Some(Command::Remove { name }) => {
-                client.delete(&["agents", &name]).await?;
-                format.deleted("agent", &name)
-            }
+            Some(Command::Remove { name }) => delete(&client, "agent", &name, format).await,
         }
     }
 }

@@ -1,10 +1,12 @@
 //! What the commands that act on many runs or events share.
 
+use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 use tripline_engine::wire::BulkCounts;
 
-use crate::output::count;
+use crate::client::Client;
+use crate::output::{Format, count};
 use crate::values::moment;
 
 /// The filters that runs and events have in common.
@@ -45,10 +47,21 @@ pub struct Bulk {
 }
 
 impl Bulk {
-    /// `done` is the action's past participle.
-    pub fn describe(&self, counts: &BulkCounts, noun: &str, done: &str) -> String {
-        let BulkCounts { matched, accepted, skipped, .. } = *counts;
+    /// Acts on each `noun` that `request` selects. `done` is the action's past participle.
+    pub async fn execute(
+        &self,
+        (action, done): (&str, &str),
+        noun: &str,
+        request: &impl Serialize,
+        format: Format,
+    ) -> Result<()> {
+        let counts = Client::connect()?.bulk(&[&format!("{noun}s"), action], request).await?;
         let would = if self.dry_run { "would be " } else { "" };
-        format!("{} matched: {accepted} {would}{done}, {skipped} skipped.", count(matched, noun))
+        format.show(&counts, |&BulkCounts { matched, accepted, skipped, .. }| {
+            format!(
+                "{} matched: {accepted} {would}{done}, {skipped} skipped.",
+                count(matched, noun)
+            )
+        })
     }
 }

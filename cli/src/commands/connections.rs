@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 use tripline_engine::wire::{Authorization, CheckStatus, Checked, ConnectionView};
 
+use super::delete;
 use super::limits::{self, Users};
 use super::settings::{secret_from, without_line_end};
 use crate::client::Client;
@@ -73,10 +74,7 @@ impl Command {
                 ));
                 format.show(&page, |page| page.url.clone())
             }
-            Self::Delete { name } => {
-                client.delete(&["connections", &name]).await?;
-                format.deleted("connection", &name)
-            }
+            Self::Delete { name } => delete(&client, "connection", &name, format).await,
         }
     }
 }

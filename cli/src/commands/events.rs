@@ -145,17 +145,11 @@ pub struct Replay {
 
 impl Replay {
     pub async fn execute(self, format: Format) -> Result<()> {
-        let client = Client::connect()?;
-        match &self.id {
-            Some(id) => {
-                let options = json!({"force": self.force});
-                let decision = client.post(&["events", id, "replay"], &options).await?;
-                format.show(&decision, describe_decision)
-            }
-            None => {
-                let counts = client.bulk(&["events", "replay"], &self).await?;
-                format.show(&counts, |counts| self.bulk.describe(counts, "event", "replayed"))
-            }
-        }
+        let Some(id) = &self.id else {
+            return self.bulk.execute(("replay", "replayed"), "event", &self, format).await;
+        };
+        let options = json!({"force": self.force});
+        let decision = Client::connect()?.post(&["events", id, "replay"], &options).await?;
+        format.show(&decision, describe_decision)
     }
 }

@@ -1,7 +1,6 @@
 //! The commands that say why an event did or did not start a run.
 
 use anyhow::Result;
-use reqwest::Method;
 use tripline_engine::wire::{self, Clue, Explanation, FoundBy, Stage, WhyQuery};
 
 use crate::client::Client;
@@ -103,10 +102,8 @@ pub struct Why {
 impl Why {
     pub async fn execute(self, format: Format) -> Result<()> {
         let Self { id, workflow, trigger, window } = self;
-        let client = Client::connect()?;
-        let request = client.request(Method::GET, &["why"])?;
-        let request = request.query(&WhyQuery { id, workflow, trigger }).query(&window.all());
-        let why: wire::Why = client.send(request).await?;
+        let query = WhyQuery { id, workflow, trigger };
+        let why: wire::Why = Client::connect()?.page(&["why"], &query, &window.all()).await?;
         format.show(&why, answer)?;
         if let Some(next) = why.next.filter(|_| !format.json) {
             note(&format!("There may be more: go further back with --cursor {next}"));

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -63,9 +62,9 @@ struct Follower<'a> {
 impl Follower<'_> {
     /// Oldest first.
     async fn poll<T: Row>(&mut self, (least, span): Lookback) -> Result<Vec<T>> {
-        let request = self.client.request(Method::GET, &[self.list])?.query(&self.filter);
         let paging = Paging { limit: Some(least), cursor: None };
-        let Page::<T> { mut items, next } = self.client.send(request.query(&paging)).await?;
+        let Page::<T> { mut items, next } =
+            self.client.page(&[self.list], &self.filter, &paging).await?;
         if next.is_some() {
             let asked = serde_json::from_value(self.filter["since"].clone()).unwrap_or(None);
             let mut filter = self.filter.clone();

@@ -29,6 +29,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tripline::server;
 
+use crate::client::Client;
 use crate::connection::PROFILE;
 use crate::output::Format;
 use crate::values::Window;
@@ -90,7 +91,7 @@ enum Command {
     /// Show a run and its steps
     Show { run: String },
     /// Cancel a run, or all that fit the filters
-    Cancel(runs::Cancel),
+    Cancel(runs::Selection),
     /// Retry a failed, cancelled or dropped run, or all that fit the filters
     Retry(runs::Retry),
     /// List or change a workflow's queue of runs
@@ -121,7 +122,7 @@ enum Command {
     #[command(subcommand)]
     Hooks(hooks::Command),
     /// List, add and remove agents
-    Agents(agents::Agents),
+    Agents(ListOr<agents::Command>),
     /// Be an agent: watch this machine's folders and hotkeys, and run its tasks
     Agent(agents::Agent),
     /// Set, list and delete secrets
@@ -140,17 +141,11 @@ enum Command {
     /// Send real work through every part of the server, and report on each
     Doctor,
     /// List notifications, or set their webhook
-    #[command(args_conflicts_with_subcommands = true)]
-    Notifications {
-        #[command(subcommand)]
-        command: Option<settings::Notifications>,
-        #[command(flatten)]
-        window: Window,
-    },
+    Notifications(ListOr<settings::Notifications>),
     /// List, add, change and remove members
-    Members(team::Members),
+    Members(ListOr<team::MemberChange>),
     /// List, make and revoke API keys
-    Keys(team::Keys),
+    Keys(ListOr<team::KeyChange>),
     /// List who did what, newest first
     Audit(team::Audit),
     /// Show whose key is in use, and its role
@@ -165,6 +160,22 @@ enum Command {
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+// A command that lists things, unless it is given a subcommand that changes them.
+#[derive(Debug, clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+struct ListOr<C: Subcommand> {
+    #[command(subcommand)]
+    change: Option<C>,
+    #[command(flatten)]
+    window: Window,
+}
+
+/// Deletes one of the server's things. `what` is its kind, as in "secret".
+async fn delete(client: &Client, what: &str, name: &str, format: Format) -> Result<()> {
+    client.delete(&[&format!("{what}s"), name]).await?;
+    format.deleted(what, name)
 }
 
 impl Cli {
@@ -187,13 +198,15 @@ impl Cli {
             Command::Workflows(command) => command.execute(format).await,
             Command::Versions(command) => command.execute(format).await,
             Command::Rollback(command) => command.execute(format).await,
-            Command::Delete { workflow } => workflows::delete(&workflow, format).await,
+            Command::Delete { workflow } => {
+                delete(&Client::connect()?, "workflow", &workflow, format).await
+            }
             Command::Pause { workflow } => workflows::switch(&workflow, "pause", format).await,
             Command::Resume { workflow } => workflows::switch(&workflow, "resume", format).await,
             Command::Run(command) => command.execute(format).await,
             Command::Runs(command) => command.execute(format).await,
             Command::Show { run } => runs::show(&run, format).await,
-            Command::Cancel(command) => command.execute(format).await,
+            Command::Cancel(runs) => runs::cancel(runs, format).await,
             Command::Retry(command) => command.execute(format).await,
             Command::Queue(command) => command.execute(format).await,
             Command::Events(command) => command.execute(format).await,
@@ -214,10 +227,7 @@ impl Cli {
             Command::Plan { command } => settings::plan(command, format).await,
             Command::Doctor => doctor::doctor(format).await,
             Command::Usage => settings::usage(format).await,
-            Command::Notifications { command, window } => match command {
-                Some(command) => command.execute(format).await,
-                None => settings::notifications(window, format).await,
-            },
+            Command::Notifications(command) => command.execute(format).await,
             Command::Members(command) => command.execute(format).await,
             Command::Keys(command) => command.execute(format).await,
             Command::Audit(command) => command.execute(format).await,

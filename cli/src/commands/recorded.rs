@@ -5,7 +5,6 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use tripline_engine::wire::{Page, Paging, Recorded, SendCounts, SendRequest};
@@ -23,9 +22,8 @@ pub async fn export(filter: &impl Serialize) -> Result<()> {
     let client = Client::connect()?;
     let (mut cursor, mut total) = (None, 0);
     loop {
-        let request = client.request(Method::GET, &["events", "export"])?.query(filter);
-        let request = request.query(&Paging { limit: Some(500), cursor });
-        let page: Page<Recorded> = client.send(request).await?;
+        let paging = Paging { limit: Some(500), cursor };
+        let page: Page<Recorded> = client.page(&["events", "export"], filter, &paging).await?;
         for mut event in page.items {
             let fields = (&mut event.payload, &mut event.request);
             client.complete_event(&event.id, &mut event.trace.omitted, fields).await?;

@@ -127,7 +127,7 @@ fn state(run: &RunView) -> String {
 
 #[derive(Debug, Serialize, clap::Args)]
 #[command(group = target(&["status"]))]
-pub struct Cancel {
+pub struct Selection {
     /// One run's id
     #[arg(value_name = "RUN", conflicts_with_all = ["Scope", "status", "Bulk"])]
     #[serde(skip)]
@@ -140,26 +140,15 @@ pub struct Cancel {
     bulk: Bulk,
 }
 
-impl Cancel {
-    pub async fn execute(self, format: Format) -> Result<()> {
-        let client = Client::connect()?;
-        match &self.id {
-            Some(id) => format.show(&client.act(&["runs", id, "cancel"]).await?, state),
-            None => {
-                let counts = client.bulk(&["runs", "cancel"], &self).await?;
-                format.show(&counts, |counts| self.bulk.describe(counts, "run", "cancelled"))
-            }
-        }
+pub async fn cancel(runs: Selection, format: Format) -> Result<()> {
+    match &runs.id {
+        Some(id) => format.show(&Client::connect()?.act(&["runs", id, "cancel"]).await?, state),
+        None => runs.bulk.execute(("cancel", "cancelled"), "run", &runs, format).await,
     }
 }
 
 #[derive(Debug, Serialize, clap::Args)]
-#[command(group = target(&["status"]))]
 pub struct Retry {
-    /// One run's id
-    #[arg(value_name = "RUN", conflicts_with_all = ["Scope", "status", "Bulk"])]
-    #[serde(skip)]
-    id: Option<String>,
     /// Go on with the live version instead of the one that the run began on
     #[arg(long)]
     live: bool,
@@ -168,23 +157,16 @@ pub struct Retry {
     force: bool,
     #[command(flatten)]
     #[serde(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    #[serde(flatten)]
-    bulk: Bulk,
+    runs: Selection,
 }
 
 impl Retry {
     pub async fn execute(self, format: Format) -> Result<()> {
-        let client = Client::connect()?;
+        let Some(id) = &self.runs.id else {
+            return self.runs.bulk.execute(("retry", "retried"), "run", &self, format).await;
+        };
         let options = RetryOptions { live: self.live, force: self.force };
-        match &self.id {
-            Some(id) => format.show(&client.post(&["runs", id, "retry"], &options).await?, state),
-            None => {
-                let counts = client.bulk(&["runs", "retry"], &self).await?;
-                format.show(&counts, |counts| self.bulk.describe(counts, "run", "retried"))
-            }
-        }
+        format.show(&Client::connect()?.post(&["runs", id, "retry"], &options).await?, state)
     }
 }
 

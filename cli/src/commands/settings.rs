@@ -10,6 +10,7 @@ use tripline_engine::wire::{
 use tripline_workflow::parse_max_payload;
 
 use super::limits::{self, Users};
+use super::{ListOr, delete};
 use crate::client::Client;
 use crate::output::{Format, count, fields, note, plain, time};
 use crate::values::{Window, json_or_text, standard_input, word};
@@ -45,23 +46,11 @@ impl Secret {
             Self::Limit(limit) => limit.execute(&client, "secrets", format).await,
             Self::List(window) => {
                 let page = client.list(&["secrets"], &(), window.all()).await?;
-                format.list(
-                    &page,
-                    "secrets",
-                    ["SECRET", "UPDATED", "FOR"],
-                    |secret: &SecretView| {
-                        [
-                            secret.name.clone(),
-                            time(secret.updated_at),
-                            limits::in_words(&secret.limited_to),
-                        ]
-                    },
-                )
+                format.list(&page, "secrets", ["SECRET", "UPDATED", "FOR"], |it: &SecretView| {
+                    [it.name.clone(), time(it.updated_at), limits::in_words(&it.limited_to)]
+                })
             }
-            Self::Delete { name } => {
-                client.delete(&["secrets", &name]).await?;
-                format.deleted("secret", &name)
-            }
+            Self::Delete { name } => delete(&client, "secret", &name, format).await,
         }
     }
 }
@@ -114,10 +103,7 @@ impl Var {
                     [var.name.clone(), var.value.to_string()]
                 })
             }
-            Self::Delete { name } => {
-                client.delete(&["vars", &name]).await?;
-                format.deleted("var", &name)
-            }
+            Self::Delete { name } => delete(&client, "var", &name, format).await,
         }
     }
 }
@@ -209,10 +195,17 @@ pub enum Notifications {
     },
 }
 
-impl Notifications {
+impl ListOr<Notifications> {
     pub async fn execute(self, format: Format) -> Result<()> {
-        let (client, path) = (Client::connect()?, ["notifications", "webhook"]);
-        let Self::Webhook { url, secret, .. } = self;
+        let client = Client::connect()?;
+        let Some(Notifications::Webhook { url, secret, .. }) = self.change else {
+            let page = client.list(&["notifications"], &(), self.window.recent()).await?;
+            let heads = ["AT", "KIND", "WORKFLOW", "MESSAGE"];
+            return format.list(&page, "notifications", heads, |it: &NotificationView| {
+                [time(it.at), it.kind.clone(), plain(&it.workflow), it.message.clone()]
+            });
+        };
+        let path = ["notifications", "webhook"];
         let Some(url) = url else {
             client.delete(&path).await?;
             return format
@@ -222,12 +215,4 @@ impl Notifications {
         let answer: Value = client.put(&path, &body).await?;
         format.show(&answer, |_| "Notifications now go to the webhook.".into())
     }
-}
-
-pub async fn notifications(window: Window, format: Format) -> Result<()> {
-    let page = Client::connect()?.list(&["notifications"], &(), window.recent()).await?;
-    let heads = ["AT", "KIND", "WORKFLOW", "MESSAGE"];
-    format.list(&page, "notifications", heads, |it: &NotificationView| {
-        [time(it.at), it.kind.clone(), plain(&it.workflow), it.message.clone()]
-    })
 }

@@ -7,6 +7,7 @@ use tripline_engine::wire::{
     Role,
 };
 
+use super::{ListOr, delete};
 use crate::client::Client;
 use crate::output::{Format, note, plain, time};
 use crate::values::{Window, word};
@@ -16,17 +17,8 @@ pub async fn whoami(format: Format) -> Result<()> {
     format.show(&me, |me| format!("{} has the role {}.", me.name, me.role))
 }
 
-#[derive(Debug, clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
-pub struct Members {
-    #[command(subcommand)]
-    change: Option<MemberChange>,
-    #[command(flatten)]
-    window: Window,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum MemberChange {
+pub enum MemberChange {
     /// Add a member, and print their first key
     Add {
         name: String,
@@ -45,7 +37,7 @@ enum MemberChange {
     Remove { name: String },
 }
 
-impl Members {
+impl ListOr<MemberChange> {
     pub async fn execute(self, format: Format) -> Result<()> {
         let client = Client::connect()?;
         match self.change {
@@ -66,25 +58,13 @@ impl Members {
                     client.put(&["members", &name], &json!({"role": role})).await?;
                 format.show(&member, |it| format!("{} has the role {}.", it.name, it.role))
             }
-            Some(MemberChange::Remove { name }) => {
-                client.delete(&["members", &name]).await?;
-                format.deleted("member", &name)
-            }
+            Some(MemberChange::Remove { name }) => delete(&client, "member", &name, format).await,
         }
     }
 }
 
-#[derive(Debug, clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
-pub struct Keys {
-    #[command(subcommand)]
-    change: Option<KeyChange>,
-    #[command(flatten)]
-    window: Window,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum KeyChange {
+pub enum KeyChange {
     /// Make a key and print it. With no option it is a personal key of yours
     Add {
         name: String,
@@ -102,7 +82,7 @@ enum KeyChange {
     },
 }
 
-impl Keys {
+impl ListOr<KeyChange> {
     pub async fn execute(self, format: Format) -> Result<()> {
         let client = Client::connect()?;
         match self.change {
@@ -121,10 +101,7 @@ impl Keys {
                 note(&format!("Made {}. The key is shown only now.", added.view.id));
                 format.show(&added, |added| added.key.clone())
             }
-            Some(KeyChange::Revoke { id }) => {
-                client.delete(&["keys", &id]).await?;
-                format.deleted("key", &id)
-            }
+            Some(KeyChange::Revoke { id }) => delete(&client, "key", &id, format).await,
         }
     }
 }

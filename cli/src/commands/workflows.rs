@@ -91,11 +91,6 @@ impl Versions {
     }
 }
 
-pub async fn delete(name: &str, format: Format) -> Result<()> {
-    Client::connect()?.delete(&["workflows", name]).await?;
-    format.deleted("workflow", name)
-}
-
 /// `action` is `pause` or `resume`.
 pub async fn switch(name: &str, action: &str, format: Format) -> Result<()> {
     let workflow: WorkflowView = Client::connect()?.act(&["workflows", name, action]).await?;

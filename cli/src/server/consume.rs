@@ -11,7 +11,8 @@ use futures::FutureExt;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tripline_engine::{Engine, Error, Handled, is_last_try};
-use tripline_ports::{Inbox, Lane, Received};
+use tripline_local::Local;
+use tripline_ports::{Inbox, Lane, Received, into_groups};
 
 /// Enough that a few hundred slow steps starve nothing, and within the usual limit of 1,024 open
 /// files when each has a connection.
@@ -38,7 +39,7 @@ impl Handler for Engine {
 
 /// Runs until `stopping` changes and the messages in hand are settled.
 pub async fn run(
-    inbox: Arc<dyn Inbox>,
+    inbox: Arc<Local>,
     lane: Lane,
     handler: Arc<impl Handler>,
     mut stopping: watch::Receiver<bool>,
@@ -49,7 +50,7 @@ pub async fn run(
     let feed = async {
         while let Ok(mut permits) = room.clone().acquire_many_owned(BATCH).await {
             while tasks.try_join_next().is_some() {}
-            for group in into_groups(consumer.receive().await) {
+            for group in into_groups(consumer.receive().await, |message| &message.group) {
                 let (consumer, permits) = (consumer.clone(), permits.split(group.len()));
                 tasks.spawn(async move {
                     consumer.work_through(group).await;
@@ -65,25 +66,12 @@ pub async fn run(
     tasks.join_all().await;
 }
 
-/// Gathers each group's messages, in order. A message with no group is alone.
-fn into_groups(messages: Vec<Received>) -> Vec<Vec<Received>> {
-    let mut groups: Vec<Vec<Received>> = Vec::new();
-    for message in messages {
-        let is_own = |group: &&mut Vec<Received>| group[0].group == message.group;
-        match message.group.as_ref().and_then(|_| groups.iter_mut().find(is_own)) {
-            Some(group) => group.push(message),
-            None => groups.push(vec![message]),
-        }
-    }
-    groups
-}
-
 fn back_off(receives: u32) -> Duration {
     FIRST_RETRY.saturating_mul(2_u32.saturating_pow(receives.saturating_sub(1))).min(SLOWEST_RETRY)
 }
 
 struct Consumer<H> {
-    inbox: Arc<dyn Inbox>,
+    inbox: Arc<Local>,
     lane: Lane,
     handler: Arc<H>,
     stopping: watch::Receiver<bool>,
@@ -137,7 +125,6 @@ impl<H: Handler> Consumer<H> {
 #[cfg(test)]
 mod tests {
     use tokio::sync::mpsc;
-    use tripline_local::Local;
     use tripline_ports::{Outgoing, Queue, Route, SystemClock};
 
     use super::*;

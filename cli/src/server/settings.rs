@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tripline_engine::wire::PublishOptions;
 use tripline_outbound::Guard;
-use tripline_ports::{Action, Connectors, SystemClock};
+use tripline_ports::{Connectors, SystemClock};
 
 use super::{Extras, Options, Server};
 
@@ -39,7 +39,11 @@ impl SharedArgs {
     ) -> anyhow::Result<Server> {
         let (data, public_url) = (self.data.clone(), self.public_url.clone());
         let options = Options { data, bind, public_url, guard, clock: Arc::new(SystemClock) };
-        let connectors = Connectors { actions: self.aws_steps().await, ..Connectors::default() };
+        #[cfg(feature = "aws")]
+        let actions = tripline_connectors::aws::local_steps(self.allow_arn.clone()).await;
+        #[cfg(not(feature = "aws"))]
+        let actions = Vec::new();
+        let connectors = Connectors { actions, ..Connectors::default() };
         Server::launch(options, Extras { connectors, check_host, ..Extras::default() }).await
     }
 
@@ -50,16 +54,6 @@ impl SharedArgs {
             files.retain(|file| !file.canonicalize().is_ok_and(|file| file == own));
         }
         Ok(files)
-    }
-
-    #[cfg(feature = "aws")]
-    async fn aws_steps(&self) -> Vec<Arc<dyn Action>> {
-        tripline_connectors::aws::local_steps(self.allow_arn.clone()).await
-    }
-
-    #[cfg(not(feature = "aws"))]
-    async fn aws_steps(&self) -> Vec<Arc<dyn Action>> {
-        Vec::new()
     }
 }
 

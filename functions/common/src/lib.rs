@@ -10,24 +10,32 @@ pub use lambda_http::Error;
 use tracing::Subscriber;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 use tripline_aws::Stack;
 use tripline_engine::{Ports, Settings};
 use tripline_outbound::Guard;
 use tripline_ports::{Connectors, SystemClock, SystemEntropy};
 
-pub use crate::consumer::{Wiring, consume};
+pub use crate::consumer::{QueueKind, consume};
 pub use crate::gateway::serve;
 
 /// One JSON object a line. Only tripline's own level can be raised: below `warn`, the runtime and
 /// the SDK log whole requests, with their tokens.
-pub fn json_logs<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+fn json_logs<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
     let level = std::env::var("TRIPLINE_LOG").ok().and_then(|level| level.parse().ok());
     let targets = Targets::new()
         .with_default(LevelFilter::WARN)
         .with_target("tripline", level.unwrap_or(LevelFilter::INFO));
     fmt::layer().json().flatten_event(true).with_span_list(false).with_filter(targets)
+}
+
+/// Starts a function's logs, and finds its stack.
+pub async fn start() -> Stack {
+    tracing_subscriber::registry().with(json_logs()).init();
+    Stack::from_env().await
 }
 
 /// The ports of a function that only queues work. It links no step.

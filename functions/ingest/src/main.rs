@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use tracing_subscriber::prelude::*;
-use tripline_aws::Stack;
 use tripline_engine::Engine;
-use tripline_functions::{Error, json_logs, ports, serve, settings};
+use tripline_functions::{Error, ports, serve, settings, start};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    tracing_subscriber::registry().with(json_logs()).init();
-    let stack = Stack::from_env().await;
+    let stack = start().await;
     let engine = Engine::new(ports(&stack)?, settings(&stack)?);
     serve(tripline_web::hooks(Arc::new(engine))).await
 }

@@ -2,15 +2,12 @@
 
 use lambda_runtime::{LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
-use tracing_subscriber::prelude::*;
-use tripline_aws::Stack;
 use tripline_engine::Engine;
-use tripline_functions::{Error, json_logs, ports, settings};
+use tripline_functions::{Error, ports, settings, start};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    tracing_subscriber::registry().with(json_logs()).init();
-    let stack = Stack::from_env().await;
+    let stack = start().await;
     let engine = &Engine::new(ports(&stack)?, settings(&stack)?);
     let tick = |_: LambdaEvent<IgnoredAny>| async move {
         engine.runtime.sweeper.tick().await.map_err(Error::from)

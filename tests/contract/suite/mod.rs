@@ -8,8 +8,10 @@ pub mod store;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tripline_ports::{Inbox, Queue};
+use async_trait::async_trait;
+use tripline_ports::{Error, Inbox, Lane, Queue, Received};
 
 /// Text that a careless adapter would alter, cut short or take for syntax.
 const ODD_TEXT: [&str; 8] = [
@@ -37,9 +39,13 @@ impl<P: ?Sized> Fixture<P> {
 }
 
 /// Both ends of the queues.
-pub trait Queues: Queue + Inbox {}
-
-impl<T: Queue + Inbox> Queues for T {}
+#[async_trait]
+pub trait Queues: Queue + Inbox {
+    /// Waits up to `wait` for at most `max` messages. One group's messages come in order, and no
+    /// more of that group come until these are deleted or released.
+    async fn receive(&self, lane: Lane, max: usize, wait: Duration)
+    -> Result<Vec<Received>, Error>;
+}
 
 macro_rules! cases {
     ($constructor:path, $suite:ident: $($case:ident),+ $(,)?) => {

@@ -22,14 +22,10 @@ pub struct LocalAgent {
 
 /// Returns its key. Each start makes a new one, so that none is ever stored.
 pub async fn enrol(server: &Server) -> Result<String, Error> {
-    let keyed = match server.engine.admin.roster.replace_agent_key(NAME).await {
+    let roster = &server.engine.admin.roster;
+    let keyed = match roster.replace_agent_key(NAME).await {
         Err(Error::NotFound(_)) => {
-            server
-                .engine
-                .admin
-                .roster
-                .add(NewAgent { name: NAME.to_owned(), groups: Vec::new() })
-                .await
+            roster.add(NewAgent { name: NAME.into(), groups: Vec::new() }).await
         }
         keyed => keyed,
     };

@@ -12,7 +12,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tripline_engine::Handled;
-use tripline_ports::{Inbox, Lane};
+use tripline_ports::{Inbox, Lane, into_groups};
 
 use super::event::SqsRecord;
 use super::metrics::{Metric, Metrics};
@@ -37,7 +37,8 @@ impl Batch<'_> {
         handle: &impl AsyncFn(&SqsRecord) -> Result<Handled, String>,
     ) -> Vec<&'r SqsRecord> {
         let done = Mutex::new(Vec::new());
-        let groups = groups(records).into_iter().map(async |mut group| {
+        let groups = into_groups(records, |record| &record.attributes.group);
+        let groups = groups.into_iter().map(async |mut group| {
             while let Some(&record) = group.first() {
                 match self.attempt(record, handle).await {
                     Handled::Done => done.lock().push(group.remove(0)),
@@ -98,19 +99,6 @@ impl Batch<'_> {
     }
 }
 
-/// A message with no group is a group of its own.
-fn groups(records: &[SqsRecord]) -> Vec<Vec<&SqsRecord>> {
-    let mut groups: Vec<Vec<&SqsRecord>> = Vec::new();
-    for record in records {
-        let id = &record.attributes.group;
-        match groups.iter_mut().find(|group| id.is_some() && group[0].attributes.group == *id) {
-            Some(group) => group.push(record),
-            None => groups.push(vec![record]),
-        }
-    }
-    groups
-}
-
 /// With its last try after 100 receives, a message that always fails is tried for about an hour and a half.
 fn backoff(receives: u32) -> Duration {
     Duration::from_secs(2u64.saturating_pow(receives.saturating_sub(1))).min(LONGEST_BACKOFF)
@@ -121,7 +109,7 @@ mod tests {
     use async_trait::async_trait;
     use serde_json::json;
     use tokio::sync::Notify;
-    use tripline_ports::{Error, Received};
+    use tripline_ports::Error;
 
     use super::*;
 
@@ -133,10 +121,6 @@ mod tests {
 
     #[async_trait]
     impl Inbox for Journal {
-        async fn receive(&self, _: Lane, _: usize, _: Duration) -> Result<Vec<Received>, Error> {
-            unreachable!("Lambda does the receiving")
-        }
-
         async fn delete(&self, _: Lane, handle: &str) -> Result<(), Error> {
             self.lines.lock().push(format!("delete {handle}"));
             self.deleted.notify_one();

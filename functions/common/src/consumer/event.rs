@@ -1,7 +1,7 @@
 //! What an SQS event source mapping sends, and what it takes in answer.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 #[derive(Deserialize)]
 pub struct SqsEvent {
@@ -44,29 +44,13 @@ impl SqsRecord {
 }
 
 /// Lambda deletes every message of the batch that this does not name.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SqsAnswer {
-    batch_item_failures: Vec<ItemFailure>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ItemFailure {
-    item_identifier: String,
-}
-
-impl SqsAnswer {
-    pub fn keeping(records: Vec<&SqsRecord>) -> Self {
-        let keep = |record: &SqsRecord| ItemFailure { item_identifier: record.message_id.clone() };
-        Self { batch_item_failures: records.into_iter().map(keep).collect() }
-    }
+pub fn answer_keeping(records: &[&SqsRecord]) -> Value {
+    let kept = records.iter().map(|record| json!({"itemIdentifier": record.message_id}));
+    json!({"batchItemFailures": Value::from_iter(kept)})
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

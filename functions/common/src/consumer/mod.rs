@@ -6,13 +6,14 @@ mod metrics;
 
 use jiff::{SignedDuration, Timestamp};
 use lambda_runtime::{LambdaEvent, service_fn};
+use serde_json::Value;
 use tracing_subscriber::prelude::*;
 use tripline_aws::{SqsQueues, Stack};
 use tripline_engine::{Engine, Ports, is_last_try};
 use tripline_ports::Lane;
 
 use self::batch::Batch;
-use self::event::{SqsAnswer, SqsEvent, SqsRecord};
+use self::event::{SqsEvent, SqsRecord, answer_keeping};
 use self::metrics::Metrics;
 use crate::{Error, json_logs, settings};
 
@@ -21,49 +22,43 @@ use crate::{Error, json_logs, settings};
 const TIME_RESERVE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Copy)]
-enum QueueKind {
+pub enum QueueKind {
     Ordinary,
     DeadLetters,
+    /// The events that EventBridge could not hand over.
     Undelivered,
 }
 
+/// The queues that a function consumes.
+type Inboxes = Vec<(SqsQueues, QueueKind)>;
+
 struct Consumer {
     engine: Engine,
-    queues: SqsQueues,
-    dead_letters: SqsQueues,
-    undelivered: Option<SqsQueues>,
+    inboxes: Inboxes,
     metrics: Metrics,
     stack_name: String,
 }
 
 impl Consumer {
-    async fn invoke(&self, event: LambdaEvent<SqsEvent>) -> Result<SqsAnswer, Error> {
+    async fn invoke(&self, event: LambdaEvent<SqsEvent>) -> Result<Value, Error> {
         let deadline = Timestamp::try_from(event.context.deadline())? - TIME_RESERVE;
         let records = &event.payload.records;
         // A batch comes from one queue.
-        let Some(first) = records.first() else { return Ok(SqsAnswer::default()) };
+        let Some(first) = records.first() else { return Ok(answer_keeping(&[])) };
         let source = &first.source;
-        let inboxes = [
-            (Some(&self.queues), QueueKind::Ordinary),
-            (Some(&self.dead_letters), QueueKind::DeadLetters),
-            (self.undelivered.as_ref(), QueueKind::Undelivered),
-        ];
-        let (inbox, lane, kind) = inboxes
-            .into_iter()
-            .find_map(|(inbox, kind)| Some((inbox?, inbox?.lane_of(source)?, kind)))
+        let (inbox, lane, kind) = self
+            .inboxes
+            .iter()
+            .find_map(|(inbox, kind)| Some((inbox, inbox.lane_of(source)?, *kind)))
             .ok_or_else(|| format!("{source} is not one of this function's queues"))?;
         let handle = async |record: &SqsRecord| {
             // An ordered message has its last try in its own queue, so that none overtakes it.
             let is_last = lane == Lane::Ordered && is_last_try(record.receives());
-            let (engine, deadline) = (&self.engine, Some(deadline));
+            let (worker, deadline) = (&self.engine.runtime.worker, Some(deadline));
             let handled = match kind {
-                QueueKind::Ordinary if !is_last => {
-                    engine.runtime.worker.handle(&record.body, deadline).await
-                }
-                QueueKind::Undelivered => {
-                    engine.runtime.worker.handle(&record.as_bus_event()?, deadline).await
-                }
-                _ => engine.runtime.worker.handle_dead_letter(&record.body, deadline).await,
+                QueueKind::Ordinary if !is_last => worker.handle(&record.body, deadline).await,
+                QueueKind::Undelivered => worker.handle(&record.as_bus_event()?, deadline).await,
+                _ => worker.handle_dead_letter(&record.body, deadline).await,
             };
             handled.map_err(|error| error.to_string())
         };
@@ -75,27 +70,19 @@ impl Consumer {
         }
         // CloudWatch reads this line only if no logger wraps it.
         println!("{}", self.metrics.take(&self.stack_name, Timestamp::now()));
-        Ok(SqsAnswer::keeping(unfinished))
+        Ok(answer_keeping(&unfinished))
     }
 }
 
-/// What a function that consumes queues is made of.
-pub struct Wiring {
-    pub ports: Ports,
-    pub queues: SqsQueues,
-    pub dead_letters: SqsQueues,
-    /// The events that EventBridge could not hand over.
-    pub undelivered: Option<SqsQueues>,
-}
-
 /// The `main` of a function that consumes queues.
-pub async fn consume(wire: impl AsyncFnOnce(&Stack) -> Result<Wiring, Error>) -> Result<(), Error> {
+pub async fn consume(
+    wire: impl AsyncFnOnce(&Stack) -> Result<(Ports, Inboxes), Error>,
+) -> Result<(), Error> {
     let metrics = Metrics::default();
     tracing_subscriber::registry().with(json_logs()).with(metrics.run_counter()).init();
     let stack = Stack::from_env().await;
-    let Wiring { ports, queues, dead_letters, undelivered } = wire(&stack).await?;
+    let (ports, inboxes) = wire(&stack).await?;
     let engine = Engine::new(ports, settings(&stack)?);
-    let consumer =
-        Consumer { engine, queues, dead_letters, undelivered, metrics, stack_name: stack.name()? };
+    let consumer = Consumer { engine, inboxes, metrics, stack_name: stack.name()? };
     lambda_runtime::run(service_fn(|event| consumer.invoke(event))).await
 }

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 use tripline_ports::{
-    Change, Condition, Error, Found, Hit, Index, Key, Order, Range, Record, Revision, Store,
-    WriteError, check_limits,
+    Change, Error, Found, Hit, Index, Key, Order, Range, Record, Revision, Store, WriteError,
+    check_limits,
 };
 
 use crate::txn::Sql;
@@ -136,17 +136,14 @@ fn decide<'a>(connection: &Connection, change: &'a Change) -> rusqlite::Result<O
     let sql = "SELECT id, revision, expires, places FROM records WHERE partition = ? AND sort = ?";
     let old = connection.first(sql, (&change.key().partition, &change.key().sort), stored)?;
     let revision = old.as_ref().map(|old| old.revision);
-    let holds = |condition: &Condition| match condition {
-        Condition::Any => true,
-        Condition::Absent => revision.is_none(),
-        Condition::At(expected) => revision == Some(*expected),
-    };
     Ok(match change {
-        Change::Put(record, condition) => holds(condition).then_some(Effect::Put(record, old)),
-        Change::Delete(_, condition) => {
-            holds(condition).then(|| old.map_or(Effect::None, Effect::Delete))
+        Change::Put(record, condition) => {
+            condition.holds(revision).then_some(Effect::Put(record, old))
         }
-        Change::Check(_, condition) => holds(condition).then_some(Effect::None),
+        Change::Delete(_, condition) => {
+            condition.holds(revision).then(|| old.map_or(Effect::None, Effect::Delete))
+        }
+        Change::Check(_, condition) => condition.holds(revision).then_some(Effect::None),
         Change::Add { key, amount, cap } => {
             let sum = count(connection, key)?.checked_add(*amount);
             let sum = sum.filter(|sum| cap.is_none_or(|cap| *sum <= cap));

@@ -20,7 +20,9 @@ pub use clock::{Clock, Entropy, SystemClock, SystemEntropy};
 pub use connection::{App, Connection, Consent, Grant, OAuth, Tokens};
 pub use connectors::Connectors;
 pub use error::Error;
-pub use queue::{Inbox, Lane, MAX_DELAY, MAX_MESSAGE_BYTES, Outgoing, Queue, Received, Route};
+pub use queue::{
+    Inbox, Lane, MAX_DELAY, MAX_MESSAGE_BYTES, Outgoing, Queue, Received, Route, into_groups,
+};
 pub use secrets::{MAX_SECRET_BYTES, Secrets};
 pub use source::{Ask, Contents, Listing, MAX_PAGE_BYTES, Polled, Source};
 pub use store::{

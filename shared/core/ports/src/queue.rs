@@ -54,14 +54,25 @@ pub struct Received {
     pub receives: u32,
 }
 
-/// The consumer's side of the queues. The engine never sees it: a host feeds the engine from it.
+/// Gathers each group's messages, in order. A message with no group is alone.
+pub fn into_groups<T>(
+    messages: impl IntoIterator<Item = T>,
+    group_of: impl Fn(&T) -> &Option<String>,
+) -> Vec<Vec<T>> {
+    let mut groups: Vec<Vec<T>> = Vec::new();
+    for message in messages {
+        let id = group_of(&message);
+        match groups.iter_mut().find(|group| id.is_some() && group_of(&group[0]) == id) {
+            Some(group) => group.push(message),
+            None => groups.push(vec![message]),
+        }
+    }
+    groups
+}
+
+/// Where a host settles the messages that it has received. The engine never sees it.
 #[async_trait]
 pub trait Inbox: Send + Sync {
-    /// Waits up to `wait` for at most `max` messages. One group's messages come in order, and no
-    /// more of that group come until these are deleted or released.
-    async fn receive(&self, lane: Lane, max: usize, wait: Duration)
-    -> Result<Vec<Received>, Error>;
-
     async fn delete(&self, lane: Lane, handle: &str) -> Result<(), Error>;
 
     /// Gives a message back, to come again no sooner than `after`. It keeps its place in its group.

@@ -96,6 +96,17 @@ pub enum Condition {
     At(Revision),
 }
 
+impl Condition {
+    /// `stored` is the record's revision, if the record exists.
+    pub fn holds(self, stored: Option<Revision>) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Absent => stored.is_none(),
+            Self::At(expected) => stored == Some(expected),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Change {
     Put(Record, Condition),

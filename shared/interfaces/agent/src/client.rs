@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
-use reqwest::{RequestBuilder, Response, StatusCode};
+use reqwest::{ClientBuilder, RequestBuilder, Response, StatusCode};
 use tripline_protocol::{AgentEvents, Orders, Presence, TaskVerdict};
 use url::{Host, Url};
 
@@ -29,6 +29,24 @@ impl From<reqwest::Error> for CallError {
     }
 }
 
+/// How the agent and the command line reach a server: each call bears the key, and follows no
+/// redirect. `None` if no header can hold the key.
+pub fn keyed_client(server: &Url, key: &str) -> Option<ClientBuilder> {
+    let mut bearer = HeaderValue::try_from(format!("Bearer {key}")).ok()?;
+    bearer.set_sensitive(true);
+    let http = reqwest::Client::builder()
+        .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
+        .redirect(Policy::none())
+        .tls_built_in_root_certs(server.scheme() == "https");
+    let is_this_machine = match server.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    };
+    // A proxy from the environment cannot reach a server on this machine.
+    Some(if is_this_machine { http.no_proxy() } else { http })
+}
+
 pub struct Client {
     http: reqwest::Client,
     base: Url,
@@ -39,24 +57,12 @@ impl Client {
         let base = Url::parse(&settings.url).ok();
         let base = base.filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.ok_or(Error::BadUrl)?;
-        let bearer = HeaderValue::try_from(format!("Bearer {}", settings.key)).ok();
-        let mut bearer = bearer.filter(|_| !settings.key.is_empty()).ok_or(Error::BadKey)?;
-        bearer.set_sensitive(true);
-        let mut http = reqwest::Client::builder()
-            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
+        let http = keyed_client(&base, &settings.key).filter(|_| !settings.key.is_empty());
+        let http = http
+            .ok_or(Error::BadKey)?
             .user_agent(concat!("tripline-agent/", env!("CARGO_PKG_VERSION")))
-            .redirect(Policy::none())
             .connect_timeout(SYNC_TIMEOUT)
-            .timeout(TRANSFER_TIMEOUT)
-            .tls_built_in_root_certs(base.scheme() == "https");
-        let is_local = match base.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            name => name == Some(Host::Domain("localhost")),
-        };
-        if is_local {
-            http = http.no_proxy();
-        }
+            .timeout(TRANSFER_TIMEOUT);
         Ok(Self { http: http.build().map_err(|error| Error::Http(root_cause(&error)))?, base })
     }
 

@@ -24,6 +24,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
 use client::Client;
+pub use client::keyed_client;
 use context::Context;
 pub use error::Error;
 pub use hotkeys::lend_main_thread;

@@ -12,7 +12,7 @@ use aws_sdk_dynamodb::types::{
     AttributeValue, ConditionCheck, Delete, Put, ReturnValuesOnConditionCheckFailure,
     TransactWriteItem, Update,
 };
-use tripline_ports::{Change, Condition, Error, FORMAT, Key, Revision, WriteError};
+use tripline_ports::{Change, Condition, Error, FORMAT, Revision, WriteError};
 
 use super::DynamoStore;
 use super::item::{self, Item};
@@ -137,18 +137,11 @@ impl DynamoStore {
                         .update_expression(ADD);
                 persist(Repeat::Harmful, || async { Ok(request.clone().send().await?) }).await
             }
-            Change::Check(key, condition) => self.check(key, *condition).await,
+            Change::Check(key, condition) => {
+                let stored = self.get_item(key).await?.as_ref().map(item::revision).transpose()?;
+                if condition.holds(stored) { Ok(()) } else { Err(WriteError::Conflict) }
+            }
         }
-    }
-
-    async fn check(&self, key: &Key, condition: Condition) -> Result<(), WriteError> {
-        let revision = self.get_item(key).await?.as_ref().map(item::revision).transpose()?;
-        let holds = match condition {
-            Condition::Any => true,
-            Condition::Absent => revision.is_none(),
-            Condition::At(wanted) => revision == Some(wanted),
-        };
-        if holds { Ok(()) } else { Err(WriteError::Conflict) }
     }
 
     /// The SDK resends an unanswered transaction under one token, so that it applies once.

@@ -71,8 +71,21 @@ impl Queue for Local {
 
 #[async_trait]
 impl Inbox for Local {
+    async fn delete(&self, lane: Lane, handle: &str) -> Result<(), Error> {
+        self.settle(lane, handle, None)
+    }
+
+    async fn release(&self, lane: Lane, handle: &str, after: Duration) -> Result<(), Error> {
+        self.settle(lane, handle, Some(tables::due_at(self.clock.now(), after)))
+    }
+}
+
+impl Local {
+    /// Waits up to `wait` for at most `max` messages. One group's messages come in order, and no
+    /// more of that group come until these are deleted or released.
+    ///
     /// Dropping the call loses nothing, because it never waits once it has taken a message.
-    async fn receive(
+    pub async fn receive(
         &self,
         lane: Lane,
         max: usize,
@@ -95,16 +108,6 @@ impl Inbox for Local {
         }
     }
 
-    async fn delete(&self, lane: Lane, handle: &str) -> Result<(), Error> {
-        self.settle(lane, handle, None)
-    }
-
-    async fn release(&self, lane: Lane, handle: &str, after: Duration) -> Result<(), Error> {
-        self.settle(lane, handle, Some(tables::due_at(self.clock.now(), after)))
-    }
-}
-
-impl Local {
     /// Has the writer move delayed messages when the first is due. Returns only if that fails.
     async fn promote_at(&self, due: Option<i64>) -> Error {
         if let Some(due) = due {
