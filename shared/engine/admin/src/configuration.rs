@@ -1,6 +1,5 @@
 //! Sets and lists the stack's vars, secrets, plan and notifications.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -14,6 +13,7 @@ use tripline_runtime::announce::NotificationView;
 use tripline_runtime::stats::Statistics;
 use tripline_runtime::subscriptions::Subscriptions;
 
+use crate::paging::page_by;
 use crate::team::Access;
 use crate::wire::{Page, Paging, SecretView, Usage, VarView};
 
@@ -29,20 +29,6 @@ pub(crate) fn check_name(kind: &str, name: &str, max_bytes: usize) -> Result<()>
     Err(Error::invalid(format!(
         "a {kind}'s name is 1 to {max_bytes} letters, digits, `_` and `-`, and starts with no `-`"
     )))
-}
-
-/// A page of a map, in order of name.
-fn page_of<V, T>(
-    map: &BTreeMap<String, V>,
-    paging: &Paging,
-    view: impl Fn(&String, &V) -> Result<T>,
-) -> Result<Page<T>> {
-    let (size, after) = (paging.size()?, paging.position()?.unwrap_or_default());
-    let rest: Vec<_> =
-        map.iter().filter(|(name, _)| **name > after && *name != WEBHOOK_SECRET).collect();
-    let next = (rest.len() > size).then(|| rest[size - 1].0.clone());
-    let items = rest.into_iter().take(size).map(|(name, value)| view(name, value));
-    Ok(Page { items: items.collect::<Result<_>>()?, next })
 }
 
 #[derive(Clone)]
@@ -96,9 +82,11 @@ impl Configuration {
     }
 
     pub async fn vars(&self, paging: &Paging) -> Result<Page<VarView>> {
-        page_of(&self.records.fresh_settings().await?.vars, paging, |name, json| {
-            Ok(VarView { name: name.clone(), value: serde_json::from_str(json)? })
-        })
+        let vars = self.records.fresh_settings().await?.vars;
+        let Page { items, next } = page_by(vars, paging, |(name, _)| name.clone())?;
+        let view =
+            |(name, json): (_, String)| Ok(VarView { name, value: serde_json::from_str(&json)? });
+        Ok(Page { items: items.into_iter().map(view).collect::<Result<_>>()?, next })
     }
 
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
@@ -142,10 +130,11 @@ impl Configuration {
 
     pub async fn secrets(&self, paging: &Paging) -> Result<Page<SecretView>> {
         let team = self.access.team().await?;
-        page_of(&self.records.fresh_settings().await?.secrets, paging, |name, updated_at| {
-            let limited_to = team.limit(Asset::Secret, name).cloned();
-            Ok(SecretView { name: name.clone(), updated_at: *updated_at, limited_to })
-        })
+        let mut secrets = self.records.fresh_settings().await?.secrets;
+        secrets.remove(WEBHOOK_SECRET);
+        Ok(page_by(secrets, paging, |(name, _)| name.clone())?.map(|(name, updated_at)| {
+            SecretView { limited_to: team.limit(Asset::Secret, &name).cloned(), name, updated_at }
+        }))
     }
 
     /// The address is kept with the secrets, as many services put a token in it.
@@ -191,11 +180,9 @@ impl Configuration {
         let size = paging.size()?;
         let range =
             Range::first(NOTICE_LIST, size + 1).below(paging.position()?).order(Order::Descending);
-        let mut hits = self.records.store.query_index(Index::Time, &range).await?;
-        let has_more = hits.len() > size;
-        hits.truncate(size);
-        let next = hits.last().filter(|_| has_more).map(|hit| hit.sort.clone());
-        let keys: Vec<_> = hits.into_iter().map(|hit| hit.key).collect();
+        let hits = self.records.store.query_index(Index::Time, &range).await?;
+        let Page { items: keys, next } =
+            Page::first(hits, size, |hit| hit.sort.clone()).map(|hit| hit.key);
         let notices = self.records.peek_many::<Notice>(&keys).await?;
         Ok(Page { items: notices.iter().flatten().map(NotificationView::from).collect(), next })
     }

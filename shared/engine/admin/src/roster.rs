@@ -104,9 +104,8 @@ impl Roster {
     }
 
     pub async fn list(&self, paging: &Paging) -> Result<Page<AgentView>> {
-        let Page { items, next } =
-            page(&self.records, Range::first(keys::AGENT, 0), paging).await?;
-        Ok(Page { items: items.into_iter().map(|agent| self.agent_view(agent)).collect(), next })
+        let agents = page(&self.records, Range::first(keys::AGENT, 0), paging).await?;
+        Ok(agents.map(|agent| self.agent_view(agent)))
     }
 
     fn agent_view(&self, agent: AgentRecord) -> AgentView {

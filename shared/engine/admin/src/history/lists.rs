@@ -1,13 +1,16 @@
 //! Pages of runs, events and other records.
 
 use serde::Serialize;
+use tripline_ports::Hit;
 use tripline_records::{KeyedEntry, ListKey, Result};
 use tripline_rules::Status;
 
 use super::History;
 use super::large::bytes_of;
+use super::merge::order_of;
 use super::scan::EntryPage;
 use super::views::Extent;
+use crate::paging::page_by;
 use crate::wire::{EventFilter, EventView, Page, Paging, RunFilter, RunView};
 
 /// A page ends early past this size, to fit in a Lambda's answer.
@@ -31,42 +34,35 @@ pub(crate) async fn fill<'f, T: Serialize, F: Future<Output = Result<T>>>(
     Ok(Page { items, next: found.next.clone() })
 }
 
+fn place_in_queue(hit: &Hit) -> String {
+    let ListKey { place, order, .. } = ListKey::parse(&hit.sort);
+    format!("{place}{order}")
+}
+
 impl History {
     pub async fn runs(&self, filter: &RunFilter, paging: &Paging) -> Result<Page<RunView>> {
-        let search = self.run_search(filter).await?.after(paging.position()?.as_deref())?;
-        let found = self.search(search, paging.size()?).await?;
+        let found = self.page(self.run_search(filter).await?, paging).await?;
         fill(&found, |keyed| self.run_view(keyed, IN_LISTS)).await
     }
 
     pub async fn events(&self, filter: &EventFilter, paging: &Paging) -> Result<Page<EventView>> {
-        let search = self.event_search(filter).await?.after(paging.position()?.as_deref())?;
-        let found = self.search(search, paging.size()?).await?;
+        let found = self.page(self.event_search(filter).await?, paging).await?;
         fill(&found, |keyed| self.event_view(keyed)).await
     }
 
     /// A workflow's queued runs. Those of one overlap key are in the order in which they will start.
     pub async fn queue(&self, workflow: &str, paging: &Paging) -> Result<Page<RunView>> {
         let record = self.records.existing_workflow(workflow).await?;
-        let (size, after) = (paging.size()?, paging.position()?.unwrap_or_default());
-        let mut queued = Vec::new();
-        for hit in self.records.all_in_state(Status::Queued.as_str()).await? {
-            let listing = ListKey::parse(&hit.sort);
-            let position = format!("{}{}", listing.place, listing.order);
-            if listing.workflow == workflow && position > after {
-                queued.push((position, hit));
-            }
-        }
-        queued.sort_by(|a, b| a.0.cmp(&b.0));
-        let next = (queued.len() > size).then(|| queued[size - 1].0.clone());
-        let hits: Vec<_> = queued.into_iter().take(size).map(|(_, hit)| hit).collect();
+        let mut queued = self.records.all_in_state(Status::Queued.as_str()).await?;
+        queued.retain(|hit| ListKey::parse(&hit.sort).workflow == workflow);
+        let Page { items: hits, next } = page_by(queued, paging, place_in_queue)?;
         let mut found = EntryPage { next, ..EntryPage::default() };
         for (hit, keyed) in self.read_hits(&hits).await? {
-            let ListKey { place, order, .. } = ListKey::parse(&hit.sort);
             if keyed.entry.origin.workflow_id == record.id
-                && keyed.entry.arrival_order() == order
+                && keyed.entry.arrival_order() == order_of(hit)
                 && keyed.run().is_ok_and(|run| run.status == Status::Queued)
             {
-                found.cursors.push(format!("{place}{order}"));
+                found.cursors.push(place_in_queue(hit));
                 found.items.push(keyed);
             }
         }

@@ -187,6 +187,10 @@ impl History {
         Ok(Search { workflow_id, ..Search::anything(workflow, trigger) })
     }
 
+    pub(crate) async fn page(&self, search: Search<'_>, paging: &Paging) -> Result<EntryPage> {
+        self.search(search.after(paging.position()?.as_deref())?, paging.size()?).await
+    }
+
     /// Up to `size` entries that fit, and where to go on if there may be more.
     pub(crate) async fn search(&self, mut search: Search<'_>, size: usize) -> Result<EntryPage> {
         let (mut found, mut cost, mut reads) = (EntryPage::default(), 0, 0);

@@ -29,10 +29,7 @@ impl Insight {
     /// Oldest first.
     pub async fn export(&self, filter: &EventFilter, paging: &Paging) -> Result<Page<Recorded>> {
         let search = self.history.event_search(filter).await?.oldest_first(self.records.now());
-        let found = self
-            .history
-            .search(search.after(paging.position()?.as_deref())?, paging.size()?)
-            .await?;
+        let found = self.history.page(search, paging).await?;
         let runs = self.shared_runs(&found.items).await?;
         fill(&found, |keyed| self.exported(keyed, &runs)).await
     }

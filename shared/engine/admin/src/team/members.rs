@@ -5,20 +5,14 @@ use tripline_rules::{Actor, ApiKey, HOST_OWNER, KeyHolder, Member, Role, Team, d
 
 use super::Members;
 use super::sign_in::new_key;
+use crate::paging::page_by;
 use crate::wire::{AddedKey, AddedMember, KeyView, MemberView, NewKey, NewMember, Page, Paging};
 
 const FIRST_KEY_NAME: &str = "first";
 
-/// A page of `items`, in order of `name`.
-fn page_by<T>(mut items: Vec<T>, paging: &Paging, name: fn(&T) -> String) -> Result<Page<T>> {
-    // A cursor cannot hold `@`, and no name has a capital.
-    let place = |item: &T| name(item).replace('@', "A");
-    let (size, after) = (paging.size()?, paging.position()?.unwrap_or_default());
-    items.retain(|item| place(item) > after);
-    items.sort_by_cached_key(place);
-    let next = (items.len() > size).then(|| place(&items[size - 1]));
-    items.truncate(size);
-    Ok(Page { items, next })
+/// A cursor cannot hold `@`, and no name has a capital.
+fn as_cursor(name: &str) -> String {
+    name.replace('@', "A")
 }
 
 fn member_view(name: &str, member: &Member) -> MemberView {
@@ -42,7 +36,7 @@ impl Members {
         let team = self.records.fresh_team().await?;
         let owner = MemberView { name: HOST_OWNER.to_owned(), role: Role::Owner, created_at: None };
         let members = team.members.iter().map(|(name, member)| member_view(name, member));
-        page_by(members.chain([owner]).collect(), paging, |member| member.name.clone())
+        page_by(members.chain([owner]), paging, |member| as_cursor(&member.name))
     }
 
     pub async fn add_member(&self, by: &Actor, new: NewMember) -> Result<AddedMember> {
@@ -71,8 +65,9 @@ impl Members {
     pub async fn api_keys(&self, by: &Actor, paging: &Paging) -> Result<Page<KeyView>> {
         let team = self.records.fresh_team().await?;
         let shown = team.keys.iter().filter(|(_, key)| Team::shows(by, key));
-        let views = shown.map(|(id, key)| key_view(&team, id, key)).collect();
-        page_by(views, paging, |key| format!("{}.{}", key.member.as_deref().unwrap_or(""), key.id))
+        page_by(shown.map(|(id, key)| key_view(&team, id, key)), paging, |key| {
+            as_cursor(&format!("{}.{}", key.member.as_deref().unwrap_or(""), key.id))
+        })
     }
 
     pub async fn add_key(&self, by: &Actor, new: NewKey) -> Result<AddedKey> {

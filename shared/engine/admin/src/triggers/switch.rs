@@ -46,13 +46,7 @@ impl Triggers {
             }
             items.extend(self.views(record, &names, &around).await?);
         }
-        let has_more = items.len() > size;
-        items.truncate(size);
-        let next = items
-            .last()
-            .filter(|_| has_more)
-            .map(|last| format!("{}.{}", last.workflow, last.name));
-        Ok(Page { items, next })
+        Ok(Page::first(items, size, |view| format!("{}.{}", view.workflow, view.name)))
     }
 
     async fn surroundings(&self) -> Result<Surroundings> {

@@ -54,12 +54,12 @@ impl Workflows {
     pub async fn versions(&self, name: &str, paging: &Paging) -> Result<Page<VersionView>> {
         let record = self.records.existing_workflow(name).await?;
         let range = Range::first(keys::versions(&record.id), 0).order(Order::Descending);
-        let Page { items, next } = page::<VersionRecord>(&self.records, range, paging).await?;
+
         let view = |VersionRecord { version, published_at, published_by, .. }| {
             let live = record.live.as_ref().is_some_and(|live| live.version == version);
             VersionView { version, live, published_at, published_by }
         };
-        Ok(Page { items: items.into_iter().map(view).collect(), next })
+        Ok(page(&self.records, range, paging).await?.map(view))
     }
 
     pub async fn version_source(&self, name: &str, version: u32) -> Result<String> {
