@@ -125,10 +125,8 @@ impl Audit {
                 .below(cursor.clone())
         };
         let ranges: Vec<_> = (0..SHARDS).map(range).collect();
-        let mut reads = Vec::new();
-        for range in &ranges {
-            reads.push(self.records.peek_range::<AuditEntry>(range));
-        }
+        let reads: Vec<_> =
+            ranges.iter().map(|it| self.records.peek_range::<AuditEntry>(it)).collect();
         let shards = try_join_all(reads).await?;
         let mut newest: Vec<_> = shards.into_iter().flat_map(|(entries, _)| entries).collect();
         newest.sort_by(|(a, _), (b, _)| b.sort.cmp(&a.sort));

@@ -40,33 +40,25 @@ impl Admin {
             runtime;
         let audit = wire!(Audit: records);
         let access = wire!(Access: records, connections, changes; team = Arc::default());
-        let members = wire!(Members: records, changes, access);
-        let configuration = wire!(Configuration: records, stats, subscriptions, access);
-        let connection_admin = wire!(ConnectionAdmin: records, connectors, timers, connections,
-            subscriptions, access);
-        let roster = wire!(Roster: records);
         let history = wire!(History: records, tombstones);
         let needs = wire!(Needs: records, connectors, connections);
         let triggers = wire!(Triggers: records, log, timers, stats, connections, subscriptions,
             monitor, changes, access, history);
-        let workflows = wire!(Workflows: records, log, timers, subscriptions, changes, tombstones,
-            audit, access, needs, triggers);
-        let manual = wire!(Manual: records, log, intake, access, needs);
-        let recovery = wire!(Recovery: records, stats, lifecycle, intake, access, history);
-        let insight = wire!(Insight: records, stats, intake, access, history, triggers);
         Self {
+            members: wire!(Members: records, changes, access),
+            configuration: wire!(Configuration: records, stats, subscriptions, access),
+            connection_admin: wire!(ConnectionAdmin: records, connectors, timers, connections,
+                subscriptions, access),
+            roster: wire!(Roster: records),
+            manual: wire!(Manual: records, log, intake, access, needs),
+            recovery: wire!(Recovery: records, stats, lifecycle, intake, access, history),
+            insight: wire!(Insight: records, stats, intake, access, history, triggers),
+            workflows: wire!(Workflows: records, log, timers, subscriptions, changes, tombstones,
+                audit, access, needs, triggers),
             audit,
             access,
-            members,
-            configuration,
-            connection_admin,
-            roster,
             history,
-            workflows,
             triggers,
-            manual,
-            recovery,
-            insight,
         }
     }
 }

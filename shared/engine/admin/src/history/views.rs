@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use tripline_records::{Error, KeyedEntry, Result, Txn};
-use tripline_rules::{EventId, Outcome, RunId, Status, StepRecord, StepStatus};
+use tripline_rules::{Entry, EntryId, EventId, Outcome, RunId, Status, StepRecord, StepStatus};
 
 use super::History;
 use super::large::{Field, MAX_ANSWER_BYTES, MAX_EVENT_BYTES, bytes_of};
@@ -28,24 +28,24 @@ fn shown(value: Option<Option<Value>>, name: &str, omitted: &mut Vec<String>) ->
     })
 }
 
-fn missing(kind: &str) -> Error {
-    Error::NotFound(format!("there is no such {kind}; they are kept for 30 days"))
+/// The entry with this id, if it is still listed and `has` the run or the event that was asked for.
+async fn listed(
+    txn: &mut Txn<'_>,
+    kind: &str,
+    id: Option<EntryId>,
+    has: fn(&Entry) -> bool,
+) -> Result<KeyedEntry> {
+    let missing = || Error::NotFound(format!("there is no such {kind}; they are kept for 30 days"));
+    let keyed = txn.entry(&id.ok_or_else(missing)?).await?;
+    keyed.filter(|it| has(&it.entry) && it.entry.is_listed(txn.now)).ok_or_else(missing)
 }
 
 pub(crate) async fn listed_run(txn: &mut Txn<'_>, id: &str) -> Result<KeyedEntry> {
-    let id = RunId::parse(id).ok_or_else(|| missing("run"))?;
-    let keyed = txn.entry(&id.0).await?;
-    keyed
-        .filter(|f| f.entry.run.is_some() && f.entry.is_listed(txn.now))
-        .ok_or_else(|| missing("run"))
+    listed(txn, "run", RunId::parse(id).map(|id| id.0), |entry| entry.run.is_some()).await
 }
 
 pub(crate) async fn listed_event(txn: &mut Txn<'_>, id: &str) -> Result<KeyedEntry> {
-    let id = EventId::parse(id).ok_or_else(|| missing("event"))?;
-    let keyed = txn.entry(&id.0).await?;
-    keyed
-        .filter(|f| f.entry.event.is_some() && f.entry.is_listed(txn.now))
-        .ok_or_else(|| missing("event"))
+    listed(txn, "event", EventId::parse(id).map(|id| id.0), |entry| entry.event.is_some()).await
 }
 
 impl History {

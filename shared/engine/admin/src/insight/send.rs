@@ -12,11 +12,11 @@ use tripline_rules::{
     clip, digest,
 };
 use tripline_runtime::arrival::{Arrival, Target};
-use tripline_runtime::intake::why_not_listening;
 use tripline_runtime::workflows::no_such_trigger;
 
 use super::Insight;
 use super::evidence::types_of;
+use crate::triggers::check_listening;
 use crate::wire::{Recorded, SendCounts, SendRequest};
 
 const MAX_DEPTH: usize = 64;
@@ -39,9 +39,7 @@ fn check<'r>(record: &'r WorkflowRecord, event: &Recorded) -> Result<&'r Live> {
     let (id, name) = (clip(&event.id, 64), clip(&event.trigger, 64));
     let missing = || no_such_trigger(&record.name, &name);
     let (listener, live) = record.listener(&event.trigger).ok_or_else(missing)?;
-    if let Some(why) = why_not_listening(listener.state(record.paused).ok_or_else(missing)?) {
-        return Err(Error::conflict(format!("`{name}` takes no events while {why}")));
-    }
+    check_listening(record, listener, &format!("`{name}` takes no events"))?;
     if event.id.is_empty() {
         return Err(Error::invalid("an event's `id` is empty"));
     }

@@ -13,13 +13,12 @@ use tripline_rules::{
     Backfills, Coverage, Entry, Item, Level, RETENTION, WorkflowRecord, after, until,
 };
 use tripline_runtime::arrival::Target;
-use tripline_runtime::intake::why_not_listening;
 use tripline_runtime::schedule::items;
 use tripline_runtime::timers::schedule_of;
-use tripline_runtime::workflows::no_such_trigger;
 use tripline_schedule::Schedule;
 
 use super::Manual;
+use crate::triggers::{check_listening, listener};
 use crate::wire::{Backfill, Backfilled};
 
 const MAX_TIMES: usize = 10_000;
@@ -66,17 +65,14 @@ impl Manual {
         range: &Backfill,
     ) -> Result<Backfilled> {
         let record = self.records.existing_workflow(workflow).await?;
-        let (listener, live) =
-            record.listener(name).ok_or_else(|| no_such_trigger(workflow, name))?;
+        let (listener, live) = listener(&record, name)?;
         let target = Target::live(&self.records, &record, live, name).await?;
         let arrival = target.arrival(&self.records).await?;
         let schedule =
             schedule_of(listener, arrival.trigger)?.filter(|_| listener.poll_ms.is_none());
         let schedule =
             schedule.ok_or_else(|| Error::invalid(format!("`{name}` is not a schedule")))?;
-        if let Some(why) = listener.state(record.paused).and_then(why_not_listening) {
-            return Err(Error::conflict(format!("nothing can be backfilled while {why}")));
-        }
+        check_listening(&record, listener, "nothing can be backfilled")?;
         let now = target.origin.created_at;
         let times = times_in(&schedule, range, now)?;
 

@@ -16,6 +16,8 @@ use tripline_runtime::workflows::WorkflowChanges;
 use crate::history::History;
 use crate::team::Access;
 
+pub(crate) use switch::{check_listening, listener};
+
 #[derive(Clone)]
 pub struct Triggers {
     pub(crate) records: Arc<Records>,

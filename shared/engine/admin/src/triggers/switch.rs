@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tripline_ports::{Order, Range};
 use tripline_records::{Error, ListKey, Result, keys};
-use tripline_rules::{Actor, Level, Listener, Status, WorkflowRecord, digest, stamp};
+use tripline_rules::{Actor, Level, Listener, Live, Status, WorkflowRecord, digest, stamp};
 use tripline_runtime::intake::why_not_listening;
 use tripline_runtime::log::LogLine;
 use tripline_runtime::timers::Checked;
@@ -14,6 +14,24 @@ use super::Triggers;
 use super::view::Surroundings;
 use crate::paging::page;
 use crate::wire::{NewToken, Page, Paging, TriggerFilter, TriggerView};
+
+/// A trigger that is in use, and the version that defines it.
+pub(crate) fn listener<'r>(
+    record: &'r WorkflowRecord,
+    name: &str,
+) -> Result<(&'r Listener, &'r Live)> {
+    record.listener(name).ok_or_else(|| no_such_trigger(&record.name, name))
+}
+
+/// `refusal` begins the message, as in "nothing is checked while the workflow is paused".
+pub(crate) fn check_listening(
+    record: &WorkflowRecord,
+    listener: &Listener,
+    refusal: &str,
+) -> Result<()> {
+    let why = listener.state(record.paused).and_then(why_not_listening);
+    why.map_or(Ok(()), |why| Err(Error::conflict(format!("{refusal} while {why}"))))
+}
 
 fn listener_mut<'r>(record: &'r mut WorkflowRecord, name: &str) -> Result<&'r mut Listener> {
     let listener =
@@ -88,11 +106,8 @@ impl Triggers {
     /// Polls a trigger's source, or checks its subscription, now.
     pub async fn check_now(&self, workflow: &str, trigger: &str) -> Result<Checked> {
         let record = self.records.existing_workflow(workflow).await?;
-        let (listener, _) =
-            record.listener(trigger).ok_or_else(|| no_such_trigger(workflow, trigger))?;
-        if let Some(why) = listener.state(record.paused).and_then(why_not_listening) {
-            return Err(Error::conflict(format!("nothing is checked while {why}")));
-        }
+        let (listener, _) = listener(&record, trigger)?;
+        check_listening(&record, listener, "nothing is checked")?;
         match (listener.poll_ms, &listener.subscription) {
             (Some(_), _) => self.timers.poll_now(&record, trigger).await,
             (None, Some(subscription)) => self.monitor.check_now(subscription).await,
@@ -117,8 +132,7 @@ impl Triggers {
         trigger: &str,
     ) -> Result<NewToken> {
         let record = self.records.existing_workflow(workflow).await?;
-        let (_, live) =
-            record.listener(trigger).ok_or_else(|| no_such_trigger(workflow, trigger))?;
+        let (_, live) = listener(&record, trigger)?;
         let file = self.records.file(&live.file).await?;
         // Whoever has the token can start runs.
         self.access.check_use(actor, &file.workflow).await?;
@@ -141,7 +155,7 @@ impl Triggers {
         paging: &Paging,
     ) -> Result<Page<LogLine>> {
         let record = self.records.existing_workflow(workflow).await?;
-        record.listener(trigger).ok_or_else(|| no_such_trigger(workflow, trigger))?;
+        listener(&record, trigger)?;
         let range =
             Range::first(keys::trigger_log(&record.id, trigger), 0).order(Order::Descending);
         page(&self.records, range, paging).await
