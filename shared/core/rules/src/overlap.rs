@@ -31,8 +31,10 @@ impl<'a> OverlapRule<'a> {
         own.or(workflow.overlap.as_ref().map(|overlap| Self { overlap, trigger: None }))
     }
 
+    /// A trigger with its own `overlap` has its own locks, and so do draft runs.
     pub fn lock_id(&self, origin: &Origin, overlap_key: &str) -> String {
-        lock_id(origin, self.trigger, overlap_key)
+        let draft = if origin.version == Version::Draft { "draft" } else { "" };
+        digest(&[&origin.workflow_id, self.trigger.unwrap_or_default(), draft, overlap_key])
     }
 
     /// Absent for a draft's locks, which no published version governs.
@@ -57,12 +59,6 @@ impl LockOwner {
             None => workflow.overlap.as_ref(),
         }
     }
-}
-
-/// A trigger with its own `overlap` has its own locks, and so do draft runs.
-pub(crate) fn lock_id(origin: &Origin, trigger: Option<&str>, overlap_key: &str) -> String {
-    let draft = if origin.version == Version::Draft { "draft" } else { "" };
-    digest(&[&origin.workflow_id, trigger.unwrap_or_default(), draft, overlap_key])
 }
 
 /// A hash of the workflow's limits and rates. Absent if it has none.

@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
-use tripline_workflow::{EvalError, Expr, Overlap, Scope, Trigger, Workflow};
+use tripline_workflow::{EvalError, Expr, Scope, Trigger, Workflow};
 
 use crate::{
-    ClaimId, EntryId, EventId, Item, Obstacle, Origin, Outcome, Receipt, Version, clip, digest,
+    ClaimId, EntryId, EventId, Item, Obstacle, Origin, Outcome, OverlapRule, Receipt, Version,
+    clip, digest,
 };
 
 pub const MAX_ITEMS: usize = 10_000;
@@ -241,8 +242,8 @@ impl Keys {
         }
         let bucket = trigger.bucket.as_ref().filter(|_| !origin.by_hand());
         let bucket = bucket.map(|bucket| evaluate("bucket.key", &bucket.key)).transpose()?;
-        let overlap =
-            overlap_of(workflow, trigger).map(|o| evaluate("overlap.key", &o.key)).transpose()?;
+        let rule = OverlapRule::of(workflow, &origin.trigger);
+        let overlap = rule.map(|rule| evaluate("overlap.key", &rule.overlap.key)).transpose()?;
         Ok(Self {
             overlap: overlap.map(|key| digest(&[&key])),
             bucket: bucket.map(|key| digest(&[&origin.workflow_id, &origin.trigger, &key])),
@@ -253,19 +254,11 @@ impl Keys {
 
     /// The id of the mailbox, bucket, lock or agent pool for which items with these keys compete.
     /// Items that share one must be handled in order.
-    pub fn ordering_key(self, origin: &Origin, trigger: &Trigger) -> Option<String> {
-        let lock = || self.overlap.map(|key| lock_id(origin, trigger, &key));
+    pub fn ordering_key(self, workflow: &Workflow, origin: &Origin) -> Option<String> {
+        let rule = || OverlapRule::of(workflow, &origin.trigger);
+        let lock = || self.overlap.and_then(|key| Some(rule()?.lock_id(origin, &key)));
         self.mailbox.or(self.bucket).or_else(lock).or(self.pool)
     }
-}
-
-pub fn overlap_of<'a>(workflow: &'a Workflow, trigger: &'a Trigger) -> Option<&'a Overlap> {
-    trigger.overlap.as_ref().or(workflow.overlap.as_ref())
-}
-
-pub fn lock_id(origin: &Origin, trigger: &Trigger, overlap_key: &str) -> String {
-    let owner = trigger.overlap.is_some().then_some(origin.trigger.as_str());
-    crate::overlap::lock_id(origin, owner, overlap_key)
 }
 
 pub fn mailbox_id(origin: &Origin, checkpoint: &str, key: &str) -> String {

@@ -190,7 +190,7 @@ pub struct Bucket {
     pub key: Option<Expr>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Overlap {
     pub policy: Policy,
     pub key: Option<Expr>,
@@ -208,4 +208,18 @@ pub enum Policy {
     Skip,
     Latest,
     Cancel,
+}
+
+impl Policy {
+    pub(crate) const WORDS: [(&str, Self); 4] = [
+        ("queue", Self::Queue),
+        ("skip", Self::Skip),
+        ("latest", Self::Latest),
+        ("cancel", Self::Cancel),
+    ];
+
+    /// As a file writes it.
+    pub fn word(self) -> &'static str {
+        Self::WORDS.iter().find(|(_, policy)| *policy == self).map_or("", |(word, _)| word)
+    }
 }

@@ -6,13 +6,6 @@ use super::references::Context;
 use crate::problem::Flaw;
 use crate::{Bucket, Overlap, Policy, Rate};
 
-const POLICIES: [(&str, Policy); 4] = [
-    ("queue", Policy::Queue),
-    ("skip", Policy::Skip),
-    ("latest", Policy::Latest),
-    ("cancel", Policy::Cancel),
-];
-
 impl Checker<'_> {
     pub(super) fn bucket(&mut self, field: Field<'_>, context: Context) -> Option<Bucket> {
         let fields = self.section(field, "bucket")?;
@@ -37,20 +30,13 @@ impl Checker<'_> {
 
     pub(super) fn overlap(&mut self, field: Field<'_>, context: Context) -> Option<Overlap> {
         if field.value.text().is_some() || field.value.is_null() {
-            let policy = self.choice(field, &POLICIES)?;
-            return Some(Overlap {
-                policy,
-                key: None,
-                limit: Some(1),
-                rate: None,
-                max_wait: None,
-                max_queued: None,
-            });
+            let policy = self.choice(field, &Policy::WORDS)?;
+            return Some(Overlap { policy, limit: Some(1), ..Overlap::default() });
         }
         let fields = self.section(field, "overlap")?;
         let policy = fields
             .get("policy")
-            .and_then(|field| self.choice(field, &POLICIES))
+            .and_then(|field| self.choice(field, &Policy::WORDS))
             .unwrap_or_default();
         let rate = fields.get("rate").and_then(|field| self.rate(field));
         // `cancel` acts only at a limit, so it keeps one beside a rate.

@@ -5,7 +5,7 @@ mod described;
 use serde_json::{Value, json};
 
 use crate::check::SOURCES;
-use crate::{Catalogue, HmacAlgorithm, HmacEncoding, InputType, Request};
+use crate::{Catalogue, HmacAlgorithm, HmacEncoding, InputType, Policy, Request};
 
 /// The error names what two connectors, or a connector and the file itself, both define.
 pub(crate) fn build(catalogue: &Catalogue) -> Result<Value, String> {
@@ -171,7 +171,7 @@ fn polls(catalogue: &Catalogue, options: &Value) -> Result<Value, String> {
 }
 
 fn flow() -> Value {
-    let policies = json!(["queue", "skip", "latest", "cancel"]);
+    let policies = Policy::WORDS.map(|(word, _)| word);
     let overlap = section(
         &[],
         json!({

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
-use tripline_rules::screening::{body_as_read, overlap_of, trigger_scope};
-use tripline_rules::{ErrorSource, Outcome, clip, digest};
-use tripline_workflow::{Expr, Scope, Source, Trigger, Workflow};
+use tripline_rules::screening::{body_as_read, trigger_scope};
+use tripline_rules::{ErrorSource, Outcome, OverlapRule, clip, digest};
+use tripline_workflow::{Expr, Overlap, Scope, Source, Trigger, Workflow};
 
 use crate::wire::{FieldRead, Fingerprint, Recorded, StageName};
 
@@ -112,14 +112,10 @@ impl Recorded {
 }
 
 impl Fingerprint {
-    pub(super) fn of(workflow: &Workflow, trigger: &Trigger) -> Self {
-        Self::trying(workflow, trigger, &Map::new())
-    }
-
     /// A stage that reads one of the `tried` vars counts as changed, so it is evaluated again.
-    pub(super) fn trying(
+    pub(super) fn of(
         workflow: &Workflow,
-        trigger: &Trigger,
+        (name, trigger): (&str, &Trigger),
         tried: &Map<String, Value>,
     ) -> Self {
         let is_tried = |path: &Vec<String>| {
@@ -135,7 +131,7 @@ impl Fingerprint {
             digest(&[&settings.to_string(), &inputs.to_string()])[..12].to_owned()
         };
         let Trigger { id, modified, enrich, when, bucket, key, .. } = trigger;
-        let overlap = overlap_of(workflow, trigger);
+        let overlap = OverlapRule::of(workflow, name).map(|rule| rule.overlap);
         let flow = json!([
             trigger.remember,
             source(key),
@@ -150,7 +146,7 @@ impl Fingerprint {
             types: types_of(trigger).to_vec(),
             id: hash(json!([source(id), source(modified)]), &[id.as_ref(), modified.as_ref()]),
             when: hash(json!([Vec::from_iter(enrich.keys()), source(when)]), &[when.as_ref()]),
-            flow: hash(flow, &keys_of(workflow, trigger)),
+            flow: hash(flow, &keys_of(trigger, overlap)),
             items: Some(hash(json!(trigger.items.as_ref().map(|items| items.source())), &[])),
             key: Some(hash(source(key), &[key.as_ref()])),
         }
@@ -158,9 +154,12 @@ impl Fingerprint {
 }
 
 /// The checkpoint's key, the bucket's and the overlap's.
-pub(super) fn keys_of<'a>(workflow: &'a Workflow, trigger: &'a Trigger) -> [Option<&'a Expr>; 3] {
+pub(super) fn keys_of<'a>(
+    trigger: &'a Trigger,
+    overlap: Option<&'a Overlap>,
+) -> [Option<&'a Expr>; 3] {
     let bucket = trigger.bucket.as_ref().and_then(|bucket| bucket.key.as_ref());
-    [trigger.key.as_ref(), bucket, overlap_of(workflow, trigger).and_then(|it| it.key.as_ref())]
+    [trigger.key.as_ref(), bucket, overlap.and_then(|it| it.key.as_ref())]
 }
 
 /// The stack's vars whose values are known for the time of the event.

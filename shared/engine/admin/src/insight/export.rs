@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tripline_records::{KeyedEntry, Result};
 use tripline_rules::{Outcome, Run, RunId};
 use tripline_workflow::{Provider, Source, Trigger};
@@ -76,7 +76,11 @@ impl Insight {
             by_hand,
             bucket: bucket.map(ToString::to_string),
             run,
-            settings: Some(Fingerprint::of(&file.workflow, trigger)),
+            settings: Some(Fingerprint::of(
+                &file.workflow,
+                (&origin.trigger, trigger),
+                &Map::new(),
+            )),
             ..Trace::default()
         };
         let request = self.records.load_value(event.request.as_ref()).await?;

@@ -4,7 +4,7 @@
 //! no longer has the fields that the stage read.
 
 use tripline_rules::screening::{Keys, Splitter, screen};
-use tripline_rules::{Json, Obstacle, Origin, Outcome, StartedBy, Version};
+use tripline_rules::{Json, Obstacle, Origin, Outcome, OverlapRule, StartedBy, Version};
 use tripline_workflow::{Expr, Workflow};
 
 use super::evidence::{Evidence, failing_stage, keys_of};
@@ -194,9 +194,10 @@ impl Trial<'_> {
         let Evidence { record, trigger, enriched, scope, .. } = &self.evidence;
         let origin = origin_of(record);
         let is_checkpoint = self.workflow.checkpoints.contains_key(&record.trigger);
-        let [key, bucket, overlap] = keys_of(self.workflow, trigger);
+        let rule = OverlapRule::of(self.workflow, &record.trigger).filter(|_| !is_checkpoint);
+        let [key, bucket, overlap] = keys_of(trigger, rule.map(|rule| rule.overlap));
         let bucket = bucket.filter(|_| !origin.by_hand());
-        self.knows(&[key, bucket, overlap.filter(|_| !is_checkpoint)], StageName::Key)?;
+        self.knows(&[key, bucket, overlap], StageName::Key)?;
         let keys = match Keys::of(self.workflow, &origin, trigger, scope) {
             Ok(keys) => keys,
             Err(reason) => return Ok(End::Stops(SimOutcome::new(Outcome::Failed, reason))),

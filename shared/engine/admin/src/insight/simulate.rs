@@ -76,7 +76,7 @@ fn compare(
     records.retain(|record| record.workflow == workflow.name && seen.insert(record.id.as_str()));
     records.sort_by_key(|record| record.accepted_at());
     let settings = workflow.listeners().map(|(name, trigger)| {
-        (name.as_str(), (trigger, Fingerprint::trying(workflow, trigger, tried)))
+        (name.as_str(), (trigger, Fingerprint::of(workflow, (name, trigger), tried)))
     });
     let report = Simulation {
         workflow: workflow.name.clone(),

@@ -1,9 +1,8 @@
 //! Lays out one event's way through the stages of the trigger that decided it.
 
 use serde_json::{Value, json};
-use tripline_rules::screening::overlap_of;
-use tripline_rules::{Outcome, Status};
-use tripline_workflow::{Bucket, Expr, Overlap, Policy, Workflow, format_duration};
+use tripline_rules::{Outcome, OverlapRule, Status};
+use tripline_workflow::{Bucket, Expr, Overlap, Workflow, format_duration};
 
 use super::evidence::{Evidence, shown, types_of};
 use crate::wire::{Stage, StageName, StageVerdict};
@@ -25,14 +24,8 @@ fn closing(bucket: &Bucket) -> String {
 }
 
 fn limits(overlap: &Overlap) -> String {
-    let policy = match overlap.policy {
-        Policy::Queue => "queue",
-        Policy::Skip => "skip",
-        Policy::Latest => "latest",
-        Policy::Cancel => "cancel",
-    };
     let parts = [
-        Some(format!("`{policy}`")),
+        Some(format!("`{}`", overlap.policy.word())),
         overlap.limit.map(|limit| format!("{limit} at a time")),
         overlap.rate.as_ref().map(|it| format!("{} in {}", it.count, format_duration(it.per))),
     ];
@@ -104,9 +97,9 @@ fn admission<'a>(workflow: &'a Workflow, evidence: &Evidence<'a>) -> Vec<Option<
         let joined = format!("It joined a bucket that closes {}.", closing(bucket));
         (StageName::Bucket, bucket.key.as_ref(), joined)
     });
-    let overlap = overlap_of(workflow, trigger).map(|overlap| {
-        let let_in = format!("Its run was let in ({}).", limits(overlap));
-        (StageName::Overlap, overlap.key.as_ref(), let_in)
+    let overlap = OverlapRule::of(workflow, &record.trigger).map(|rule| {
+        let let_in = format!("Its run was let in ({}).", limits(rule.overlap));
+        (StageName::Overlap, rule.overlap.key.as_ref(), let_in)
     });
     vec![bucket, overlap, Some((StageName::Run, None, format!("It started {run}.")))]
 }

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tripline_rules::screening::{Keys, lock_id, overlap_of};
+use tripline_rules::screening::Keys;
 use tripline_rules::{
-    Admission, Bucket, ClaimId, Displaced, EntryId, ErrorSource, Hold, Lock, Outcome, Receipt,
-    RunId, after, until,
+    Admission, Bucket, ClaimId, Displaced, EntryId, ErrorSource, Hold, Lock, Outcome, OverlapRule,
+    Receipt, RunId, after, until,
 };
 use tripline_runtime::lifecycle::WAITED_TOO_LONG;
 use tripline_workflow::{Trigger, Workflow};
@@ -210,22 +210,20 @@ impl<'a> Timeline<'a> {
     }
 
     fn open_run(&mut self, run: usize, key: Option<&str>) {
-        let Some(trigger) = self.trigger(run) else { return };
-        let Some((overlap, key)) = overlap_of(self.scenario.workflow, trigger).zip(key) else {
+        let record = self.scenario.records[run];
+        let Some((rule, key)) = OverlapRule::of(self.scenario.workflow, &record.trigger).zip(key)
+        else {
             return self.conclude(run, Outcome::Started, "It starts a run.");
         };
-        let id = lock_id(&origin_of(self.scenario.records[run]), trigger, key);
+        let (id, overlap) = (rule.lock_id(&origin_of(record), key), rule.overlap);
         self.change_lock(id.clone(), |timeline, state| {
             state.lock.configure(overlap);
             let (give_up_at, displaced) =
                 match state.lock.admit(&run_id(run), String::new(), overlap, timeline.now) {
                     Admission::Start(hold) => return timeline.start(run, &id, hold),
                     Admission::Skip { reason } => {
-                        return timeline.conclude(
-                            run,
-                            Outcome::Skipped,
-                            &timeline.in_events(&reason),
-                        );
+                        let reason = timeline.in_events(&reason);
+                        return timeline.conclude(run, Outcome::Skipped, &reason);
                     }
                     Admission::Overflow { reason } => {
                         return timeline.conclude(run, Outcome::Dropped, &reason);
@@ -234,8 +232,7 @@ impl<'a> Timeline<'a> {
                 };
             match displaced {
                 Some(Displaced::Queued) => {
-                    let newcomer = &timeline.scenario.records[run].id;
-                    let reason = format!("The run of {newcomer} takes its place in the queue.");
+                    let reason = format!("The run of {} takes its place in the queue.", record.id);
                     if let Some((replaced, _)) = state.queue.pop_front() {
                         timeline.conclude(replaced, Outcome::Dropped, &reason);
                     }

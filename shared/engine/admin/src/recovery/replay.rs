@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tripline_records::{Error, KeyedEntry, Result};
-use tripline_rules::{Actor, Item, Origin, Outcome, Receipt};
+use tripline_rules::{Actor, Item, Origin, Outcome, OverlapRule, Receipt};
 use tripline_runtime::arrival::{Arrival, arrival};
 use tripline_runtime::intake::Decision;
 use tripline_workflow::Source;
@@ -100,9 +100,11 @@ impl Recovery {
         let receipt = Receipt::new(&delivery, 0);
         let item =
             Item { id: event.id.clone(), receipt, replaces: Some(event.receipt.clone()), ..item };
-        if !force {
-            let key = arrival.keys(&item).overlap;
-            self.refuse_superseded(&file, &arrival.origin, key.as_deref(), &keyed.entry).await?;
+        if let Some(rule) =
+            OverlapRule::of(&file.workflow, &arrival.origin.trigger).filter(|_| !force)
+            && let Some(key) = arrival.keys(&item).overlap
+        {
+            self.refuse_superseded(&rule.lock_id(&arrival.origin, &key), &keyed.entry).await?;
         }
         if mode != Mode::DryRun {
             self.history.mark_replayed(keyed).await?;

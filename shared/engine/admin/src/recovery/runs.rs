@@ -1,8 +1,7 @@
 //! Cancels, retries and reorders runs.
 
-use tripline_records::{Error, File, KeyedEntry, Result, Txn, keys};
-use tripline_rules::screening::{lock_id, overlap_of};
-use tripline_rules::{Actor, Entry, Json, Lock, Origin, Version};
+use tripline_records::{Error, KeyedEntry, Result, Txn, keys};
+use tripline_rules::{Actor, Entry, Json, Lock, Origin, OverlapRule, Version};
 use tripline_runtime::arrival::arrival;
 use tripline_runtime::lifecycle::{Opening, Refusal};
 use tripline_runtime::workflows::why_stopped;
@@ -103,7 +102,7 @@ impl Recovery {
             let file = self.records.file(&keyed.entry.origin.file).await?;
             let lock = self.lifecycle.lock_for(&keyed, None, &file, Opening::Retry).await?;
             if let Some(lock) = lock.as_ref().filter(|_| !options.force) {
-                self.refuse_superseded_in(&lock.id, &keyed.entry).await?;
+                self.refuse_superseded(&lock.id, &keyed.entry).await?;
             }
             keyed.run_mut()?.reopen();
             let opened = self.lifecycle.open(&mut txn, &mut keyed, &file, lock, Opening::Retry);
@@ -152,8 +151,8 @@ impl Recovery {
         let earlier = self.records.file(&keyed.entry.origin.file).await?;
         let arrival = arrival(&self.records, &file, origin.clone(), None).await?;
         let inputs = arrival.inputs.map_err(Error::Conflict)?;
-        let overlap_key = match overlap_of(&file.workflow, arrival.trigger) {
-            Some(overlap) => {
+        let overlap_key = match OverlapRule::of(&file.workflow, &origin.trigger) {
+            Some(OverlapRule { overlap, .. }) => {
                 Some(self.lifecycle.overlap_key_under(overlap, &file, (keyed, None), &file).await?)
             }
             None => None,
@@ -167,19 +166,7 @@ impl Recovery {
         Ok(())
     }
 
-    pub(super) async fn refuse_superseded(
-        &self,
-        file: &File,
-        origin: &Origin,
-        overlap_key: Option<&str>,
-        entry: &Entry,
-    ) -> Result<()> {
-        let Some(key) = overlap_key else { return Ok(()) };
-        self.refuse_superseded_in(&lock_id(origin, file.trigger(&origin.trigger)?, key), entry)
-            .await
-    }
-
-    async fn refuse_superseded_in(&self, lock_id: &str, entry: &Entry) -> Result<()> {
+    pub(super) async fn refuse_superseded(&self, lock_id: &str, entry: &Entry) -> Result<()> {
         let lock = self.records.peek::<Lock>(&keys::lock(lock_id)).await?.unwrap_or_default();
         if lock.supersedes(&entry.arrival_order()) {
             return Err(Error::conflict(

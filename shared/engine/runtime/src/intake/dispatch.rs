@@ -36,7 +36,7 @@ impl Intake {
         let mut unordered = Vec::new();
         let mut groups = BTreeMap::<String, Vec<Item>>::new();
         for item in items {
-            match arrival.keys(&item).ordering_key(&arrival.origin, arrival.trigger) {
+            match arrival.keys(&item).ordering_key(&arrival.file.workflow, &arrival.origin) {
                 Some(record) => groups.entry(group(arrival, &record)).or_default().push(item),
                 None => unordered.push(item),
             }

@@ -4,8 +4,7 @@
 
 use tripline_ports::{Key, Range};
 use tripline_records::{File, KeyedEntry, Result, RunPointer, Txn, keys};
-use tripline_rules::screening::overlap_of;
-use tripline_rules::{AgentClaim, AgentRecord, Backlog, Entry, Status, after, stamp};
+use tripline_rules::{AgentClaim, AgentRecord, Backlog, Entry, OverlapRule, Status, after, stamp};
 use tripline_workflow::Overlap;
 
 use super::AgentPool;
@@ -14,8 +13,8 @@ fn backlog_key(entry: &Entry) -> Key {
     keys::backlog(&entry.origin.workflow_id, &entry.origin.trigger)
 }
 
-fn overlap<'f>(file: &'f File, entry: &Entry) -> Result<Option<&'f Overlap>> {
-    Ok(overlap_of(&file.workflow, file.trigger(&entry.origin.trigger)?))
+fn overlap<'f>(file: &'f File, entry: &Entry) -> Option<&'f Overlap> {
+    OverlapRule::of(&file.workflow, &entry.origin.trigger).map(|rule| rule.overlap)
 }
 
 async fn change_backlog(
@@ -64,7 +63,7 @@ impl AgentPool {
         let Some(pool) = &file.workflow.agent else { return Ok(None) };
         txn.lock_key(&Key::new(keys::agent_queue(pool), "-")).await;
         let backlog: Backlog = txn.get(&backlog_key(&keyed.entry)).await?.unwrap_or_default();
-        let reason = backlog.overflow(overlap(file, &keyed.entry)?);
+        let reason = backlog.overflow(overlap(file, &keyed.entry));
         if reason.is_some() {
             let now = txn.now;
             change_backlog(txn, &keyed.entry, |backlog| backlog.count_drop(now)).await?;
@@ -79,7 +78,7 @@ impl AgentPool {
         file: &File,
         pool: &str,
     ) -> Result<()> {
-        let give_up_at = after(txn.now, Backlog::max_wait(overlap(file, &keyed.entry)?));
+        let give_up_at = after(txn.now, Backlog::max_wait(overlap(file, &keyed.entry)));
         keyed.entry.queue_run(format!("an agent of `{pool}`"), Some(give_up_at));
         take_place(txn, keyed, pool, format!("1{}", keyed.entry.arrival_order()))?;
         change_backlog(txn, &keyed.entry, |backlog| backlog.waiting += 1).await
