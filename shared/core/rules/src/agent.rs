@@ -155,7 +155,7 @@ impl Backlog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::at;
+    use crate::tests::at;
 
     #[test]
     fn a_trigger_tells_of_dropped_runs_for_a_day() {

@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     fn day(number: i64) -> Timestamp {
-        crate::at(number * 86_400)
+        crate::tests::at(number * 86_400)
     }
 
     #[test]

@@ -73,8 +73,9 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::ids::run_id;
-    use crate::{StartedBy, Version, at, until};
+    use crate::tests::at;
+    use crate::tests::run_id;
+    use crate::{StartedBy, Version, until};
 
     /// Each run's closing second and size, for items that arrive at these seconds.
     #[track_caller]

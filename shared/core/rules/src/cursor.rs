@@ -124,7 +124,8 @@ impl Cursor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{at, until};
+    use crate::tests::at;
+    use crate::until;
 
     /// The seconds between one look and the next.
     fn waits(remote: Remote) -> Vec<u64> {

@@ -270,8 +270,8 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::at;
-    use crate::ids::run_id;
+    use crate::tests::at;
+    use crate::tests::run_id;
 
     #[test]
     fn a_claim_without_its_event_outlasts_the_copies_that_may_be_queued() {

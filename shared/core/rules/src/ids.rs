@@ -133,14 +133,9 @@ prefixed_id!(EventId, "evt_");
 prefixed_id!(RunId, "run_");
 
 #[cfg(test)]
-pub(crate) fn run_id(name: &str) -> RunId {
-    RunId(EntryId::new(&ClaimId::new(name, &[]), &Receipt::new(name, 0)))
-}
-
-#[cfg(test)]
 mod tests {
     use super::*;
-    use crate::at;
+    use crate::tests::{at, run_id};
 
     #[test]
     fn parts_cannot_run_together() {

@@ -27,6 +27,8 @@ mod run;
 pub mod screening;
 mod seen;
 mod sent_file;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
@@ -83,9 +85,4 @@ const MAX_REASON_BYTES: usize = 600;
 /// For `skip_serializing_if`: DynamoDB charges by the byte, attribute names included.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-#[cfg(test)]
-fn at(seconds: i64) -> Timestamp {
-    Timestamp::from_second(1_800_000_000 + seconds).unwrap()
 }

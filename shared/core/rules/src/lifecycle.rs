@@ -12,7 +12,7 @@ use tripline_schedule::{Schedule, Spec, SpecError};
 use tripline_workflow::{Expr, Interest, Provider, Source, Trigger, Workflow};
 
 use crate::overlap::limits_hash;
-use crate::{Breaks, after, digest, is_default};
+use crate::{Breaks, Span, after, digest, is_default};
 
 /// Removed triggers keep their token and switch, for a rollback, while the record has room.
 const MAX_LISTENERS: usize = 1100;
@@ -318,9 +318,12 @@ impl WorkflowRecord {
             }
             match old.filter(|old| old.poll_ms.is_some() && old.basis == listener.basis) {
                 Some(old) if old.is_meant_to_listen(was_paused) => {
-                    let (was_halted, is_paused) =
-                        (!old.listens(before.paused), undisturbed.is_none());
-                    listener.breaks.note(old.resumed_at, was_halted, is_paused, now);
+                    if !old.listens(before.paused) {
+                        listener.breaks.halted_at = Some(now);
+                    }
+                    if undisturbed.is_none() {
+                        listener.breaks.listened = Some(Span(old.resumed_at, now));
+                    }
                 }
                 Some(_) => {}
                 None => listener.breaks = Breaks::default(),

@@ -48,24 +48,6 @@ pub struct Times {
     pub changed: Option<Timestamp>,
 }
 
-impl Breaks {
-    /// Records a halt or a pause as a poll gets a new epoch. `since` is when it last resumed.
-    pub(crate) fn note(
-        &mut self,
-        since: Timestamp,
-        was_halted: bool,
-        is_paused: bool,
-        now: Timestamp,
-    ) {
-        if was_halted {
-            self.halted_at = Some(now);
-        }
-        if is_paused {
-            self.listened = Some(Span(since, now));
-        }
-    }
-}
-
 impl Span {
     /// Whether `time` is certainly within the span. A round time may have been truncated to the
     /// second, the minute or the day, so the whole of that unit must fit.
@@ -97,7 +79,7 @@ impl Uptime {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::at;
+    use crate::tests::at;
 
     #[test]
     fn an_item_fires_only_if_its_times_place_it() {

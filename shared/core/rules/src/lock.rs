@@ -231,8 +231,8 @@ mod tests {
     use tripline_workflow::Workflow;
 
     use super::*;
-    use crate::at;
-    use crate::ids::run_id;
+    use crate::tests::at;
+    use crate::tests::run_id;
 
     fn configured(settings: &str) -> (Lock, Overlap) {
         let file = format!(

@@ -297,7 +297,8 @@ mod tests {
     use tripline_workflow::Workflow;
 
     use super::*;
-    use crate::{at, until};
+    use crate::tests::at;
+    use crate::until;
 
     const TRANSIENT: Fault = Fault::Transient { retry_after: None };
 
@@ -365,7 +366,7 @@ mod tests {
     #[test]
     fn a_step_that_starts_over_gets_new_keys() {
         let (plain, looping) = ([step("")], [step("for_each: event.list")]);
-        let mut run = Run::new(crate::ids::run_id("r"), None);
+        let mut run = Run::new(crate::tests::run_id("r"), None);
         let mut key_after = |from: &[Step], to: &[Step]| {
             run.change_steps(from, to);
             run.enter_step(&to[0]);

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use super::*;
-use crate::{ListenerState, Live, at};
+use crate::tests::at;
+use crate::{ListenerState, Live};
 
 const ROLES: [Role; 5] = [Role::Viewer, Role::Operator, Role::Developer, Role::Admin, Role::Owner];
 

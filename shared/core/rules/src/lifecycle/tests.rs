@@ -1,5 +1,5 @@
 use super::*;
-use crate::at;
+use crate::tests::at;
 
 fn publish(record: &mut WorkflowRecord, listeners: &str, zone: &str, now: i64) -> Vec<String> {
     let file = format!("{{name: w, {listeners}, steps: [{{name: s, log: x}}]}}");

@@ -1,7 +1,8 @@
 use tripline_workflow::{Source, Workflow};
 
 use super::*;
-use crate::{Live, Times, WorkflowRecord, at};
+use crate::tests::at;
+use crate::{Live, Times, WorkflowRecord};
 
 const REMEMBER: Duration = Duration::from_secs(100);
 

@@ -5,7 +5,8 @@ use tripline_workflow::{Scope, Workflow};
 
 use super::*;
 use crate::screening::Splitter;
-use crate::{Hints, Origin, at};
+use crate::tests::at;
+use crate::{Hints, Origin};
 
 const REMEMBER: Duration = Duration::from_secs(100);
 
