@@ -47,7 +47,7 @@ pub use selection::Selection;
 pub use step::{Action, OnError, OnTimeout, Retry, Step, Wait};
 pub use template::Template;
 pub use units::{Rate, format_duration, format_size, parse_duration, parse_max_payload};
-pub use webhook::{Hmac, HmacAlgorithm, HmacEncoding, Provider, Respond, Webhook};
+pub use webhook::{Provider, Respond, Webhook};
 
 /// What a connector needs to check and render a value in a way of its own.
 pub mod syntax {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tripline_webhooks::Hmac;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Webhook {
     pub provider: Provider,
@@ -19,42 +21,8 @@ pub enum Provider {
     Token,
     None,
     Preset(String),
+    /// A signature over the raw body, from a sender that has no preset.
     Hmac(Hmac),
-}
-
-/// A signature over the raw body, from a sender that has no preset.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Hmac {
-    /// In lower case.
-    pub header: String,
-    pub algorithm: HmacAlgorithm,
-    pub encoding: HmacEncoding,
-    /// What comes before the signature in the header; it may be empty.
-    pub prefix: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum HmacAlgorithm {
-    Sha1,
-    #[default]
-    Sha256,
-    Sha512,
-}
-
-impl HmacAlgorithm {
-    pub(crate) const WORDS: [(&str, Self); 3] =
-        [("sha1", Self::Sha1), ("sha256", Self::Sha256), ("sha512", Self::Sha512)];
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum HmacEncoding {
-    #[default]
-    Hex,
-    Base64,
-}
-
-impl HmacEncoding {
-    pub(crate) const WORDS: [(&str, Self); 2] = [("hex", Self::Hex), ("base64", Self::Base64)];
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

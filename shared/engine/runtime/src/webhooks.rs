@@ -14,9 +14,9 @@ use tripline_rules::{
     clip, digest, until,
 };
 use tripline_webhooks::{
-    Delivery, Encoding, Endpoint, Hash, List, Notice, Preset, Reply, SignatureError, Verified,
+    Delivery, Endpoint, List, Notice, Preset, Reply, SignatureError, Verified,
 };
-use tripline_workflow::{Hmac, HmacAlgorithm, HmacEncoding, Provider, Respond, Source, Webhook};
+use tripline_workflow::{Provider, Respond, Source, Webhook};
 
 use crate::arrival::{Arrival, Target};
 use crate::intake::{
@@ -58,19 +58,6 @@ fn preset(name: &str) -> Result<&'static Preset> {
     tripline_webhooks::preset(name).ok_or_else(unknown)
 }
 
-fn scheme(hmac: &Hmac) -> tripline_webhooks::Hmac<'_> {
-    let hash = match hmac.algorithm {
-        HmacAlgorithm::Sha1 => Hash::Sha1,
-        HmacAlgorithm::Sha256 => Hash::Sha256,
-        HmacAlgorithm::Sha512 => Hash::Sha512,
-    };
-    let encoding = match hmac.encoding {
-        HmacEncoding::Hex => Encoding::Hex,
-        HmacEncoding::Base64 => Encoding::Base64,
-    };
-    tripline_webhooks::Hmac { header: &hmac.header, hash, encoding, prefix: &hmac.prefix }
-}
-
 fn unauthorized(error: SignatureError) -> Error {
     Error::Unauthorized(error.to_string())
 }
@@ -84,9 +71,7 @@ fn authenticate<'a>(
 ) -> Result<Option<Verified<'a>>> {
     match &hook.webhook.provider {
         Provider::None => Ok(None),
-        Provider::Hmac(hmac) => {
-            scheme(hmac).verify(delivery, endpoint).map(Some).map_err(unauthorized)
-        }
+        Provider::Hmac(hmac) => hmac.verify(delivery, endpoint).map(Some).map_err(unauthorized),
         Provider::Preset(name) => {
             preset(name)?.verify(delivery, endpoint).map(Some).map_err(unauthorized)
         }

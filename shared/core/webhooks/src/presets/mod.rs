@@ -53,12 +53,14 @@ enum Answer {
 }
 
 /// The `hmac` provider: the HMAC of the body, in a header.
-#[derive(Clone, Copy, Debug)]
-pub struct Hmac<'a> {
-    pub header: &'a str,
-    pub hash: Hash,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hmac {
+    /// In lower case.
+    pub header: String,
+    pub algorithm: Hash,
     pub encoding: Encoding,
-    pub prefix: &'a str,
+    /// What comes before the signature in the header; it may be empty.
+    pub prefix: String,
 }
 
 /// A delivery that comes from whoever has the secret.
@@ -151,7 +153,7 @@ fn need_secret(endpoint: &Endpoint) -> Result<(), SignatureError> {
     endpoint.usable_secrets().next().map(drop).ok_or(SignatureError::EmptySecret)
 }
 
-impl Hmac<'_> {
+impl Hmac {
     pub fn verify<'a>(
         &self,
         delivery: &Delivery<'a>,
@@ -161,8 +163,8 @@ impl Hmac<'_> {
         static PLAIN: Preset =
             Preset::new("hmac", Check::Custom(|_, _| Err(SignatureError::Mismatch)));
         need_secret(endpoint)?;
-        let Self { header, hash, encoding, prefix } = *self;
-        let algorithm = Algorithm::Hmac(hash);
+        let Self { ref header, algorithm, encoding, ref prefix } = *self;
+        let algorithm = Algorithm::Hmac(algorithm);
         let scheme = Scheme { algorithm, encoding, prefix, ..Scheme::at(Location::Header(header)) };
         let secret = scheme.verify(&Message::new(delivery, ""), endpoint)?;
         Ok(Verified { preset: &PLAIN, delivery: *delivery, endpoint: *endpoint, secret })

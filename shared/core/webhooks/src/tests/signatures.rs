@@ -206,7 +206,8 @@ fn hmac_is_checked_as_it_is_set_up() {
     for (sender, ((signer, _), (line, _))) in all().enumerate() {
         let mut sent = Template::new("hmac", line, "{}").by(signer).send();
         for (receiver, ((_, hash), (_, encoding))) in all().enumerate() {
-            let hmac = Hmac { header: "x-sig", hash, encoding, prefix: "s=" };
+            let hmac =
+                Hmac { header: "x-sig".into(), algorithm: hash, encoding, prefix: "s=".into() };
             let mut verdict = |secret: &str| {
                 sent.secrets = vec![secret.into()];
                 let (delivery, endpoint) = sent.parts();

@@ -30,7 +30,7 @@ pub use references::Context;
 pub(crate) use source::SOURCES;
 pub(crate) use step::actions;
 use trigger::Role;
-pub(crate) use webhook::providers;
+pub(crate) use webhook::{ENCODINGS, HASHES, providers};
 
 use crate::expr::Compiler;
 use crate::problem::{Flaw, locate, quoted, suggestion};

@@ -1,10 +1,17 @@
 //! Reads a webhook: how a delivery is verified, and how it is answered.
 
+use tripline_webhooks::{Encoding, Hash, Hmac};
+
 use super::Checker;
 use super::fields::{Field, Section, is_identifier};
 use super::trigger::Role;
 use crate::problem::{Flaw, quoted, suggestion};
-use crate::{Hmac, HmacAlgorithm, HmacEncoding, Provider, Respond, Webhook};
+use crate::{Provider, Respond, Webhook};
+
+pub(crate) const HASHES: [(&str, Hash); 3] =
+    [("sha1", Hash::Sha1), ("sha256", Hash::Sha256), ("sha512", Hash::Sha512)];
+pub(crate) const ENCODINGS: [(&str, Encoding); 2] =
+    [("hex", Encoding::Hex), ("base64", Encoding::Base64)];
 
 pub(crate) fn providers() -> Vec<&'static str> {
     ["token", "none", "hmac"].into_iter().chain(tripline_webhooks::preset_names()).collect()
@@ -112,10 +119,8 @@ impl Checker<'_> {
 
     fn hmac(&mut self, field: Field<'_>) -> Option<Hmac> {
         let fields = self.section(field, "hmac")?;
-        let algorithm =
-            fields.get("algorithm").and_then(|field| self.choice(field, &HmacAlgorithm::WORDS));
-        let encoding =
-            fields.get("encoding").and_then(|field| self.choice(field, &HmacEncoding::WORDS));
+        let algorithm = fields.get("algorithm").and_then(|field| self.choice(field, &HASHES));
+        let encoding = fields.get("encoding").and_then(|field| self.choice(field, &ENCODINGS));
         let prefix = fields.get("prefix").and_then(|field| self.string(field));
         let field = self.required(&fields, "header", "header: X-Signature")?;
         let header = self.text(field)?;
@@ -125,8 +130,8 @@ impl Checker<'_> {
         }
         Some(Hmac {
             header: header.to_ascii_lowercase(),
-            algorithm: algorithm.unwrap_or_default(),
-            encoding: encoding.unwrap_or_default(),
+            algorithm: algorithm.unwrap_or(Hash::Sha256),
+            encoding: encoding.unwrap_or(Encoding::Hex),
             prefix: prefix.unwrap_or_default(),
         })
     }

@@ -4,8 +4,8 @@ mod described;
 
 use serde_json::{Value, json};
 
-use crate::check::SOURCES;
-use crate::{Catalogue, HmacAlgorithm, HmacEncoding, InputType, Policy, Request};
+use crate::check::{ENCODINGS, HASHES, SOURCES};
+use crate::{Catalogue, InputType, Policy, Request};
 
 /// The error names what two connectors, or a connector and the file itself, both define.
 pub(crate) fn build(catalogue: &Catalogue) -> Result<Value, String> {
@@ -117,8 +117,8 @@ fn triggers(schedule: &Value) -> Value {
         }))),
         "hmac": section(&["header"], json!({
             "header": text("The header that holds the signature."),
-            "algorithm": {"enum": HmacAlgorithm::WORDS.map(|(word, _)| word), "default": "sha256"},
-            "encoding": {"enum": HmacEncoding::WORDS.map(|(word, _)| word), "default": "hex"},
+            "algorithm": {"enum": HASHES.map(|(word, _)| word), "default": "sha256"},
+            "encoding": {"enum": ENCODINGS.map(|(word, _)| word), "default": "hex"},
             "prefix": text("What comes before the signature, such as sha256=."),
         })),
     })

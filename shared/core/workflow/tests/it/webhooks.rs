@@ -1,7 +1,8 @@
 //! A webhook's providers and secrets.
 
 use serde_json::json;
-use tripline_workflow::{Hmac, HmacAlgorithm, HmacEncoding, Provider, Respond, Source, Webhook};
+use tripline_webhooks::{Encoding, Hash, Hmac};
+use tripline_workflow::{Provider, Respond, Source, Webhook};
 
 use crate::problems::trigger;
 use crate::{parse, with_trigger};
@@ -42,10 +43,10 @@ fn hmac_has_defaults() {
         Provider::Hmac(Hmac { header: "x-sig".into(), algorithm, encoding, prefix: prefix.into() })
     };
     let plain = webhook("provider: hmac, secret: S, hmac: {header: X-Sig}");
-    assert_eq!(plain.provider, hmac(HmacAlgorithm::Sha256, HmacEncoding::Hex, ""));
+    assert_eq!(plain.provider, hmac(Hash::Sha256, Encoding::Hex, ""));
     assert_eq!(plain.respond, Respond::Accepted);
     let full = "provider: hmac, secret: S, hmac: {header: x-sig, algorithm: sha512, encoding: base64, prefix: 'v1 '}";
-    assert_eq!(webhook(full).provider, hmac(HmacAlgorithm::Sha512, HmacEncoding::Base64, "v1 "));
+    assert_eq!(webhook(full).provider, hmac(Hash::Sha512, Encoding::Base64, "v1 "));
 }
 
 #[test]
