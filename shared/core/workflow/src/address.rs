@@ -15,7 +15,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 /// URL parsers read a backslash as a slash.
 const SLASHES: [char; 2] = ['/', '\\'];
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Address(Text);
 
 impl Address {

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use crate::{
-    Expr, Input, Interest, ItemsPath, Keys, Poll, Rate, Request, Selection, Step, Template, Webhook,
+    Call, Expr, Input, Interest, ItemsPath, Keys, Poll, Rate, Selection, Step, Template, Webhook,
 };
 
 #[derive(Debug, Clone)]
@@ -100,7 +100,7 @@ pub struct Trigger {
     pub id: Option<Expr>,
     pub modified: Option<Expr>,
     pub remember: Duration,
-    pub enrich: IndexMap<String, Request>,
+    pub enrich: IndexMap<String, Call>,
     pub when: Option<Expr>,
     pub select: Option<Selection>,
     pub inputs: Map<String, Value>,

@@ -2,7 +2,6 @@
 //!
 //! Invariant: a value stays within its query parameter, header or place in the body. No error shows a value.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -11,13 +10,13 @@ use url::Position;
 use crate::address::{Address, encoded, parse, parse_path};
 use crate::problem::quoted;
 use crate::template::{Renderer, Shape, Text, into_text};
-use crate::{EvalError, Scope, Template};
+use crate::{EvalError, Template};
 
 pub(crate) const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Request {
     pub(crate) url: Address,
     pub(crate) method: Option<Text>,
@@ -25,10 +24,12 @@ pub struct Request {
     /// Names are in lower case.
     pub(crate) headers: Vec<(String, Text)>,
     pub(crate) body: Option<Body>,
+    /// With one, the rendered `url` may be a path, which starts with one `/`.
     pub(crate) connection: Option<String>,
     pub(crate) sign: Option<String>,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) secrets: BTreeSet<String>,
+    /// It names a secret.
+    pub(crate) is_confidential: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -42,42 +43,15 @@ impl Request {
     /// The name of the action that sends a request, and of the kind of connection that it goes through.
     pub const KIND: &str = "http";
 
-    /// What [`Self::render`] would give for a signed POST of this JSON to an address that is kept secret.
+    /// What rendering would give for a signed POST of this JSON to an address that is kept secret.
     pub fn post(url: &str, json: &str, sign: &str) -> Value {
         let headers = [["content-type", JSON]];
         json!({"method": "POST", "url": url, "headers": headers, "body": json, "sign": sign, "confidential": true})
     }
 
-    /// The secrets that rendering needs.
-    pub fn secrets(&self) -> &BTreeSet<String> {
-        &self.secrets
-    }
-
-    /// The request's `timeout`, if it is written.
-    pub fn timeout(&self) -> Option<Duration> {
-        self.timeout
-    }
-
-    /// The connection that it goes through. With one, the rendered `url` may be a path, which starts with one `/`.
-    pub fn connection(&self) -> Option<&str> {
-        self.connection.as_deref()
-    }
-
-    /// `{method, url, headers, body, sign, confidential}`, for a lookup: GET and no body unless they are written.
-    pub fn render(
-        &self,
-        scope: &Scope,
-        secrets: &BTreeMap<String, String>,
-    ) -> Result<Value, EvalError> {
-        self.render_with(&Renderer::new(scope, secrets, ""), false)
-    }
-
-    /// A step's request is by default a POST of the renderer's default body.
-    pub(crate) fn render_with(
-        &self,
-        renderer: &Renderer,
-        is_step: bool,
-    ) -> Result<Value, EvalError> {
+    /// `{method, url, headers, body, sign, confidential}`. Unless they are written, a step's request is a
+    /// POST of the renderer's default body, and any other is a GET with no body.
+    pub(crate) fn render(&self, renderer: &Renderer, is_step: bool) -> Result<Value, EvalError> {
         let method = match &self.method {
             None if is_step => "POST",
             None => "GET",
@@ -111,7 +85,7 @@ impl Request {
             "headers": headers,
             "body": null,
             "sign": sign,
-            "confidential": !self.secrets.is_empty(),
+            "confidential": self.is_confidential,
         });
         // Moved in afterwards, because `json!` would copy it.
         rendered["body"] = body.map(|(text, _)| text).into();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Key, Range};
 use tripline_rules::{Json, digest};
-use tripline_workflow::{Action, Catalogue, Request, Step, Trigger, Workflow};
+use tripline_workflow::{Action, Call, Catalogue, Step, Trigger, Workflow};
 
 use crate::{Document, Error, INLINE_BYTES, Records, Result, Txn, keys};
 
@@ -75,13 +75,13 @@ pub fn bounded_timeout(written: Option<Duration>) -> Duration {
     written.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_CALL)
 }
 
-pub fn call_timeout(step: &Step, call: &tripline_workflow::Call) -> Duration {
+pub fn call_timeout(step: &Step, call: &Call) -> Duration {
     // A task's timeout is kept by its agent, while the run waits without a lease.
     let of_step = step.timeout.filter(|_| !call.capabilities.runs_on_agent(None));
     bounded_timeout([of_step, call.timeout()].into_iter().flatten().min())
 }
 
-pub fn request_timeout(request: &Request) -> Duration {
+pub fn request_timeout(request: &Call) -> Duration {
     bounded_timeout(request.timeout())
 }
 

@@ -25,12 +25,7 @@ struct Given {
 impl Checker<'_> {
     pub(super) fn call(&mut self, field: Field, of: &Operation, context: Context) -> Option<Call> {
         let call = if of.is_request {
-            let request = self.request(field, of.definition(), context)?;
-            let is_step = matches!(context.stage, Stage::Step { .. });
-            let (connection, secrets) = (request.connection.clone(), request.secrets.clone());
-            let timeout = request.timeout;
-            let input = Binding::new(move |renderer| request.render_with(renderer, is_step));
-            Call { secrets, timeout, ..Call::new(&of.name, connection, input) }
+            Call { kind: of.name.clone(), ..self.request(field, of.definition(), context)? }
         } else if let Some(check) = of.check {
             Call::new(&of.name, None, check(self, field, context)?)
         } else {

@@ -1,16 +1,17 @@
 //! Reads HTTP requests.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use super::Checker;
 use super::expressions::all;
 use super::fields::{Field, Section, is_identifier};
-use super::references::Context;
+use super::references::{Context, Stage};
 use crate::address::Address;
+use crate::binding::Binding;
 use crate::problem::{Flaw, quoted, suggestion};
 use crate::request::{Body, METHODS, known_method};
 use crate::template::{Part, Shape, Text};
-use crate::{Request, Template};
+use crate::{Call, Request, Template};
 
 impl Checker<'_> {
     /// `kind` is its name under the schema's `$defs`. A URL alone stands for `{url: …}`.
@@ -19,28 +20,24 @@ impl Checker<'_> {
         field: Field<'_>,
         kind: &str,
         context: Context,
-    ) -> Option<Request> {
+    ) -> Option<Call> {
         let context = Context { in_request: true, ..context };
         let mut earlier_secrets = std::mem::take(&mut self.secrets);
         let request = match field.value.text() {
-            Some(_) => self.address(field, context, false).map(|url| Request {
-                url,
-                method: None,
-                query: None,
-                headers: Vec::new(),
-                body: None,
-                connection: None,
-                sign: None,
-                timeout: None,
-                secrets: BTreeSet::new(),
-            }),
+            Some(_) => {
+                self.address(field, context, false).map(|url| Request { url, ..Request::default() })
+            }
             None => self
                 .section(field, kind)
                 .and_then(|fields| self.request_section(&fields, kind, context)),
         };
         earlier_secrets.extend(self.secrets.iter().cloned());
         let secrets = std::mem::replace(&mut self.secrets, earlier_secrets);
-        Some(Request { secrets, ..request? })
+        let request = Request { is_confidential: !secrets.is_empty(), ..request? };
+        let (connection, timeout) = (request.connection.clone(), request.timeout);
+        let is_step = matches!(context.stage, Stage::Step { .. });
+        let input = Binding::new(move |renderer| request.render(renderer, is_step));
+        Some(Call { secrets, timeout, ..Call::new(Request::KIND, connection, input) })
     }
 
     fn request_section(
@@ -94,7 +91,7 @@ impl Checker<'_> {
             connection,
             sign,
             timeout,
-            secrets: BTreeSet::new(),
+            is_confidential: false,
         })
     }
 

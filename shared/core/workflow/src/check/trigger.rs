@@ -11,7 +11,7 @@ use super::fields::{Field, Section};
 use super::references::Context;
 use crate::problem::{Flaw, quoted};
 use crate::units::{LARGEST_PAYLOAD, parse_max_payload};
-use crate::{ItemsPath, Request, Respond, Selection, Source, Trigger};
+use crate::{Call, ItemsPath, Respond, Selection, Source, Trigger};
 
 const DEFAULT_REMEMBER: Duration = Duration::from_secs(30 * 86_400);
 
@@ -156,7 +156,7 @@ impl Checker<'_> {
         field: Option<Field<'_>>,
         context: Context,
         key_reads: &BTreeSet<Vec<String>>,
-    ) -> IndexMap<String, Request> {
+    ) -> IndexMap<String, Call> {
         let mut requests = IndexMap::new();
         for entry in self.entries(field) {
             self.field_name(entry);

@@ -90,7 +90,7 @@ fn a_lookup_is_a_get_without_a_body() {
     let want = json!({
         "method": "GET", "url": "https://api.example.com/v1/u/7", "headers": [], "body": null, "sign": null, "confidential": false,
     });
-    assert_eq!(request.render(&scope(json!({"id": 7})), &secrets()), Ok(want));
+    assert_eq!(request.render(&scope(json!({"id": 7})), &secrets(), ""), Ok(want));
     assert_eq!(request.timeout(), Some(std::time::Duration::from_secs(5)));
 }
 

@@ -8,7 +8,7 @@ use tripline_ports::Progress;
 use tripline_records::{Error, PayloadLimit, Result, request_timeout};
 use tripline_rules::screening::{Passed, screen};
 use tripline_rules::{Item, Obstacle, Outcome};
-use tripline_workflow::{Request, Scope};
+use tripline_workflow::{Call, Scope};
 
 use super::Admitter;
 use crate::arrival::Arrival;
@@ -90,7 +90,7 @@ impl Admitter {
     async fn ask(
         &self,
         arrival: &Arrival<'_>,
-        (name, request): (&str, &Request),
+        (name, request): (&str, &Call),
         scope: &Scope,
         idempotency_key: String,
     ) -> Result<Value, NotEnriched> {
@@ -104,11 +104,11 @@ impl Admitter {
         let mut call = blank_call(idempotency_key, origin.hops, now, request_timeout(request));
         call.trigger = Some(origin.trigger.clone());
         let secrets = self.caller.secrets_named(request.secrets()).await.map_err(failed)?;
-        call.input = request.render(scope, &secrets).map_err(|error| {
+        call.input = request.render(scope, &secrets, "").map_err(|error| {
             let reason = format!("The trigger's `enrich.{name}` could not be evaluated: {error}");
             NotEnriched::stopped(Outcome::Failed, reason)
         })?;
-        let called = self.caller.call(Request::KIND, request.connection(), &secrets, call).await;
+        let called = self.caller.call(request.kind(), request.connection(), &secrets, call).await;
         match called.map_err(failed)? {
             Progress::Done(mut response) => Ok(response["body"].take()),
             Progress::Pending { .. } => Ok(Value::Null),
