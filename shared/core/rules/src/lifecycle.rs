@@ -198,7 +198,7 @@ impl Listener {
         self.poll_ms = poll.map(|poll| poll.every.as_millis() as u64);
         let connection = trigger.interest().and_then(Interest::connection);
         self.connection =
-            connection.or(poll.and_then(|p| p.source.connection())).map(str::to_owned);
+            connection.or(poll.and_then(|p| p.source.call.connection())).map(str::to_owned);
         self.subscribes = trigger.interest().is_some();
         self.agent = trigger.source.agent().map(str::to_owned);
         was_polled && poll.is_some() && earlier != self.basis
@@ -353,7 +353,7 @@ fn basis(trigger: &Trigger) -> Option<String> {
             let [id, modified] =
                 [&trigger.id, &trigger.modified].map(|expr| expr.as_ref().map_or("", Expr::source));
             let items = trigger.items.as_ref().map_or("", |items| items.source());
-            digest(&[poll.source.fingerprint(), items, id, modified])
+            digest(&[&poll.source.fingerprint, items, id, modified])
         }
         Source::File { agent, folder, pattern, recursive, .. } => {
             let pattern = pattern.as_deref().unwrap_or_default();

@@ -1,6 +1,6 @@
 //! A polled source, and the JSON that its connector is given.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -50,47 +50,21 @@ pub enum NextPage {
 /// What a poll reads.
 #[derive(Debug, Clone)]
 pub struct PollSource {
-    pub(crate) call: Call,
+    /// Its kind is the source's key under `poll`, or the app's name. Its timeout may be the poll's.
+    pub call: Call,
     pub polling: Polling,
     /// Present for an app.
     pub(crate) interest: Option<Interest>,
-    pub(crate) next: Option<NextPage>,
+    /// Only a paged source can have one.
+    pub next: Option<NextPage>,
     /// Says that an answer with a good status reports an error.
     pub(crate) fail_when: Option<Expr>,
-    pub(crate) fingerprint: String,
+    /// Text that changes when the file names another source or pages it differently. Layout, the order of keys,
+    /// the poll's timing, `fail_when` and arguments with `keeps_seen` do not count, and nor do the values of vars.
+    pub fingerprint: String,
 }
 
 impl PollSource {
-    /// The source's key under `poll`, or the app's name, which names its connector.
-    pub fn kind(&self) -> &str {
-        self.call.kind()
-    }
-
-    pub fn connection(&self) -> Option<&str> {
-        self.call.connection()
-    }
-
-    /// The secrets that rendering needs. Only a request can have any.
-    pub fn secrets(&self) -> &BTreeSet<String> {
-        self.call.secrets()
-    }
-
-    /// The `timeout` of the request or of the poll, if one is written.
-    pub fn timeout(&self) -> Option<Duration> {
-        self.call.timeout()
-    }
-
-    /// Text that changes when the file names another source or pages it differently. Layout, the order of keys,
-    /// the poll's timing, `fail_when` and arguments with `keeps_seen` do not count, and nor do the values of vars.
-    pub fn fingerprint(&self) -> &str {
-        &self.fingerprint
-    }
-
-    /// Only a paged source can have one.
-    pub fn next(&self) -> Option<&NextPage> {
-        self.next.as_ref()
-    }
-
     /// The connector's input. `scope` holds `poll` and `vars`.
     pub fn render(
         &self,

@@ -153,7 +153,7 @@ fn fail_when_replaces_the_default() {
     let fingerprint = |keys: &str| {
         let workflow = parse(&with_trigger(&format!("poll: {{{keys}}}")));
         let Source::Poll(poll) = &workflow.triggers["t"].source else { panic!() };
-        poll.source.fingerprint().to_owned()
+        poll.source.fingerprint.to_owned()
     };
     let plain = fingerprint("http: 'https://a.test'");
     assert_eq!(fingerprint("http: 'https://a.test', fail_when: false"), plain);

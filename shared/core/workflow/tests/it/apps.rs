@@ -90,7 +90,7 @@ fn a_polled_app_is_a_poll() {
         ("event: mail.received, every: 1s, on_resume: catch_up", "gmail", 1, OnResume::CatchUp),
     ] {
         let poll = poll(keys);
-        assert_eq!((poll.source.kind(), poll.source.connection()), (kind, Some("c")));
+        assert_eq!((poll.source.call.kind(), poll.source.call.connection()), (kind, Some("c")));
         assert_eq!(
             (poll.every.as_secs(), poll.start, poll.on_resume),
             (seconds, Start::Now, on_resume)
@@ -102,14 +102,8 @@ fn a_polled_app_is_a_poll() {
         leads.render(&scope(Value::Null), &BTreeMap::new()).unwrap(),
         json!({"event": "record.updated", "filter": {"fields": ["Name", "Owner.Email"], "object": "Lead"}})
     );
-    assert_eq!(
-        leads.fingerprint(),
-        poll("object: Lead, event: record.updated").source.fingerprint()
-    );
-    assert_ne!(
-        leads.fingerprint(),
-        poll("object: Case, event: record.updated").source.fingerprint()
-    );
+    assert_eq!(leads.fingerprint, poll("object: Lead, event: record.updated").source.fingerprint);
+    assert_ne!(leads.fingerprint, poll("object: Case, event: record.updated").source.fingerprint);
 }
 
 #[test]

@@ -34,10 +34,10 @@ fn each_source_has_its_defaults() {
         ("mail: {connection: c}", "mail", Some("c"), Start::All, OnResume::CatchUp),
     ] {
         let Poll { every, schedule, lookback, source, .. } = poll(keys);
-        assert_eq!((source.kind(), source.connection()), (kind, connection));
+        assert_eq!((source.call.kind(), source.call.connection()), (kind, connection));
         assert_eq!((poll(keys).start, poll(keys).on_resume), (start, on_resume), "{keys}");
         assert_eq!((every.as_secs(), lookback.as_secs()), (300, 3_600));
-        assert!(schedule.is_none() && source.timeout().is_none() && source.next().is_none());
+        assert!(schedule.is_none() && source.call.timeout().is_none() && source.next.is_none());
     }
 }
 
@@ -52,7 +52,7 @@ fn written_settings_win() {
         "http: 'https://a.test', timeout: 5m",
         "sql: {connection: c, table: t}, timeout: 5m",
     ] {
-        assert_eq!(poll(keys).source.timeout(), Some(Duration::from_secs(300)), "{keys}");
+        assert_eq!(poll(keys).source.call.timeout(), Some(Duration::from_secs(300)), "{keys}");
     }
 }
 
@@ -74,7 +74,7 @@ fn the_workflow_lists_what_its_polls_and_requests_name() {
     assert_eq!(workflow.triggers["a"].enrich["e"].connection(), Some("erp"));
     assert_eq!(workflow.checkpoints["c"].source.kind(), "poll");
     let Source::Poll(poll) = &workflow.triggers["b"].source else { panic!() };
-    assert_eq!(poll.source.secrets(), workflow.secrets());
+    assert_eq!(poll.source.call.secrets(), workflow.secrets());
     assert_eq!(workflow.warnings, [""; 0]);
 }
 
@@ -97,10 +97,10 @@ fn next_reads_the_response_from_either_place() {
     scope.set("response", json!({"status": 200, "headers": {"x-next": "u"}, "body": {"next": 2}}));
     let beside =
         poll("http: 'https://a.test?p={{ poll.cursor }}', next: {cursor: response.body.next}");
-    let Some(NextPage::Cursor(cursor)) = beside.source.next() else { panic!() };
+    let Some(NextPage::Cursor(cursor)) = &beside.source.next else { panic!() };
     assert_eq!(cursor.eval(&scope), Ok(json!(2)));
     let inside = poll("http: {url: 'https://a.test', next: {url: \"response.headers['x-next']\"}}");
-    let Some(NextPage::Url(url)) = inside.source.next() else { panic!() };
+    let Some(NextPage::Url(url)) = &inside.source.next else { panic!() };
     assert_eq!(url.eval(&scope), Ok(json!("u")));
     let idle = parse(&with_trigger("poll: {http: 'https://a.test?p={{ poll.cursor }}'}"));
     assert_contains(&idle.warnings.concat(), "always null");
@@ -216,7 +216,7 @@ fn a_fingerprint_changes_only_with_the_source() {
         &["mail: {connection: c, filter: {from: a}}"],
     ];
     let prints = groups.iter().enumerate().flat_map(|(group, forms)| {
-        forms.iter().map(move |keys| (group, poll(keys).source.fingerprint().to_owned()))
+        forms.iter().map(move |keys| (group, poll(keys).source.fingerprint.to_owned()))
     });
     let prints: Vec<_> = prints.collect();
     for (group, print) in &prints {

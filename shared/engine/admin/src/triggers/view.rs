@@ -213,7 +213,7 @@ impl Triggers {
             Source::Webhook(_) => self.records.hook_url(&record.name, name),
             Source::Schedule(_) => schedule.unwrap_or_default(),
             Source::Poll(poll) => {
-                let kind = || poll.source.kind().to_owned();
+                let kind = || poll.source.call.kind().to_owned();
                 let what = trigger.interest().map_or_else(kind, |it| in_words(it, &vars));
                 let every = || format!("every {}", format_duration(poll.every));
                 format!("{what}, {}", schedule.unwrap_or_else(every))

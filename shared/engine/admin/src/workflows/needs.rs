@@ -56,7 +56,7 @@ impl Needs {
 
     fn check_trigger(&self, trigger: &Trigger) -> Result<(), String> {
         if let Source::Poll(poll) = &trigger.source {
-            let kind = poll.source.kind();
+            let kind = poll.source.call.kind();
             let source = self.connectors.source(kind);
             source.ok_or_else(|| format!("this build of tripline cannot poll `{kind}`"))?;
         }

@@ -145,7 +145,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn timeout(&self) -> Duration {
-        bounded_timeout(self.poll.source.timeout())
+        bounded_timeout(self.poll.source.call.timeout())
     }
 
     /// Makes sure that the timer is still ours, and that there is time for `work`.

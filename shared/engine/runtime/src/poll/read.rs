@@ -68,7 +68,7 @@ impl Checker<'_> {
                 let ask = Ask { connection, timeout, ..ask.clone() };
                 async move { source.read(&ask).await }
             };
-            let connection = self.poll.source.connection();
+            let connection = self.poll.source.call.connection();
             let listing =
                 self.poller.connections.through(connection, &mut mask, ask.timeout, read).await?;
             let Listing { contents, next, memo } = listing;
@@ -155,7 +155,7 @@ impl Checker<'_> {
             let ask = Ask { connection, timeout, ..ask.clone() };
             async move { source.acknowledge(&ask, marks).await }
         };
-        let connection = self.poll.source.connection();
+        let connection = self.poll.source.call.connection();
         self.poller
             .connections
             .through(connection, &mut mask, ask.timeout, tell)
@@ -164,7 +164,7 @@ impl Checker<'_> {
     }
 
     fn source(&self) -> Result<&dyn Source, Halt> {
-        let kind = self.poll.source.kind();
+        let kind = self.poll.source.call.kind();
         let source = self.poller.connectors.source(kind);
         source.ok_or_else(|| Halt::refused(format!("this build of tripline cannot poll `{kind}`")))
     }
@@ -172,10 +172,10 @@ impl Checker<'_> {
     async fn asking(&self, session: Value) -> Result<Asking, Halt> {
         let check = &self.check;
         let secrets: BTreeMap<_, _> =
-            self.poller.caller.secrets_named(self.poll.source.secrets()).await?;
+            self.poller.caller.secrets_named(self.poll.source.call.secrets()).await?;
         let mut mask = Mask::new(secrets.values());
         let stored = check.next_page.as_ref().and_then(Json::inline);
-        if let Some(name) = self.poll.source.connection().filter(|_| stored.is_some())
+        if let Some(name) = self.poll.source.call.connection().filter(|_| stored.is_some())
             && let Some((_, connection)) = self.poller.connections.open(name).await?
         {
             mask.add_credentials(&connection);
