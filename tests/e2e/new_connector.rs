@@ -151,7 +151,7 @@ fn the_checker_and_the_schema_know_it() {
     let all = [tripline_connectors::descriptions(), vec![description()]].concat();
     let (catalogue, file) = (Catalogue::new(all).unwrap(), format!("    name: w{FILE}"));
     assert_eq!(
-        json!(Workflow::parse(&file, &catalogue).unwrap().connections()),
+        json!(Workflow::parse(&file, &catalogue).unwrap().connections),
         json!({"duty": ["pager"]})
     );
     let problem = |file: &str, catalogue: &Catalogue| {

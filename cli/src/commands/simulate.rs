@@ -74,7 +74,7 @@ impl Simulate {
             let known = workflow.listeners().map(|(name, _)| name.as_str()).chain(recorded);
             require_among(&known.collect(), trigger, &format!("`{name}` has no trigger"))?;
         }
-        let read = workflow.vars().iter().map(String::as_str).collect();
+        let read = workflow.vars.iter().map(String::as_str).collect();
         for (var, _) in &self.vars {
             require_among(&read, var, "the file reads no var")?;
         }

@@ -50,7 +50,7 @@ fn sample(workflow: &Workflow, trigger: &Trigger) -> Value {
     let own = [&trigger.id, &trigger.modified, &trigger.when, &trigger.key];
     let expressions = own.into_iter().chain(keys.into_iter().flatten()).flatten();
     let mut item = json!({});
-    for path in expressions.flat_map(|it| it.reads()).chain(workflow.step_reads()) {
+    for path in expressions.flat_map(|it| it.reads()).chain(&workflow.step_reads) {
         if let [variable, fields @ ..] = path.as_slice()
             && variable == "event"
         {

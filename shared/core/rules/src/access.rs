@@ -183,8 +183,8 @@ impl Team {
 
     /// Refuses a workflow that names what the user may not use.
     pub fn check_use(&self, user: &str, workflow: &Workflow) -> Result<(), Denial> {
-        let secrets = workflow.secrets().iter().map(|name| (Asset::Secret, name));
-        let connections = workflow.connections().keys().map(|name| (Asset::Connection, name));
+        let secrets = workflow.secrets.iter().map(|name| (Asset::Secret, name));
+        let connections = workflow.connections.keys().map(|name| (Asset::Connection, name));
         secrets.chain(connections).try_for_each(|(asset, name)| self.check_asset(user, asset, name))
     }
 

@@ -31,13 +31,13 @@ pub fn trigger_scope(name: &str, trigger: &Trigger, vars: Value) -> Scope {
 /// The parts of a delivery's body that the trigger's expressions read as `request.body`.
 pub fn body_as_read(trigger: &Trigger, body: &str) -> Option<Value> {
     let paths: Vec<_> =
-        trigger.request_reads().iter().filter_map(|path| under(path, "body")).collect();
+        trigger.request_reads.iter().filter_map(|path| under(path, "body")).collect();
     let whole = (!paths.is_empty()).then(|| serde_json::from_str(body).ok())??;
     Some(project(whole, &paths))
 }
 
 pub fn reads_request(trigger: &Trigger, field: &str) -> bool {
-    trigger.request_reads().iter().any(|path| under(path, field).is_some())
+    trigger.request_reads.iter().any(|path| under(path, field).is_some())
 }
 
 /// What `path` reads within `field`, if it reads any of it.

@@ -27,10 +27,14 @@ pub struct Workflow {
     pub steps: Vec<Step>,
     /// What is allowed but probably not meant, a sentence each.
     pub warnings: Vec<String>,
-    pub(crate) vars: BTreeSet<String>,
-    pub(crate) secrets: BTreeSet<String>,
-    pub(crate) connections: BTreeMap<String, Vec<String>>,
-    pub(crate) step_reads: BTreeSet<Vec<String>>,
+    /// Every var that the file names.
+    pub vars: BTreeSet<String>,
+    /// Every secret that the file names, a webhook's `secret` and a request's `sign` included.
+    pub secrets: BTreeSet<String>,
+    /// Every connection that the file names, with the apps that fit its uses.
+    pub connections: BTreeMap<String, Vec<String>>,
+    /// The paths that the steps' expressions read, each from its variable's name.
+    pub step_reads: BTreeSet<Vec<String>>,
 }
 
 impl Workflow {
@@ -42,26 +46,6 @@ impl Workflow {
     /// The triggers, then the checkpoints, as written.
     pub fn listeners(&self) -> impl Iterator<Item = (&String, &Trigger)> {
         self.triggers.iter().chain(&self.checkpoints)
-    }
-
-    /// Every var that the file names.
-    pub fn vars(&self) -> &BTreeSet<String> {
-        &self.vars
-    }
-
-    /// Every secret that the file names, a webhook's `secret` and a request's `sign` included.
-    pub fn secrets(&self) -> &BTreeSet<String> {
-        &self.secrets
-    }
-
-    /// Every connection that the file names, with the apps that fit its uses.
-    pub fn connections(&self) -> &BTreeMap<String, Vec<String>> {
-        &self.connections
-    }
-
-    /// The paths that the steps' expressions read, each from its variable's name.
-    pub fn step_reads(&self) -> &BTreeSet<Vec<String>> {
-        &self.step_reads
     }
 
     /// Whether any step's expressions may read `path`, a part of it, or something that holds it.
@@ -110,7 +94,10 @@ pub struct Trigger {
     pub overlap: Option<Overlap>,
     /// Checkpoints only.
     pub key: Option<Expr>,
-    pub(crate) request_reads: Vec<Vec<String>>,
+    /// The paths under `request` that are read for this trigger's events: by `id`, `modified`, `enrich`, `when` and
+    /// each `key`, the workflow's `overlap` included where it applies. Each is cut at its first computed or numeric
+    /// index, and none lies within another. The empty path means all of the request.
+    pub request_reads: Vec<Vec<String>>,
 }
 
 impl Trigger {
@@ -121,13 +108,6 @@ impl Trigger {
             Source::Poll(poll) => poll.source.interest.as_ref(),
             _ => None,
         }
-    }
-
-    /// The paths under `request` that are read for this trigger's events: by `id`, `modified`, `enrich`, `when` and
-    /// each `key`, the workflow's `overlap` included where it applies. Each is cut at its first computed or numeric
-    /// index, and none lies within another. The empty path means all of the request.
-    pub fn request_reads(&self) -> &[Vec<String>] {
-        &self.request_reads
     }
 }
 

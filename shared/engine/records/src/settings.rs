@@ -65,7 +65,7 @@ impl StackSettings {
 
     /// The `vars` variable of a workflow.
     pub fn vars_of(&self, workflow: &Workflow) -> Result<Value> {
-        let set = workflow.vars().iter().filter_map(|name| self.vars.get_key_value(name));
+        let set = workflow.vars.iter().filter_map(|name| self.vars.get_key_value(name));
         set.map(|(name, json)| Ok((name.clone(), serde_json::from_str::<Value>(json)?))).collect()
     }
 }
@@ -128,7 +128,7 @@ impl Records {
     }
 
     pub async fn vars_of(&self, file: &File) -> Result<Value> {
-        if file.workflow.vars().is_empty() {
+        if file.workflow.vars.is_empty() {
             return Ok(Value::Object(serde_json::Map::new()));
         }
         self.stack_settings().await?.vars_of(&file.workflow)

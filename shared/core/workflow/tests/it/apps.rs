@@ -43,7 +43,7 @@ fn every_event_and_filter_of_the_catalogue_can_be_written() {
                 let keys =
                     format!("app: {{connection: c, event: {name}, filter: {{{written}}}{object}}}");
                 let workflow = parse(&with_trigger(&keys));
-                assert_eq!(json!(workflow.connections()), json!({"c": [app.name]}));
+                assert_eq!(json!(workflow.connections), json!({"c": [app.name]}));
                 let trigger = &workflow.triggers["t"];
                 let interest = trigger.interest().unwrap();
                 assert_eq!((interest.app(), interest.event()), (&*app.name, name));

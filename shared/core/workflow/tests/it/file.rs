@@ -148,7 +148,7 @@ fn expressions_may_be_written_as_yaml_values() {
 fn knows_what_the_file_reads() {
     let workflow = parse(ORDERS);
     assert_eq!(
-        json!([workflow.vars(), workflow.secrets()]),
+        json!([workflow.vars, workflow.secrets]),
         json!([["erp"], ["ERP", "HOOK", "SIGNING"]])
     );
     let Action::Call(call) = &workflow.steps[0].action else { panic!() };
@@ -190,11 +190,7 @@ fn knows_what_a_trigger_reads_of_the_request() {
         ("when: 'size(request) > size(request.query)'", json!([[]])),
         ("enrich: {user: 'https://a.test/{{ request.query.?u }}'}", json!([["query", "u"]])),
     ] {
-        assert_eq!(
-            json!(trigger(&format!("webhook: {{}}, {keys}")).request_reads()),
-            want,
-            "{keys}"
-        );
+        assert_eq!(json!(trigger(&format!("webhook: {{}}, {keys}")).request_reads), want, "{keys}");
     }
 }
 
@@ -205,7 +201,7 @@ fn the_workflows_overlap_key_is_read_where_it_applies() {
          checkpoints: {c: {webhook: {}, key: request.body.id}}\n\
          triggers: {shared: {webhook: {}}, own: {webhook: {}, overlap: skip}}",
     );
-    let reads: Vec<_> = workflow.listeners().map(|(_, trigger)| trigger.request_reads()).collect();
+    let reads: Vec<_> = workflow.listeners().map(|(_, trigger)| &trigger.request_reads).collect();
     assert_eq!(json!(reads), json!([[["body", "shop"]], [], [["body", "id"]]]));
 }
 

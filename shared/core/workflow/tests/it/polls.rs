@@ -67,14 +67,14 @@ fn the_workflow_lists_what_its_polls_and_requests_name() {
          steps: [{name: s, http: {connection: erp, url: /s}}, {name: w, wait: {for: c, key: event.id}}]\n",
     );
     assert_eq!(
-        json!(workflow.connections()),
+        json!(workflow.connections),
         json!({"box": ["imap"], "db": ["postgres", "mysql", "sqlserver"], "erp": ["http"]})
     );
-    assert_eq!(json!([workflow.vars(), workflow.secrets()]), json!([["table"], ["S"]]));
+    assert_eq!(json!([workflow.vars, workflow.secrets]), json!([["table"], ["S"]]));
     assert_eq!(workflow.triggers["a"].enrich["e"].connection(), Some("erp"));
     assert_eq!(workflow.checkpoints["c"].source.kind(), "poll");
     let Source::Poll(poll) = &workflow.triggers["b"].source else { panic!() };
-    assert_eq!(poll.source.call.secrets(), workflow.secrets());
+    assert_eq!(poll.source.call.secrets(), &workflow.secrets);
     assert_eq!(workflow.warnings, [""; 0]);
 }
 

@@ -13,7 +13,7 @@ fn webhook(keys: &str) -> Webhook {
     let Source::Webhook(webhook) = workflow.triggers.swap_remove("t").unwrap().source else {
         panic!()
     };
-    assert_eq!(json!(workflow.secrets()), json!(webhook.secrets));
+    assert_eq!(json!(workflow.secrets), json!(webhook.secrets));
     webhook
 }
 

@@ -28,9 +28,9 @@ impl Access {
     pub(crate) async fn note_reader(&self, workflow: &Workflow) -> Result<()> {
         let reader = Reader {
             workflow: workflow.name.clone(),
-            vars: workflow.vars().clone(),
-            secrets: workflow.secrets().clone(),
-            connections: workflow.connections().keys().cloned().collect(),
+            vars: workflow.vars.clone(),
+            secrets: workflow.secrets.clone(),
+            connections: workflow.connections.keys().cloned().collect(),
         };
         if reader.secrets.is_empty() && reader.connections.is_empty() {
             return Ok(());

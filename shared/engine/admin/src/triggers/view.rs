@@ -42,7 +42,7 @@ fn unset(settings: &StackSettings, file: &File, trigger: &Trigger) -> Option<Str
     {
         return Some(format!("The secret `{name}` is not set, so every delivery is refused"));
     }
-    let var = file.workflow.vars().iter().find(|name| !settings.has_var(name))?;
+    let var = file.workflow.vars.iter().find(|name| !settings.has_var(name))?;
     Some(format!("The var `{var}` is not set"))
 }
 

@@ -17,13 +17,13 @@ impl Needs {
         let unset = |kind: &str, name: &String| {
             format!("the {kind} `{name}` is not set; set it with `tripline {kind} set {name}`")
         };
-        let vars = workflow.vars().iter().filter(|name| !settings.has_var(name));
-        let secrets = workflow.secrets().iter().filter(|name| !settings.has_secret(name));
+        let vars = workflow.vars.iter().filter(|name| !settings.has_var(name));
+        let secrets = workflow.secrets.iter().filter(|name| !settings.has_secret(name));
         let mut problems: Vec<_> = vars
             .map(|name| unset("var", name))
             .chain(secrets.map(|name| unset("secret", name)))
             .collect();
-        for (name, fitting) in workflow.connections() {
+        for (name, fitting) in &workflow.connections {
             match self.connections.find(name).await?.map(|connection| connection.app) {
                 None => problems.push(unset("connection", name)),
                 Some(app) if !fitting.contains(&app) => problems.push(format!(
