@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 const SNIPPET_REACH: usize = 100;
 
 /// A file that cannot be used, with its problems in the order of the text.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct Invalid {
     pub problems: Vec<Problem>,
 }
@@ -35,14 +36,6 @@ impl fmt::Display for Problem {
         self.help.iter().try_for_each(|help| write!(f, " ({help})"))
     }
 }
-
-impl fmt::Display for Invalid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))
-    }
-}
-
-impl std::error::Error for Invalid {}
 
 impl Invalid {
     /// Each problem with its line of `source`, for a terminal. Uses no colour.

@@ -19,10 +19,10 @@ impl Checker<'_> {
         let agent = self.listening_agent(&fields);
         let folder = self.required(&fields, "folder", "folder: /srv/inbox");
         let folder = self.setting(folder);
-        let settle = fields.get("settle").and_then(|field| self.duration_or_zero(field));
+        let settle = fields.read("settle", |field| self.duration_or_zero(field));
         Some(Source::File {
-            pattern: fields.get("pattern").and_then(|field| self.name_pattern(field)),
-            recursive: fields.get("recursive").and_then(|field| self.flag(field)).unwrap_or(false),
+            pattern: fields.read("pattern", |field| self.name_pattern(field)),
+            recursive: fields.read("recursive", |field| self.flag(field)).unwrap_or(false),
             settle: settle.unwrap_or(DEFAULT_SETTLE),
             agent: agent?,
             folder: folder?.into(),

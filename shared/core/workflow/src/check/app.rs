@@ -35,8 +35,7 @@ impl Checker<'_> {
                 Ok(json!({"event": wanted.event, "filter": wanted.render_filter(renderer)?}))
             });
             let mut call = Call::new(&app.name, interest.connection.clone(), input);
-            call.timeout =
-                fields.get("timeout").and_then(|it| self.call_timeout(it, Context::POLL));
+            call.timeout = fields.read("timeout", |it| self.call_timeout(it, Context::POLL));
             let (interest, fingerprint) =
                 (Some(interest), fingerprint(field, &app.arguments, None));
             let source =

@@ -62,6 +62,11 @@ impl<'n> Section<'n> {
     pub fn get(&self, name: &str) -> Option<Field<'n>> {
         self.known.iter().find(|field| field.name == name).copied()
     }
+
+    /// What `reader` makes of an optional key. `None` if it is not written, or is reported as wrong.
+    pub fn read<T>(&self, name: &str, reader: impl FnOnce(Field<'n>) -> Option<T>) -> Option<T> {
+        self.get(name).and_then(reader)
+    }
 }
 
 impl Checker<'_> {

@@ -9,9 +9,9 @@ use crate::{Bucket, Overlap, Policy, Rate};
 impl Checker<'_> {
     pub(super) fn bucket(&mut self, field: Field<'_>, context: Context) -> Option<Bucket> {
         let fields = self.section(field, "bucket")?;
-        let size = fields.get("size").and_then(|field| self.count(field, 10_000));
-        let quiet = fields.get("quiet").and_then(|field| self.duration(field));
-        let key = fields.get("key").and_then(|field| self.key(field, context));
+        let size = fields.read("size", |field| self.count(field, 10_000));
+        let quiet = fields.read("quiet", |field| self.duration(field));
+        let key = fields.read("key", |field| self.key(field, context));
         let Some(wait) = fields.get("wait") else {
             let flaw = Flaw::new("the bucket has no `wait`, so it might never close");
             return self.report_key(
@@ -34,11 +34,9 @@ impl Checker<'_> {
             return Some(Overlap { policy, limit: Some(1), ..Overlap::default() });
         }
         let fields = self.section(field, "overlap")?;
-        let policy = fields
-            .get("policy")
-            .and_then(|field| self.choice(field, &Policy::WORDS))
-            .unwrap_or_default();
-        let rate = fields.get("rate").and_then(|field| self.rate(field));
+        let policy =
+            fields.read("policy", |field| self.choice(field, &Policy::WORDS)).unwrap_or_default();
+        let rate = fields.read("rate", |field| self.rate(field));
         // `cancel` acts only at a limit, so it keeps one beside a rate.
         let default_limit = (rate.is_none() || policy == Policy::Cancel).then_some(1);
         for field in ["max_wait", "max_queued"]
@@ -54,11 +52,11 @@ impl Checker<'_> {
         }
         Some(Overlap {
             policy,
-            key: fields.get("key").and_then(|field| self.key(field, context)),
-            limit: fields.get("limit").and_then(|field| self.count(field, 1_000)).or(default_limit),
+            key: fields.read("key", |field| self.key(field, context)),
+            limit: fields.read("limit", |field| self.count(field, 1_000)).or(default_limit),
             rate,
-            max_wait: fields.get("max_wait").and_then(|field| self.duration(field)),
-            max_queued: fields.get("max_queued").and_then(|field| self.count(field, 1_000_000)),
+            max_wait: fields.read("max_wait", |field| self.duration(field)),
+            max_queued: fields.read("max_queued", |field| self.count(field, 1_000_000)),
         })
     }
 

@@ -96,18 +96,17 @@ impl Checker<'_> {
             self.section(Field { name: "workflow", key: root, value: root }, "workflow")?;
         let name =
             self.required(&fields, "name", "name: orders").and_then(|field| self.name(field));
-        let description = fields.get("description").and_then(|field| self.string(field));
+        let description = fields.read("description", |field| self.string(field));
         let announce = [("failed", Announce::Failed), ("all", Announce::All)];
-        let announce = fields.get("announce").and_then(|field| self.choice(field, &announce));
-        let agent = fields.get("agent").and_then(|field| self.name(field));
+        let announce = fields.read("announce", |field| self.choice(field, &announce));
+        let agent = fields.read("agent", |field| self.name(field));
         self.has_agent = fields.get("agent").is_some();
         self.declare_inputs(fields.get("inputs"));
 
         let triggers = self.required(&fields, "triggers", "triggers: {by-hand: {manual: {}}}");
         let (triggers, checkpoints) =
             self.declare_listeners(triggers, fields.get("checkpoints"))?;
-        let overlap =
-            fields.get("overlap").and_then(|field| self.overlap(field, Context::trigger(true)));
+        let overlap = fields.read("overlap", |field| self.overlap(field, Context::trigger(true)));
         self.overlap_reads = std::mem::take(&mut self.reads);
         let triggers = self.listeners(&triggers, Role::Trigger);
         let checkpoints = self.listeners(&checkpoints, Role::Checkpoint);
@@ -183,10 +182,10 @@ impl Checker<'_> {
     fn input(&mut self, field: Field<'_>) -> Option<Input> {
         let fields = self.section(field, "input")?;
         let mut input = Input {
-            kind: fields.get("type").and_then(|field| self.choice(field, &InputType::WORDS)),
-            required: fields.get("required").and_then(|field| self.flag(field)).unwrap_or(false),
+            kind: fields.read("type", |field| self.choice(field, &InputType::WORDS)),
+            required: fields.read("required", |field| self.flag(field)).unwrap_or(false),
             default: None,
-            description: fields.get("description").and_then(|field| self.string(field)),
+            description: fields.read("description", |field| self.string(field)),
         };
         if let Some(default) = fields.get("default").filter(|default| !default.value.is_null()) {
             let accepted = input.accept(field.name, &default.value.to_json());

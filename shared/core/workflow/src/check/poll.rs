@@ -30,13 +30,13 @@ impl Checker<'_> {
         source: Option<PollSource>,
     ) -> Option<Poll> {
         self.at_most_one(fields, &["every", "schedule"], "keep the one that says when to check");
-        let every = fields.get("every").and_then(|field| self.every(field));
-        let schedule = fields.get("schedule").and_then(|field| self.schedule(field));
-        let lookback = fields.get("lookback").and_then(|field| self.duration_or_zero(field));
+        let every = fields.read("every", |field| self.every(field));
+        let schedule = fields.read("schedule", |field| self.schedule(field));
+        let lookback = fields.read("lookback", |field| self.duration_or_zero(field));
         let start = [("now", Start::Now), ("all", Start::All)];
-        let start = fields.get("start").and_then(|field| self.choice(field, &start));
+        let start = fields.read("start", |field| self.choice(field, &start));
         let on_resume = [("skip", OnResume::Skip), ("catch_up", OnResume::CatchUp)];
-        let on_resume = fields.get("on_resume").and_then(|field| self.choice(field, &on_resume));
+        let on_resume = fields.read("on_resume", |field| self.choice(field, &on_resume));
         let source = source?;
         Some(Poll {
             every: every.unwrap_or(source.polling.every()),
@@ -65,7 +65,7 @@ impl Checker<'_> {
             .iter()
             .any(|path| path[0] == "poll" && path.get(1).is_none_or(|field| field == "cursor"));
         self.beside_or_inside(poll, field, "timeout", source.is_request);
-        let timeout = poll.get("timeout").and_then(|field| self.call_timeout(field, Context::POLL));
+        let timeout = poll.read("timeout", |field| self.call_timeout(field, Context::POLL));
         let next_field = self.paging_key(poll, field, source, "next");
         let next = next_field.map(|next| self.next_page(next));
         let fail_when = self.paging_key(poll, field, source, "fail_when");

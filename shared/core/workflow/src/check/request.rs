@@ -50,9 +50,9 @@ impl Checker<'_> {
         let has_connection = fields.get("connection").is_some();
         let url = url_field.and_then(|field| self.address(field, context, has_connection));
         let connection =
-            fields.get("connection").and_then(|field| self.connection(field, &[Request::KIND]));
-        let method = fields.get("method").and_then(|field| self.method(field, context));
-        let query = fields.get("query").and_then(|field| self.pairs(field, context));
+            fields.read("connection", |field| self.connection(field, &[Request::KIND]));
+        let method = fields.read("method", |field| self.method(field, context));
+        let query = fields.read("query", |field| self.pairs(field, context));
         let headers = self.headers(fields.get("headers"), context).unwrap_or_default();
         let body_field =
             self.at_most_one(fields, &["json", "form", "body"], "a request has one body");
@@ -80,8 +80,8 @@ impl Checker<'_> {
         if let (Some(field), Some(url)) = (url_field, &url) {
             self.guard_secrets(field, url.host_is_settled() && host_header_is_settled);
         }
-        let sign = fields.get("sign").and_then(|field| self.secret_name(field));
-        let timeout = fields.get("timeout").and_then(|field| self.call_timeout(field, context));
+        let sign = fields.read("sign", |field| self.secret_name(field));
+        let timeout = fields.read("timeout", |field| self.call_timeout(field, context));
         Some(Request {
             url: url?,
             method,

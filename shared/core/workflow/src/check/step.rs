@@ -92,16 +92,13 @@ impl Checker<'_> {
             self.required(&fields, "name", "name: notify").and_then(|field| self.name(field));
         let on = fields.get("on").map(|field| self.on(field)).unwrap_or_default();
         let condition =
-            fields.get("if").and_then(|field| self.condition(field, Context::step(index, false)));
-        let for_each = fields
-            .get("for_each")
-            .and_then(|field| self.list_expr(field, Context::step(index, false)));
-        let retry = fields.get("retry").and_then(|field| self.retry(field));
+            fields.read("if", |field| self.condition(field, Context::step(index, false)));
+        let for_each =
+            fields.read("for_each", |field| self.list_expr(field, Context::step(index, false)));
+        let retry = fields.read("retry", |field| self.retry(field));
         let on_error = [("fail", OnError::Fail), ("continue", OnError::Continue)];
-        let on_error = fields
-            .get("on_error")
-            .and_then(|field| self.choice(field, &on_error))
-            .unwrap_or_default();
+        let on_error =
+            fields.read("on_error", |field| self.choice(field, &on_error)).unwrap_or_default();
 
         let action_field = self.exactly_one(&fields, "action", &actions(self.catalogue))?;
         let action = self.action(
@@ -111,7 +108,7 @@ impl Checker<'_> {
         );
         let called = self.catalogue.actions().find(|it| it.name == action_field.name);
         let is_call = called.is_some();
-        let timeout = fields.get("timeout").and_then(|field| match action_field.name {
+        let timeout = fields.read("timeout", |field| match action_field.name {
             "wait" => None,
             _ if called.is_some_and(|it| !it.capabilities.long_running) => {
                 self.call_timeout(field, Context::step(index, false))
@@ -159,12 +156,10 @@ impl Checker<'_> {
         let default = Retry::default();
         Some(Retry {
             attempts: fields
-                .get("attempts")
-                .and_then(|field| self.count(field, 100))
+                .read("attempts", |field| self.count(field, 100))
                 .unwrap_or(default.attempts),
             delay: fields
-                .get("delay")
-                .and_then(|field| self.duration_or_zero(field))
+                .read("delay", |field| self.duration_or_zero(field))
                 .unwrap_or(default.delay),
         })
     }
@@ -204,7 +199,7 @@ impl Checker<'_> {
         context: Context,
     ) -> Option<Wait> {
         let fields = self.section(field, "wait")?;
-        let key = fields.get("key").and_then(|field| self.key(field, context));
+        let key = fields.read("key", |field| self.key(field, context));
         if let Some(extra) = step_timeout.filter(|_| fields.get("timeout").is_some()) {
             self.report_key::<()>(
                 extra,
@@ -218,10 +213,8 @@ impl Checker<'_> {
             .and_then(|field| self.duration(field))
             .unwrap_or(DEFAULT_WAIT);
         let on_timeout = [("fail", OnTimeout::Fail), ("continue", OnTimeout::Continue)];
-        let on_timeout = fields
-            .get("on_timeout")
-            .and_then(|field| self.choice(field, &on_timeout))
-            .unwrap_or_default();
+        let on_timeout =
+            fields.read("on_timeout", |field| self.choice(field, &on_timeout)).unwrap_or_default();
 
         let target = self.required(&fields, "for", "for: approved")?;
         let checkpoint = self.text(target)?;

@@ -42,17 +42,17 @@ impl Checker<'_> {
         let context = Context::trigger(matches!(source, None | Some(Source::Webhook(_))));
 
         self.reads.clear();
-        let id = fields.get("id").and_then(|field| self.key(field, context));
-        let modified = fields.get("modified").and_then(|field| self.key(field, context));
-        let key = fields.get("key").and_then(|field| self.key(field, context));
-        let bucket = fields.get("bucket").and_then(|field| self.bucket(field, context));
-        let overlap = fields.get("overlap").and_then(|field| self.overlap(field, context));
+        let id = fields.read("id", |field| self.key(field, context));
+        let modified = fields.read("modified", |field| self.key(field, context));
+        let key = fields.read("key", |field| self.key(field, context));
+        let bucket = fields.read("bucket", |field| self.bucket(field, context));
+        let overlap = fields.read("overlap", |field| self.overlap(field, context));
         if role == Role::Trigger && overlap.is_none() {
             self.reads.extend(self.overlap_reads.iter().cloned());
         }
         let key_reads = self.reads.clone();
         let enrich = self.enrich(fields.get("enrich"), context, &key_reads);
-        let when = fields.get("when").and_then(|field| self.condition(field, context));
+        let when = fields.read("when", |field| self.condition(field, context));
         let request_reads = request_paths(&self.reads);
 
         // A schedule's time is its id, and must not run again when a backfill and a fire meet.
@@ -60,20 +60,18 @@ impl Checker<'_> {
         let least_remembered = if is_known_by_time { DEFAULT_REMEMBER } else { Duration::ZERO };
 
         let trigger = Trigger {
-            title: fields.get("title").and_then(|field| self.string(field)),
-            enabled: fields.get("enabled").and_then(|field| self.flag(field)).unwrap_or(true),
-            items: fields.get("items").and_then(|field| self.items(field)),
+            title: fields.read("title", |field| self.string(field)),
+            enabled: fields.read("enabled", |field| self.flag(field)).unwrap_or(true),
+            items: fields.read("items", |field| self.items(field)),
             max_payload: fields
-                .get("max_payload")
-                .and_then(|field| self.max_payload(field))
+                .read("max_payload", |field| self.max_payload(field))
                 .unwrap_or(LARGEST_PAYLOAD),
             remember: fields
-                .get("remember")
-                .and_then(|field| self.duration(field))
+                .read("remember", |field| self.duration(field))
                 .map_or(DEFAULT_REMEMBER, |remember| remember.max(least_remembered)),
             select: fields.get("select").map(|field| self.selection(field)),
             inputs: self.fixed_inputs(fields.get("inputs")),
-            expect: fields.get("expect").and_then(|field| self.duration(field)),
+            expect: fields.read("expect", |field| self.duration(field)),
             id,
             modified,
             enrich,

@@ -31,8 +31,8 @@ impl Checker<'_> {
             ("accepted", Respond::Accepted),
             ("result", Respond::Result),
         ];
-        let respond = fields.get("respond").and_then(|field| self.choice(field, &answers));
-        let tolerance = fields.get("tolerance").and_then(|field| self.duration(field));
+        let respond = fields.read("respond", |field| self.choice(field, &answers));
+        let tolerance = fields.read("tolerance", |field| self.duration(field));
         let provider = provider?;
 
         let is_signed = matches!(provider, Provider::Preset(_) | Provider::Hmac(_));
@@ -119,9 +119,9 @@ impl Checker<'_> {
 
     fn hmac(&mut self, field: Field<'_>) -> Option<Hmac> {
         let fields = self.section(field, "hmac")?;
-        let algorithm = fields.get("algorithm").and_then(|field| self.choice(field, &HASHES));
-        let encoding = fields.get("encoding").and_then(|field| self.choice(field, &ENCODINGS));
-        let prefix = fields.get("prefix").and_then(|field| self.string(field));
+        let algorithm = fields.read("algorithm", |field| self.choice(field, &HASHES));
+        let encoding = fields.read("encoding", |field| self.choice(field, &ENCODINGS));
+        let prefix = fields.read("prefix", |field| self.string(field));
         let field = self.required(&fields, "header", "header: X-Signature")?;
         let header = self.text(field)?;
         if !is_identifier(header, 128, "-_.") {
