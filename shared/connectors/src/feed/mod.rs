@@ -17,12 +17,12 @@ use tripline_text::{UTF_8, xml_charset};
 
 use crate::common::Network;
 use crate::common::permanent;
-use crate::http::{Caller, answer, request};
+use crate::http::{answer, caller, request};
 
 describe!();
 
 pub(crate) fn connect(network: &Network) -> Connectors {
-    let feed = FeedSource::new(network.client.clone());
+    let feed = FeedSource(network.client.clone());
     Connectors { sources: vec![Arc::new(feed)], ..Connectors::default() }
 }
 
@@ -36,15 +36,7 @@ const VALIDATORS: [(&str, &str); 2] =
 const MAX_VALIDATOR: usize = 1024;
 
 /// Reads the same request as [`crate::http::HttpSource`], and lists its entries.
-pub struct FeedSource {
-    caller: Caller,
-}
-
-impl FeedSource {
-    pub fn new(client: Client) -> Self {
-        Self { caller: Caller::new(client) }
-    }
-}
+pub struct FeedSource(pub Client);
 
 #[async_trait]
 impl Source for FeedSource {
@@ -65,7 +57,7 @@ impl Source for FeedSource {
             }
         }
 
-        let response = self.caller.send(request, ask.connection.as_ref(), ask.now).await?;
+        let response = caller::send(&self.0, request, ask.connection.as_ref(), ask.now).await?;
         if is_conditional && response.status == StatusCode::NOT_MODIFIED {
             return Ok(Listing { contents: Contents::Unchanged, next: None, memo: None });
         }

@@ -10,7 +10,7 @@ use tripline_outbound::{Client, Request};
 use tripline_ports::{App, Connection, Failure, OAuth};
 use url::Url;
 
-use super::{Caller, answer, request};
+use super::{answer, caller, request};
 use crate::common::fields::{Fields, required, stored};
 use crate::common::mask::SHORTEST_CREDENTIAL;
 use crate::common::{oauth, permanent, unanswered};
@@ -24,13 +24,13 @@ const PLACEHOLDERS: [&str; 3] = ["api_key", "api_token", "x-oauth-basic"];
 const TEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct HttpApp {
-    caller: Caller,
+    client: Client,
     oauth: oauth::Custom,
 }
 
 impl HttpApp {
     pub fn new(client: Client) -> Self {
-        Self { caller: Caller::new(client.clone()), oauth: oauth::Custom::new(client) }
+        Self { client: client.clone(), oauth: oauth::Custom::new(client) }
     }
 }
 
@@ -70,7 +70,7 @@ impl App for HttpApp {
         };
         request::set(&mut request.headers, "user-agent", request::AGENT)?;
         let now = Timestamp::now();
-        let response = self.caller.send(request, Some(connection), now).await?;
+        let response = caller::send(&self.client, request, Some(connection), now).await?;
         let status = response.status;
         // Many APIs serve nothing at their base URL, so 404 and the like are no fault.
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)

@@ -18,43 +18,33 @@ use crate::common::fields::stored;
 use crate::common::mask::Mask;
 use crate::common::{oauth, unanswered};
 
-pub(crate) struct Caller {
-    client: Client,
+/// With a connection, the request must be confidential and of the connection's origin.
+pub(crate) async fn send(
+    client: &Client,
+    mut request: Request,
+    connection: Option<&Connection>,
+    now: Timestamp,
+) -> Result<Response, Failure> {
+    let Some(connection) = connection else { return send_as_is(client, request).await };
+    if let Some(authorization) = authorization(connection)? {
+        request::set(&mut request.headers, "authorization", &authorization)?;
+    }
+    let mut response = send_as_is(client, request).await?;
+    if !response.status.is_success() {
+        // An error quotes only the body's start, and half a secret would not be recognised.
+        response.body = Mask::of(connection).bytes(response.body);
+    }
+    if response.status == StatusCode::UNAUTHORIZED && oauth::is_used_by(connection) {
+        return Err(Failure::signed_out(answer::refusal(&response, now).message));
+    }
+    Ok(response)
 }
 
-impl Caller {
-    pub fn new(client: Client) -> Self {
-        Self { client }
-    }
-
-    /// With a connection, the request must be confidential and of the connection's origin.
-    pub async fn send(
-        &self,
-        mut request: Request,
-        connection: Option<&Connection>,
-        now: Timestamp,
-    ) -> Result<Response, Failure> {
-        let Some(connection) = connection else { return self.send_as_is(request).await };
-        if let Some(authorization) = authorization(connection)? {
-            request::set(&mut request.headers, "authorization", &authorization)?;
-        }
-        let mut response = self.send_as_is(request).await?;
-        if !response.status.is_success() {
-            // An error quotes only the body's start, and half a secret would not be recognised.
-            response.body = Mask::of(connection).bytes(response.body);
-        }
-        if response.status == StatusCode::UNAUTHORIZED && oauth::is_used_by(connection) {
-            return Err(Failure::signed_out(answer::refusal(&response, now).message));
-        }
-        Ok(response)
-    }
-
-    async fn send_as_is(&self, request: Request) -> Result<Response, Failure> {
-        let limit = request.limit;
-        let mut response = self.client.send(request).await.map_err(unanswered)?;
-        inflate(&mut response, limit);
-        Ok(response)
-    }
+async fn send_as_is(client: &Client, request: Request) -> Result<Response, Failure> {
+    let limit = request.limit;
+    let mut response = client.send(request).await.map_err(unanswered)?;
+    inflate(&mut response, limit);
+    Ok(response)
 }
 
 fn authorization(connection: &Connection) -> Result<Option<String>, Failure> {

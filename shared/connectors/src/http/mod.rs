@@ -2,7 +2,7 @@
 
 pub(crate) mod answer;
 mod app;
-mod caller;
+pub(crate) mod caller;
 mod cookies;
 pub mod link;
 pub(crate) mod request;
@@ -19,7 +19,7 @@ use tripline_outbound::Client;
 use tripline_ports::{Action, ActionCall, Connectors, Failure, Progress};
 
 pub use app::HttpApp;
-pub(crate) use caller::Caller;
+
 pub use source::HttpSource;
 
 use crate::common::Network;
@@ -29,8 +29,8 @@ describe!();
 
 pub(crate) fn connect(Network { client, .. }: &Network) -> Connectors {
     Connectors {
-        actions: vec![Arc::new(HttpAction::new(client.clone()))],
-        sources: vec![Arc::new(HttpSource::new(client.clone()))],
+        actions: vec![Arc::new(HttpAction(client.clone()))],
+        sources: vec![Arc::new(HttpSource(client.clone()))],
         apps: vec![Arc::new(HttpApp::new(client.clone()))],
         ..Connectors::default()
     }
@@ -38,15 +38,7 @@ pub(crate) fn connect(Network { client, .. }: &Network) -> Connectors {
 
 /// Sends `{method, url, headers: [[name, value], …], body, sign, confidential}` and gives
 /// `{status, headers, body}`, with `redirect` if one made it a GET. With a connection, `url` may be relative to its `base_url`.
-pub struct HttpAction {
-    caller: Caller,
-}
-
-impl HttpAction {
-    pub fn new(client: Client) -> Self {
-        Self { caller: Caller::new(client) }
-    }
-}
+pub struct HttpAction(pub Client);
 
 #[async_trait]
 impl Action for HttpAction {
@@ -56,7 +48,8 @@ impl Action for HttpAction {
 
     async fn call(&self, mut call: ActionCall) -> Result<Progress, Failure> {
         let request = request::for_call(&mut call)?;
-        let mut response = self.caller.send(request, call.connection.as_ref(), call.now).await?;
+        let mut response =
+            caller::send(&self.0, request, call.connection.as_ref(), call.now).await?;
         // Such a body may be given in base64, in which the engine would find no credential.
         if let Some(connection) = &call.connection
             && str::from_utf8(&response.body).is_err()

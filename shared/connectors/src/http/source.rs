@@ -13,7 +13,7 @@ use url::Url;
 
 use super::cookies::Cookies;
 use super::resume::{Resume, keep_keys};
-use super::{Caller, answer, link, request};
+use super::{answer, caller, link, request};
 use crate::common::permanent;
 
 const MAX_NEXT_URL: usize = 8 * 1024;
@@ -28,15 +28,7 @@ struct Circumstances {
 }
 
 /// Reads the same request as [`super::HttpAction`] sends, by GET unless it has a method.
-pub struct HttpSource {
-    caller: Caller,
-}
-
-impl HttpSource {
-    pub fn new(client: Client) -> Self {
-        Self { caller: Caller::new(client) }
-    }
-}
+pub struct HttpSource(pub Client);
 
 #[async_trait]
 impl Source for HttpSource {
@@ -51,7 +43,7 @@ impl Source for HttpSource {
         let (first, mut cookies) = (request::first_url(ask)?, session.unwrap_or_default());
         keep_keys(&mut request.url, &first, &secrets);
         cookies.add_to(&mut request)?;
-        let mut response = self.caller.send(request, ask.connection.as_ref(), ask.now).await?;
+        let mut response = caller::send(&self.0, request, ask.connection.as_ref(), ask.now).await?;
         if is_guess && is_past_the_end(&response) {
             response.status = StatusCode::NO_CONTENT;
         }

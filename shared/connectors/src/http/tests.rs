@@ -55,7 +55,7 @@ fn call(url: &str, changes: Value) -> ActionCall {
 }
 
 async fn perform(call: ActionCall) -> Result<Value, Failure> {
-    match HttpAction::new(Client::new(Guard::development())).call(call).await? {
+    match HttpAction(Client::new(Guard::development())).call(call).await? {
         Progress::Done(output) => Ok(output),
         Progress::Pending { .. } => panic!("a request is never left pending"),
     }
@@ -196,7 +196,7 @@ async fn a_silent_server_is_a_passing_failure() {
 #[tokio::test]
 async fn what_cannot_be_sent_fails_at_once_and_quotes_no_secret() {
     let (url, received) = serve(200, &[], b"").await;
-    let guarded = HttpAction::new(Client::new(Guard::default()));
+    let guarded = HttpAction(Client::new(Guard::default()));
     for (input, says) in [
         (json!({}), "loopback"),
         (json!({"url": "/hush"}), "URL is not valid"),

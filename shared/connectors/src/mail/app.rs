@@ -14,7 +14,7 @@ use tripline_ports::{App, Connection, Failure, OAuth};
 use url::Url;
 
 use crate::mail::folder::{Access, Folder};
-use crate::mail::sign_in::Dialler;
+use crate::mail::sign_in;
 
 pub(crate) const NAME: &str = "imap";
 
@@ -24,13 +24,13 @@ const URL_FORM: &str = "`url` must look like imaps://user:password@host:993, wit
 const TEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct ImapApp {
-    dialler: Dialler,
+    guard: Guard,
     oauth: oauth::Custom,
 }
 
 impl ImapApp {
     pub fn new(guard: Guard) -> Self {
-        Self { oauth: oauth::Custom::new(Client::new(guard.clone())), dialler: Dialler::new(guard) }
+        Self { oauth: oauth::Custom::new(Client::new(guard.clone())), guard }
     }
 }
 
@@ -87,7 +87,7 @@ impl App for ImapApp {
     }
 
     async fn test(&self, connection: &Connection) -> Result<String, Failure> {
-        let visit = self.dialler.visit(connection, TEST_TIMEOUT, async |session| {
+        let visit = sign_in::visit(&self.guard, connection, TEST_TIMEOUT, async |session| {
             let unread = Folder::open(session, "INBOX", Access::Read).await?.unread(1).await?.len();
             Ok(format!("signed in to {}; INBOX has {unread} unread", session.host()))
         });

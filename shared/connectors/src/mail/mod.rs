@@ -34,7 +34,7 @@ describe!();
 
 pub(crate) fn connect(Network { guard, .. }: &Network) -> Connectors {
     Connectors {
-        sources: vec![Arc::new(MailSource::new(guard.clone()))],
+        sources: vec![Arc::new(MailSource(guard.clone()))],
         apps: vec![Arc::new(ImapApp::new(guard.clone()))],
         ..Connectors::default()
     }

@@ -20,72 +20,61 @@ use url::Url;
 use crate::mail::app::{self, NAME};
 use crate::mail::session::{Session, Socket, Trouble, quoted};
 
-pub(crate) struct Dialler {
-    guard: Guard,
+/// Does `work` in a session of its own, whose socket is closed however that ends.
+pub(crate) async fn visit<T>(
+    guard: &Guard,
+    connection: &Connection,
+    timeout: Duration,
+    work: impl AsyncFnOnce(&mut Session) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    if connection.app != NAME {
+        let app = &connection.app;
+        return Err(permanent(format!("mail needs an imap connection, and this one is {app}")));
+    }
+    let url = app::server_url(required(connection, "url")?).map_err(permanent)?;
+    let visit = tokio::time::timeout(timeout, async {
+        let mut session = sign_in(guard, connection, &url).await?;
+        let outcome = work(&mut session).await?;
+        session.close().await;
+        Ok(outcome)
+    });
+    visit.await.map_err(|_| unanswered(Error::Timeout { host: app::host(&url), timeout }))?
 }
 
-impl Dialler {
-    pub fn new(guard: Guard) -> Self {
-        Self { guard }
-    }
+async fn sign_in(guard: &Guard, connection: &Connection, url: &Url) -> Result<Session, Failure> {
+    let user = required(connection, "username")?;
+    let signed_in = if let Some(token) = oauth::bearer(connection)? {
+        by_token(open(guard, connection, url).await?, user, token).await
+    } else {
+        let password = required(connection, "password")?;
+        by_password(open(guard, connection, url).await?, user, password).await
+    };
+    signed_in.map_err(|trouble| {
+        let failure = trouble.doing("the sign-in");
+        let may_be_expired =
+            oauth::is_used_by(connection) && failure.severity == Severity::Permanent;
+        Failure { signed_out: may_be_expired, ..failure }
+    })
+}
 
-    /// Does `work` in a session of its own, whose socket is closed however that ends.
-    pub async fn visit<T>(
-        &self,
-        connection: &Connection,
-        timeout: Duration,
-        work: impl AsyncFnOnce(&mut Session) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        if connection.app != NAME {
-            let app = &connection.app;
-            return Err(permanent(format!("mail needs an imap connection, and this one is {app}")));
-        }
-        let url = app::server_url(required(connection, "url")?).map_err(permanent)?;
-        let visit = tokio::time::timeout(timeout, async {
-            let mut session = self.sign_in(connection, &url).await?;
-            let outcome = work(&mut session).await?;
-            session.close().await;
-            Ok(outcome)
-        });
-        visit.await.map_err(|_| unanswered(Error::Timeout { host: app::host(&url), timeout }))?
-    }
-
-    async fn sign_in(&self, connection: &Connection, url: &Url) -> Result<Session, Failure> {
-        let user = required(connection, "username")?;
-        let signed_in = if let Some(token) = oauth::bearer(connection)? {
-            by_token(self.open(connection, url).await?, user, token).await
-        } else {
-            let password = required(connection, "password")?;
-            by_password(self.open(connection, url).await?, user, password).await
-        };
-        signed_in.map_err(|trouble| {
-            let failure = trouble.doing("the sign-in");
-            let may_be_expired =
-                oauth::is_used_by(connection) && failure.severity == Severity::Permanent;
-            Failure { signed_out: may_be_expired, ..failure }
-        })
-    }
-
-    /// A session that has been greeted, and is safe to sign in to.
-    async fn open(&self, connection: &Connection, url: &Url) -> Result<Session, Failure> {
-        let host = app::host(url);
-        let socket = self.guard.connect(&host, app::port(url)).await.map_err(unanswered)?;
-        if url.scheme() == "imaps" {
-            let mut session = secure(Box::new(socket), &host, connection).await?;
-            session.greeting().await?;
-            return Ok(session);
-        }
-        let is_loopback =
-            socket.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback());
-        let mut session = Session::new(Box::new(socket), &host);
+/// A session that has been greeted, and is safe to sign in to.
+async fn open(guard: &Guard, connection: &Connection, url: &Url) -> Result<Session, Failure> {
+    let host = app::host(url);
+    let socket = guard.connect(&host, app::port(url)).await.map_err(unanswered)?;
+    if url.scheme() == "imaps" {
+        let mut session = secure(Box::new(socket), &host, connection).await?;
         session.greeting().await?;
-        if offers_tls(&mut session).await? {
-            session.run("STARTTLS", |_| {}).await.map_err(|trouble| trouble.doing("STARTTLS"))?;
-            return secure(session.into_socket(), &host, connection).await;
-        }
-        check_plain(connection, &host, is_loopback)?;
-        Ok(session)
+        return Ok(session);
     }
+    let is_loopback = socket.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback());
+    let mut session = Session::new(Box::new(socket), &host);
+    session.greeting().await?;
+    if offers_tls(&mut session).await? {
+        session.run("STARTTLS", |_| {}).await.map_err(|trouble| trouble.doing("STARTTLS"))?;
+        return secure(session.into_socket(), &host, connection).await;
+    }
+    check_plain(connection, &host, is_loopback)?;
+    Ok(session)
 }
 
 pub(crate) fn check_plain(

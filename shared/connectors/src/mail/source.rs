@@ -11,18 +11,10 @@ use tripline_ports::{Ask, Connection, Contents, Failure, Listing, Source};
 use crate::mail::folder::{Access, BATCH, Folder};
 use crate::mail::page::{Mark, Page, Wanted};
 use crate::mail::position::Position;
-use crate::mail::sign_in::Dialler;
+use crate::mail::sign_in;
 
 /// Reads `{folder, from, subject}`, all optional.
-pub struct MailSource {
-    dialler: Dialler,
-}
-
-impl MailSource {
-    pub fn new(guard: Guard) -> Self {
-        Self { dialler: Dialler::new(guard) }
-    }
-}
+pub struct MailSource(pub Guard);
 
 #[derive(Deserialize)]
 pub(crate) struct Input {
@@ -53,7 +45,7 @@ impl Source for MailSource {
     async fn read(&self, ask: &Ask) -> Result<Listing, Failure> {
         let (input, connection) = Input::of(ask)?;
         let started = Instant::now();
-        let visit = self.dialler.visit(connection, ask.timeout, async |session| {
+        let visit = sign_in::visit(&self.0, connection, ask.timeout, async |session| {
             let mut folder = Folder::open(session, input.folder(), Access::Read).await?;
             if ask.is_baseline {
                 let position = Position::at_end(&mut folder, ask.now).await?;
@@ -85,7 +77,7 @@ impl Source for MailSource {
             return Ok(());
         }
         let (input, connection) = Input::of(ask)?;
-        let visit = self.dialler.visit(connection, ask.timeout, async |session| {
+        let visit = sign_in::visit(&self.0, connection, ask.timeout, async |session| {
             let mut folder = Folder::open(session, input.folder(), Access::Write).await?;
             for batch in uids(marks, folder.validity).chunks(BATCH) {
                 folder.mark_read(batch).await?;

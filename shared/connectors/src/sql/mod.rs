@@ -23,13 +23,14 @@ use tripline_ports::Connectors;
 
 use crate::common::Network;
 pub use app::SqlApp;
+use page::Limits;
 pub use source::SqlSource;
 
 describe!(checks: &[("sql.query", syntax::query), ("sql.columns", syntax::columns), ("sql.key", syntax::key)]);
 
 pub(crate) fn connect(Network { guard, .. }: &Network) -> Connectors {
     Connectors {
-        sources: vec![Arc::new(SqlSource::new(guard.clone()))],
+        sources: vec![Arc::new(SqlSource { guard: guard.clone(), limits: Limits::PAGE })],
         apps: SqlApp::all(guard).map(|app| Arc::new(app) as _).into(),
         ..Connectors::default()
     }

@@ -20,8 +20,8 @@ use crate::sql::plan::{self, Plan, Shape};
 use crate::sql::window::{Memo, Window};
 
 pub struct SqlSource {
-    guard: Guard,
-    limits: Limits,
+    pub(super) guard: Guard,
+    pub(super) limits: Limits,
 }
 
 /// Where a page starts.
@@ -58,17 +58,6 @@ impl Source for SqlSource {
             Ok(listing)
         })
         .await
-    }
-}
-
-impl SqlSource {
-    pub fn new(guard: Guard) -> Self {
-        Self { guard, limits: Limits::PAGE }
-    }
-
-    #[cfg(test)]
-    pub(crate) fn with_page_rows(guard: Guard, rows: usize) -> Self {
-        Self { guard, limits: Limits { rows, ..Limits::PAGE } }
     }
 }
 

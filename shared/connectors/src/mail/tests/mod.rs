@@ -61,7 +61,7 @@ impl Trigger {
             in_full: false,
             timeout: Duration::from_secs(60),
         };
-        Self { source: MailSource::new(Guard::development()), ask, problem: None }
+        Self { source: MailSource(Guard::development()), ask, problem: None }
     }
 
     fn on(server: &Dovecot) -> Self {

@@ -63,7 +63,7 @@ fn query(sql: &str) -> Value {
 
 /// One page, from a source that has read no other. The position goes through text, as when stored.
 async fn page(ask: &mut Ask, rows: usize) -> Result<Vec<Polled>, Failure> {
-    let listing = SqlSource::with_page_rows(Guard::development(), rows).read(ask).await?;
+    let listing = source_with_page_rows(rows).read(ask).await?;
     ask.resume = listing.next.map(|next| serde_json::from_str(&next.to_string()).unwrap());
     let Contents::Items(items) = listing.contents else { panic!("it must list items") };
     assert!(items.len() <= rows || items[0].id.is_none());
@@ -95,4 +95,8 @@ async fn refusal(ask: &Ask) -> String {
 #[track_caller]
 fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+fn source_with_page_rows(rows: usize) -> SqlSource {
+    SqlSource { guard: Guard::development(), limits: super::Limits { rows, ..super::Limits::PAGE } }
 }

@@ -46,7 +46,7 @@ async fn check(ask: &mut Ask, since: &str) -> Value {
     }
     let (mut ids, mut memo) = (Vec::new(), None);
     loop {
-        let listing = SqlSource::with_page_rows(Guard::development(), 1).read(ask).await.unwrap();
+        let listing = source_with_page_rows(1).read(ask).await.unwrap();
         let Contents::Items(items) = listing.contents else { panic!("it must list items") };
         ids.extend(items.into_iter().map(|item| item.id.unwrap()));
         (ask.resume, memo) = (listing.next, listing.memo.or(memo));

@@ -30,7 +30,7 @@ fn the_entry() -> Value {
 
 async fn served(kind: &str, bytes: impl Into<Vec<u8>>) -> Result<Vec<Value>, Failure> {
     let server = Server::always(200, &[("content-type", kind)], bytes).await;
-    let listing = FeedSource::new(client()).read(&ask(&server.url)).await?;
+    let listing = FeedSource(client()).read(&ask(&server.url)).await?;
     let Contents::Items(items) = listing.contents else { panic!("{listing:?}") };
     let event = |item: tripline_ports::Polled| {
         let event: Value = serde_json::from_str(&item.json).unwrap();
@@ -308,7 +308,7 @@ async fn an_unchanged_feed_is_not_fetched_again() {
         }
     })
     .await;
-    let source = FeedSource::new(client());
+    let source = FeedSource(client());
     let first = ask(&format!("{}/?key=hush", server.url));
     let memo = source.read(&first).await.unwrap().memo;
     assert!(!json!(memo).to_string().contains("hush"));

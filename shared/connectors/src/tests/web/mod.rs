@@ -100,7 +100,7 @@ fn ask(url: &str) -> Ask {
 }
 
 async fn read(ask: &Ask) -> Result<Listing, Failure> {
-    HttpSource::new(client()).read(ask).await
+    HttpSource(client()).read(ask).await
 }
 
 fn body(listing: Listing) -> String {
