@@ -56,6 +56,15 @@ impl Fields {
         Ok(Some(url))
     }
 
+    /// A part of a sign-in that may be in `url`, in a field of its own, or the same in both.
+    pub fn given_once(&self, name: &str, in_url: String) -> Result<String, String> {
+        match self.line(name)? {
+            None => Ok(in_url),
+            Some(own) if in_url.is_empty() || own == in_url => Ok(own.into()),
+            Some(_) => Err(format!("`{name}` differs from the one in `url`; give it once")),
+        }
+    }
+
     /// Copies those of `names` that were given, each a line that is not empty.
     pub fn copy(&self, names: &[&str], into: &mut Map<String, Value>) -> Result<(), String> {
         for name in names {

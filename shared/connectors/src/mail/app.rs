@@ -120,8 +120,6 @@ fn part(fields: &Fields, name: &str, in_url: &str) -> Result<Option<String>, Str
     match fields.line(name)? {
         _ if in_url.contains(char::is_control) => Err(URL_FORM.into()),
         Some("") => Err(format!("`{name}` is empty; give it a value or omit it")),
-        Some(own) if in_url.is_empty() || own == in_url => Ok(Some(own.into())),
-        Some(_) => Err(format!("`{name}` differs from the one in `url`; give it once")),
-        None => Ok(Some(in_url.into_owned()).filter(|part| !part.is_empty())),
+        _ => Ok(Some(fields.given_once(name, in_url.into())?).filter(|part| !part.is_empty())),
     }
 }

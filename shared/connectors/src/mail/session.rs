@@ -143,10 +143,8 @@ impl Session {
     }
 
     fn reason(&self, outcome: &Outcome<'_>) -> String {
-        let mut words = outcome.information.as_deref().unwrap_or("no reason given").to_owned();
-        for secret in &self.secrets {
-            words = String::from_utf8_lossy(&mask::hide(words.as_bytes(), secret)).into_owned();
-        }
+        let words = outcome.information.as_deref().unwrap_or("no reason given");
+        let words = mask::hide(words.to_owned(), &self.secrets);
         words.chars().filter(|c| !c.is_control()).take(MAX_REASON_CHARS).collect()
     }
 

@@ -41,11 +41,11 @@ impl App for SqlApp {
         let fields = Fields::new(fields, &super::DESCRIPTION.connections[0])?;
         let url = fields.line("url")?.unwrap_or_default();
         let (mut address, password) = Address::parse(self.dialect, url, fields.has("ca"))?;
-        address.user = given_once(&fields, "username", address.user)?;
+        address.user = fields.given_once("username", address.user)?;
         if address.user.is_empty() {
             return Err("a user is needed, in `url` or as `username`".into());
         }
-        let password = given_once(&fields, "password", password)?;
+        let password = fields.given_once("password", password)?;
 
         // The address holds the TLS mode, so a password that was kept for one is not sent by another.
         let mut connection =
@@ -103,12 +103,4 @@ pub(crate) fn target<'a>(
 
 fn time_zone(name: &str) -> Result<TimeZone, String> {
     TimeZone::get(name).map_err(|_| "`timezone` must be a name such as UTC or Europe/Oslo".into())
-}
-
-fn given_once(fields: &Fields, name: &str, in_url: String) -> Result<String, String> {
-    match fields.line(name)? {
-        None => Ok(in_url),
-        Some(own) if in_url.is_empty() || own == in_url => Ok(own.into()),
-        Some(_) => Err(format!("`{name}` differs from the one in `url`; give it once")),
-    }
 }

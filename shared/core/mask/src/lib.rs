@@ -35,11 +35,13 @@ pub struct Mask {
     in_data: Finder,
 }
 
-/// Masks one credential in a message that is about to be shortened or passed on.
-pub fn hide(message: &[u8], credential: &str) -> Vec<u8> {
-    let mut mask = Mask::default();
-    mask.add_credential("", credential);
-    mask.bytes(message.to_vec())
+/// Masks each credential in turn, in a message that is about to be shortened or passed on.
+pub fn hide(message: String, credentials: impl IntoIterator<Item: AsRef<str>>) -> String {
+    credentials.into_iter().fold(message, |message, credential| {
+        let mut mask = Mask::default();
+        mask.add_credential("", credential.as_ref());
+        mask.text(message)
+    })
 }
 
 fn is_word(text: &str) -> bool {

@@ -23,6 +23,7 @@ use tripline_ports::{Action, ActionCall, Failure, Severity};
 
 use self::targets::Arn;
 pub use self::targets::Targets;
+use crate::common::permanent;
 use tripline_aws::sdk::{CONNECT_TIMEOUT, Fault, ProvideErrorMetadata, SdkError, describe};
 
 /// How much of a target's own account of its failure is kept.
@@ -68,11 +69,7 @@ impl Reach {
 
     /// For the ARN of a bucket, whose address does not say.
     fn partition(&self) -> &'static str {
-        match self.home_region() {
-            region if region.starts_with("cn-") => "aws-cn",
-            region if region.starts_with("us-gov-") => "aws-us-gov",
-            _ => "aws",
-        }
+        home(self.home_region()).0
     }
 
     fn config(&self, target: &Arn, timeout: Duration) -> SdkConfig {
@@ -91,6 +88,15 @@ impl Reach {
             .retry_config(RetryConfig::disabled())
             .timeout_config(timeouts.build())
             .build()
+    }
+}
+
+/// The partition of a region, and the domain of its endpoints.
+fn home(region: &str) -> (&'static str, &'static str) {
+    match region {
+        _ if region.starts_with("cn-") => ("aws-cn", "amazonaws.com.cn"),
+        _ if region.starts_with("us-gov-") => ("aws-us-gov", "amazonaws.com"),
+        _ => ("aws", "amazonaws.com"),
     }
 }
 
@@ -125,10 +131,6 @@ fn parsed(result: &[u8]) -> Value {
         return Value::Null;
     }
     tripline_text::json::parse(result).unwrap_or_else(|_| String::from_utf8_lossy(result).into())
-}
-
-fn permanent(message: impl Into<String>) -> Failure {
-    Failure::new(Severity::Permanent, message)
 }
 
 fn call_failure(target: &Arn, fault: Fault, why: &str) -> Failure {

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use tripline_ports::{Action, ActionCall, Failure, Progress};
 
 use super::targets::{Arn, Kind};
-use super::{Reach, flat_origin, permanent, sdk_failure, settings};
+use super::{Reach, flat_origin, home, permanent, sdk_failure, settings};
 
 const QUEUE: Kind = Kind { service: "sqs", resource_prefix: "" };
 const MAX_GROUP_BYTES: usize = 128;
@@ -69,15 +69,6 @@ fn group_id(group: String) -> String {
     let is_valid = (1..=MAX_GROUP_BYTES).contains(&group.len())
         && group.bytes().all(|byte| byte.is_ascii_graphic());
     if is_valid { group } else { hex::encode(Sha256::digest(group)) }
-}
-
-/// The partition of a region, and the domain of its endpoints.
-fn home(region: &str) -> (&'static str, &'static str) {
-    match region {
-        _ if region.starts_with("cn-") => ("aws-cn", "amazonaws.com.cn"),
-        _ if region.starts_with("us-gov-") => ("aws-us-gov", "amazonaws.com"),
-        _ => ("aws", "amazonaws.com"),
-    }
 }
 
 fn url_of(Arn { region, account, resource, .. }: &Arn) -> String {

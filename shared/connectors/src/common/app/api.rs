@@ -13,7 +13,7 @@ use tripline_outbound::{Client, Request};
 use tripline_ports::{Connection, Failure, MAX_PAGE_BYTES, Severity};
 use url::Url;
 
-const AGENT: &str = concat!("tripline/", env!("CARGO_PKG_VERSION"));
+use crate::http::request::AGENT;
 
 /// Room for the largest page, after base64 has grown it.
 const MAX_ANSWER_BYTES: usize = MAX_PAGE_BYTES / 2 * 3;
@@ -214,15 +214,9 @@ impl Api {
 
     /// Masks before it shortens, since half a secret would not be recognised.
     fn quote(&self, message: String) -> String {
-        let hide = |bytes: Vec<u8>, secret: &String| mask::hide(&bytes, secret);
-        let masked = self.secrets.iter().fold(message.into_bytes(), hide);
+        let masked = mask::hide(message, &self.secrets);
         let on_one_line = |c: char| if c.is_control() { ' ' } else { c };
-        String::from_utf8_lossy(&masked)
-            .trim()
-            .chars()
-            .map(on_one_line)
-            .take(MAX_MESSAGE_CHARS)
-            .collect()
+        masked.trim().chars().map(on_one_line).take(MAX_MESSAGE_CHARS).collect()
     }
 }
 
@@ -234,7 +228,7 @@ pub(crate) enum Body<'a> {
 }
 
 impl Body<'_> {
-    fn encode(self) -> (Option<&'static str>, String) {
+    pub fn encode(self) -> (Option<&'static str>, String) {
         match self {
             Self::None => (None, String::new()),
             Self::Form(pairs) => (

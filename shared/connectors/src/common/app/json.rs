@@ -1,6 +1,7 @@
 //! Lenient readers for the apps' answers, which leave out whatever is empty.
 
 use serde_json::Value;
+use tripline_workflow::catalogue::scalar_text;
 
 pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
@@ -21,9 +22,5 @@ pub(crate) fn joined<'a>(parts: impl IntoIterator<Item = &'a Value>) -> String {
 
 /// Text as it is, and a number or a boolean as it is written.
 pub(crate) fn scalar(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
-    }
+    scalar_text(value).map(String::from)
 }

@@ -17,6 +17,8 @@ use url::Url;
 
 pub use custom::{Custom, accept, bearer, is_used_by};
 
+use crate::common::app::api::Body;
+use crate::common::app::json::filled;
 use crate::common::fields::{required, stored};
 use crate::common::mask::Mask;
 use crate::common::{permanent, unanswered};
@@ -128,13 +130,11 @@ impl Endpoint<'_> {
             Some(secret) => pairs.extend([("client_id", id), ("client_secret", secret)]),
             None => pairs.push(("client_id", id)),
         }
-        let (media_type, body) = if self.style == Style::Json {
-            ("application/json", Value::from_iter(pairs).to_string())
-        } else {
-            let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-            ("application/x-www-form-urlencoded", form)
+        let (media_type, body) = match self.style {
+            Style::Json => Body::Json(&Value::from_iter(pairs)).encode(),
+            Style::Basic | Style::Form => Body::Form(&pairs).encode(),
         };
-        request::set(headers, "content-type", media_type)?;
+        request::set(headers, "content-type", media_type.unwrap_or_default())?;
         request::set(headers, "accept", "application/json")?;
         request::set(headers, "user-agent", request::AGENT)?;
         request.body = body.into();
@@ -193,8 +193,4 @@ fn basic(id: &str, secret: &str) -> String {
 
 fn json(response: &Response) -> Value {
     tripline_text::json::parse(&response.body).unwrap_or_default()
-}
-
-fn filled(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
 }

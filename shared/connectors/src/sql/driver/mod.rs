@@ -135,10 +135,7 @@ pub(crate) async fn within<T>(
         Ok(Err(_panic)) => Err(permanent(format!("{host} sent an answer that cannot be read"))),
         Err(_) => Err(transient(format!("{host} did not answer within {timeout:?}"))),
     };
-    outcome.map_err(|failure| {
-        let message = mask::hide(failure.message.as_bytes(), target.password.unwrap_or_default());
-        Failure::new(failure.severity, String::from_utf8_lossy(&message))
-    })
+    outcome.map_err(|it| Failure::new(it.severity, mask::hide(it.message, target.password)))
 }
 
 fn transient(message: String) -> Failure {

@@ -20,7 +20,7 @@ pub use argument::{Argument, ArgumentType, Matching};
 pub use connection::{ConnectionField, ConnectionKind};
 pub use description::{Description, Hooks};
 pub use operation::{AttachmentFields, Capabilities, Operation, Polling};
-pub use push::{Push, Wanted, is_any_case};
+pub use push::{Push, Wanted, is_any_case, scalar_text};
 
 #[derive(Debug)]
 pub struct Catalogue {

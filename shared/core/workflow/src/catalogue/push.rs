@@ -78,12 +78,12 @@ impl Wanted<'_> {
     /// Whether `holds` is true of each filter's name and value.
     pub fn all(&self, holds: impl Fn(&str, &str) -> bool) -> bool {
         let mut given = self.filter.iter().filter(|(_, value)| !value.is_null());
-        given.all(|(name, value)| text(value).is_some_and(|value| holds(name, &value)))
+        given.all(|(name, value)| scalar_text(value).is_some_and(|value| holds(name, &value)))
     }
 }
 
 /// Ids are numbers in one place and strings in another, so both are compared as text.
-fn text(value: &Value) -> Option<Cow<'_, str>> {
+pub fn scalar_text(value: &Value) -> Option<Cow<'_, str>> {
     match value {
         Value::String(text) => Some(text.into()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
@@ -93,5 +93,5 @@ fn text(value: &Value) -> Option<Cow<'_, str>> {
 
 /// Whether a delivery's value is a filter's, in any letter case.
 pub fn is_any_case(found: &Value, wanted: &str) -> bool {
-    text(found).is_some_and(|found| found.eq_ignore_ascii_case(wanted))
+    scalar_text(found).is_some_and(|found| found.eq_ignore_ascii_case(wanted))
 }
