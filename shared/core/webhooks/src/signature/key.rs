@@ -111,16 +111,20 @@ impl Algorithm {
     }
 }
 
-/// As for a step's `sign`, text that is not base64 and has no `whsec_` is the key itself.
-pub(crate) fn standard_key(secret: &str) -> Result<Vec<u8>, SignatureError> {
+/// The key in a Standard Webhooks secret: its base64, with or without `whsec_`. Other text is the
+/// key itself, unless it has that prefix.
+pub fn decode_standard_secret(secret: &str) -> Option<Vec<u8>> {
     let secret = secret.trim();
     // Supabase shows the scheme's version before the secret.
-    let key = match secret.strip_prefix("v1,").unwrap_or(secret).strip_prefix("whsec_") {
+    match secret.strip_prefix("v1,").unwrap_or(secret).strip_prefix("whsec_") {
         Some(encoded) => BASE64.decode(encoded).ok(),
         None => Some(BASE64.decode(secret).unwrap_or_else(|_| secret.into())),
-    };
-    key.filter(|key| !key.is_empty())
-        .ok_or(SignatureError::UnusableSecret("a key in base64 after `whsec_`"))
+    }
+}
+
+pub(crate) fn standard_key(secret: &str) -> Result<Vec<u8>, SignatureError> {
+    let key = decode_standard_secret(secret).filter(|key| !key.is_empty());
+    key.ok_or(SignatureError::UnusableSecret("a key in base64 after `whsec_`"))
 }
 
 /// Reads the key with or without PEM's first and last lines.

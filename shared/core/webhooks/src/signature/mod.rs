@@ -15,7 +15,7 @@ use subtle::ConstantTimeEq;
 
 pub use error::SignatureError;
 pub(crate) use key::{Algorithm, standard_key};
-pub use key::{Encoding, Hash};
+pub use key::{Encoding, Hash, decode_standard_secret};
 
 use crate::location::{Location, Message};
 
