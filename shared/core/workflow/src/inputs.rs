@@ -1,9 +1,9 @@
 //! Declared inputs, and the values that a run gets for them.
 
-use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use crate::problem::{quoted, suggestion};
+use crate::{Trigger, Workflow};
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Input {
@@ -79,39 +79,39 @@ impl Input {
     }
 }
 
-pub(crate) fn resolve(
-    declared: &IndexMap<String, Input>,
-    fixed: &Map<String, Value>,
-    supplied: &Map<String, Value>,
-) -> Result<Map<String, Value>, String> {
-    if declared.is_empty() {
-        return Ok(fixed
-            .iter()
-            .chain(supplied)
-            .map(|(name, value)| (name.clone(), value.clone()))
-            .collect());
-    }
-    if let Some(name) = supplied.keys().find(|name| !declared.contains_key(*name)) {
-        let cure = suggestion(name, declared.keys().map(String::as_str));
-        return Err(format!("the workflow declares no input {}; {cure}", quoted(name)));
-    }
-    let mut resolved = Map::new();
-    let mut errors = Vec::new();
-    for (name, input) in declared {
-        let given = [supplied.get(name), fixed.get(name), input.default.as_ref()];
-        match given
-            .into_iter()
-            .flatten()
-            .find(|value| !value.is_null())
-            .map(|value| input.accept(name, value))
-        {
-            Some(Ok(value)) => drop(resolved.insert(name.clone(), value)),
-            Some(Err(error)) => errors.push(error),
-            None if input.required => {
-                errors.push(format!("the input `{name}` is required; supply it in `inputs`"))
-            }
-            None => {}
+impl Workflow {
+    /// A run's inputs: the defaults, then the trigger's fixed inputs, then those supplied.
+    pub fn resolve_inputs(
+        &self,
+        trigger: &Trigger,
+        supplied: &Map<String, Value>,
+    ) -> Result<Map<String, Value>, String> {
+        let (declared, fixed) = (&self.inputs, &trigger.inputs);
+        if declared.is_empty() {
+            return Ok(fixed.clone().into_iter().chain(supplied.clone()).collect());
         }
+        if let Some(name) = supplied.keys().find(|name| !declared.contains_key(*name)) {
+            let cure = suggestion(name, declared.keys().map(String::as_str));
+            return Err(format!("the workflow declares no input {}; {cure}", quoted(name)));
+        }
+        let mut resolved = Map::new();
+        let mut errors = Vec::new();
+        for (name, input) in declared {
+            let given = [supplied.get(name), fixed.get(name), input.default.as_ref()];
+            match given
+                .into_iter()
+                .flatten()
+                .find(|value| !value.is_null())
+                .map(|value| input.accept(name, value))
+            {
+                Some(Ok(value)) => drop(resolved.insert(name.clone(), value)),
+                Some(Err(error)) => errors.push(error),
+                None if input.required => {
+                    errors.push(format!("the input `{name}` is required; supply it in `inputs`"))
+                }
+                None => {}
+            }
+        }
+        if errors.is_empty() { Ok(resolved) } else { Err(errors.join("; ")) }
     }
-    if errors.is_empty() { Ok(resolved) } else { Err(errors.join("; ")) }
 }

@@ -53,15 +53,6 @@ impl Workflow {
     pub fn steps_read(&self, path: &[&str]) -> bool {
         self.step_reads.iter().any(|read| read.iter().zip(path).all(|(a, b)| a == b))
     }
-
-    /// A run's inputs: the defaults, then the trigger's fixed inputs, then those supplied.
-    pub fn resolve_inputs(
-        &self,
-        trigger: &Trigger,
-        supplied: &Map<String, Value>,
-    ) -> Result<Map<String, Value>, String> {
-        crate::inputs::resolve(&self.inputs, &trigger.inputs, supplied)
-    }
 }
 
 /// Which finished runs go to the event bus.

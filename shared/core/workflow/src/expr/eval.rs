@@ -8,21 +8,17 @@ use super::meter::{Meter, OPERATION};
 use super::operators::integer;
 use super::tree::{Element, Loop, Tree};
 use super::value::{Map, Val};
-use super::{Cause, Scope, functions};
+use super::{Cause, EvalError, Expr, Scope, functions};
 use crate::problem::quoted;
 
-pub(super) struct Failure {
-    pub cause: Cause,
-    pub is_missing_field: bool,
-}
-
 pub(super) fn evaluate<'a>(
-    tree: &'a Tree,
+    expr: &'a Expr,
     scope: &'a Scope,
     meter: &'a Meter,
-) -> Result<Val<'a>, Failure> {
+) -> Result<Val<'a>, EvalError> {
     let mut walk = Walk { scope, meter, locals: Vec::new(), lacks_key: false };
-    walk.eval(tree).map_err(|cause| Failure { cause, is_missing_field: walk.lacks_key })
+    let value = walk.eval(&expr.0.tree);
+    value.map_err(|cause| EvalError { is_missing_field: walk.lacks_key, ..expr.error(&cause) })
 }
 
 struct Walk<'a> {

@@ -110,11 +110,7 @@ impl Expr {
         meter: &Meter,
         finish: impl FnOnce(Val<'_>, &Meter) -> Result<T, Cause>,
     ) -> Result<T, EvalError> {
-        let value = eval::evaluate(&self.0.tree, scope, meter).map_err(|failure| EvalError {
-            is_missing_field: failure.is_missing_field,
-            ..self.error(&failure.cause)
-        })?;
-        finish(value, meter).map_err(|cause| self.error(&cause))
+        finish(eval::evaluate(self, scope, meter)?, meter).map_err(|cause| self.error(&cause))
     }
 
     pub fn error(&self, cause: &str) -> EvalError {
