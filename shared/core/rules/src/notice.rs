@@ -1,5 +1,7 @@
 //! What the engine tells people: notifications, and lines of a trigger's log.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -32,21 +34,9 @@ pub enum NoticeKind {
     Stopped,
 }
 
-impl NoticeKind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::RunFailed => "run_failed",
-            Self::RunFinished => "run_finished",
-            Self::EventDead => "event_dead",
-            Self::TooLarge => "too_large",
-            Self::LimitReached => "limit_reached",
-            Self::Silent => "silent",
-            Self::EventsReturned => "events_returned",
-            Self::SourceFailing => "source_failing",
-            Self::ConnectionBroken => "connection_broken",
-            Self::Suspended => "suspended",
-            Self::Stopped => "stopped",
-        }
+impl fmt::Display for NoticeKind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(out)
     }
 }
 
@@ -72,7 +62,7 @@ impl Notice {
     /// There is only ever one notice of a kind for an `occasion`.
     pub fn new(kind: NoticeKind, occasion: &[&str], message: String, at: Timestamp) -> Self {
         Self {
-            id: format!("ntf_{}", &digest(&[&[kind.as_str()], occasion].concat())[..24]),
+            id: format!("ntf_{}", &digest(&[&[&*kind.to_string()], occasion].concat())[..24]),
             at,
             kind,
             message,

@@ -18,9 +18,10 @@ pub const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
 /// Tripling stops here, unless the step's own `delay` is longer.
 const MAX_BACKOFF: Duration = Duration::from_secs(6 * 3600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StepStatus {
+    #[default]
     Running,
     Waiting,
     Succeeded,
@@ -29,7 +30,7 @@ pub enum StepStatus {
     Cancelled,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepRecord {
     pub name: String,
     pub status: StepStatus,
@@ -166,15 +167,7 @@ impl Run {
 
 impl StepRecord {
     pub fn begin(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            status: StepStatus::Running,
-            attempts: 0,
-            output: None,
-            output_bytes: 0,
-            error: None,
-            cursor: Some(Cursor::default()),
-        }
+        Self { name: name.to_owned(), cursor: Some(Cursor::default()), ..Self::default() }
     }
 
     pub fn skip(&mut self) {

@@ -22,7 +22,7 @@ impl From<&Notice> for NotificationView {
         Self {
             id: notice.id.clone(),
             at: notice.at,
-            kind: notice.kind.as_str().to_owned(),
+            kind: notice.kind.to_string(),
             message: notice.message.clone(),
             workflow: notice.workflow.clone(),
             trigger: notice.trigger.clone(),
@@ -73,7 +73,7 @@ impl Announcer {
         };
         let body = payload(&notice)?;
         if let Some(bus) = self.bus.as_ref().filter(|_| notice.bus_pending) {
-            let sent = bus.announce(notice.kind.as_str(), body.clone()).await;
+            let sent = bus.announce(&notice.kind.to_string(), body.clone()).await;
             notice.bus_pending = sent
                 .inspect_err(|error| tracing::warn!(%error, "a notification missed the bus"))
                 .is_err();
