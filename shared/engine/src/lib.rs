@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tripline_admin::Admin;
 pub use tripline_admin::{
-    MAX_ANSWER_BYTES, OpenAudit, SESSION_LIFE, answer_bytes, new_key, simulate, wire,
+    Bulk, MAX_ANSWER_BYTES, OpenAudit, SESSION_LIFE, answer_bytes, new_key, simulate, wire,
 };
 use tripline_ports::{Blobs, Bus, Clock, Connectors, Entropy, Queue, Secrets, Store};
 use tripline_records::Records;

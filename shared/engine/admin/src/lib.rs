@@ -20,5 +20,6 @@ mod workflows;
 pub use audit::OpenAudit;
 pub use history::{MAX_ANSWER_BYTES, answer_bytes};
 pub use insight::simulate;
+pub use recovery::Bulk;
 pub use team::{SESSION_LIFE, new_key};
 pub use wiring::Admin;

@@ -20,11 +20,12 @@ use crate::wire::{BulkCounts, BulkOptions, EventFilter, Paging, RetryOptions, Ru
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const BATCH: usize = 100;
 
+/// What to do, and to which runs or events.
 #[derive(Clone, Copy)]
-enum Operation<'a> {
-    Retry(&'a Actor, RetryOptions),
-    Cancel,
-    Replay { actor: &'a Actor, force: bool },
+pub enum Bulk<'a> {
+    Retry(&'a RunFilter, &'a Actor, RetryOptions),
+    Cancel(&'a RunFilter),
+    Replay { filter: &'a EventFilter, actor: &'a Actor, force: bool },
 }
 
 pub(crate) struct Cursor {
@@ -56,50 +57,13 @@ impl Cursor {
 }
 
 impl Recovery {
-    pub async fn retry_runs(
-        &self,
-        actor: &Actor,
-        filter: &RunFilter,
-        retry: RetryOptions,
-        options: &BulkOptions,
-    ) -> Result<BulkCounts> {
-        self.in_bulk(
-            self.history.run_search(filter).await?,
-            Operation::Retry(actor, retry),
-            options,
-        )
-        .await
-    }
-
-    pub async fn cancel_runs(
-        &self,
-        filter: &RunFilter,
-        options: &BulkOptions,
-    ) -> Result<BulkCounts> {
-        self.in_bulk(self.history.run_search(filter).await?, Operation::Cancel, options).await
-    }
-
-    pub async fn replay_events(
-        &self,
-        actor: &Actor,
-        filter: &EventFilter,
-        force: bool,
-        options: &BulkOptions,
-    ) -> Result<BulkCounts> {
-        self.in_bulk(
-            self.history.event_search(filter).await?,
-            Operation::Replay { actor, force },
-            options,
-        )
-        .await
-    }
-
-    async fn in_bulk(
-        &self,
-        search: Search<'_>,
-        operation: Operation<'_>,
-        options: &BulkOptions,
-    ) -> Result<BulkCounts> {
+    pub async fn in_bulk(&self, operation: Bulk<'_>, options: &BulkOptions) -> Result<BulkCounts> {
+        let search = match operation {
+            Bulk::Retry(filter, ..) | Bulk::Cancel(filter) => {
+                self.history.run_search(filter).await?
+            }
+            Bulk::Replay { filter, .. } => self.history.event_search(filter).await?,
+        };
         let mut held = None;
         let counts = self.go_through(search, operation, options, &mut held).await;
         self.queue_held(held).await?;
@@ -109,7 +73,7 @@ impl Recovery {
     async fn go_through(
         &self,
         search: Search<'_>,
-        operation: Operation<'_>,
+        operation: Bulk<'_>,
         options: &BulkOptions,
         held: &mut Option<Delivery>,
     ) -> Result<BulkCounts> {
@@ -163,17 +127,17 @@ impl Recovery {
 
     async fn operate(
         &self,
-        operation: Operation<'_>,
+        operation: Bulk<'_>,
         keyed: &KeyedEntry,
         mode: Mode,
         held: &mut Option<Delivery>,
     ) -> Result<()> {
         match operation {
-            Operation::Retry(actor, options) => {
+            Bulk::Retry(_, actor, options) => {
                 self.retry(actor, &keyed.run()?.id.to_string(), options, mode).await
             }
-            Operation::Cancel => self.cancel(&keyed.run()?.id.to_string(), mode).await,
-            Operation::Replay { actor, force } => self
+            Bulk::Cancel(_) => self.cancel(&keyed.run()?.id.to_string(), mode).await,
+            Bulk::Replay { actor, force, .. } => self
                 .replay(actor, &keyed.event()?.id.to_string(), force, mode, Some(held))
                 .await
                 .map(drop),

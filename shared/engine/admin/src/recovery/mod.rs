@@ -16,6 +16,8 @@ use tripline_runtime::stats::Statistics;
 use crate::history::History;
 use crate::team::Access;
 
+pub use bulk::Bulk;
+
 #[derive(Clone)]
 pub struct Recovery {
     pub(crate) records: Arc<Records>,

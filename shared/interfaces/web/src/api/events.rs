@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use serde::Deserialize;
+use tripline_engine::Bulk;
 use tripline_engine::wire::{
     BulkCounts, BulkOptions, Decision, EventFilter, EventView, Page, Paging, Reading, Stored,
 };
@@ -102,5 +103,6 @@ async fn replay_events(
     actor: Authenticated,
     Options(filter, replay, bulk): Options<EventFilter, ReplayOptions, BulkOptions>,
 ) -> Answer<BulkCounts> {
-    Ok(Json(engine.admin.recovery.replay_events(&actor, &filter, replay.force, &bulk).await?))
+    let replay = Bulk::Replay { filter: &filter, actor: &actor, force: replay.force };
+    Ok(Json(engine.admin.recovery.in_bulk(replay, &bulk).await?))
 }

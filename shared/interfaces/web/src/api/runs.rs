@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
+use tripline_engine::Bulk;
 use tripline_engine::wire::{
     BulkCounts, BulkOptions, Decision, Page, Paging, Reading, RetryOptions, RunFilter, RunRequest,
     RunView, Stored,
@@ -151,7 +152,7 @@ async fn retry_runs(
     actor: Authenticated,
     Options(filter, retry, bulk): Options<RunFilter, RetryOptions, BulkOptions>,
 ) -> Answer<BulkCounts> {
-    Ok(Json(engine.admin.recovery.retry_runs(&actor, &filter, retry, &bulk).await?))
+    Ok(Json(engine.admin.recovery.in_bulk(Bulk::Retry(&filter, &actor, retry), &bulk).await?))
 }
 
 /// Cancel the runs that fit the filters
@@ -161,5 +162,5 @@ async fn cancel_runs(
     engine: Shared,
     Options(filter, bulk, _): Options<RunFilter, BulkOptions>,
 ) -> Answer<BulkCounts> {
-    Ok(Json(engine.admin.recovery.cancel_runs(&filter, &bulk).await?))
+    Ok(Json(engine.admin.recovery.in_bulk(Bulk::Cancel(&filter), &bulk).await?))
 }
