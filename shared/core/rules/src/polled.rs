@@ -73,7 +73,7 @@ impl Identity {
 }
 
 impl Splitter<'_> {
-    fn scope_of(&self, payload: &Arc<str>) -> Scope {
+    pub(crate) fn scope_of(&self, payload: &Arc<str>) -> Scope {
         let mut scope = self.scope.clone();
         scope.set_json("event", payload.clone());
         scope

@@ -16,16 +16,20 @@ use crate::{
 pub const MAX_ITEMS: usize = 10_000;
 /// Bounds what one delivery can grow to, as overlapping items or a request copied to each.
 const MAX_EXPANDED_BYTES: usize = 32 * 1024 * 1024;
-const MAX_SOURCE_ID_BYTES: usize = 512;
+pub const MAX_SOURCE_ID_BYTES: usize = 512;
 
 /// The variables of a trigger's expressions, but for `event`.
 pub fn trigger_scope(name: &str, trigger: &Trigger, vars: Value) -> Scope {
     let mut scope = Scope::new();
-    let title = trigger.title.as_deref().unwrap_or(name);
-    scope.set("trigger", json!({"name": name, "title": title, "kind": trigger.source.kind()}));
+    scope.set("trigger", trigger_variable(name, trigger));
     scope.set("vars", vars);
     scope.set("request", Value::Null);
     scope
+}
+
+pub fn trigger_variable(name: &str, trigger: &Trigger) -> Value {
+    let title = trigger.title.as_deref().unwrap_or(name);
+    json!({"name": name, "title": title, "kind": trigger.source.kind()})
 }
 
 /// The parts of a delivery's body that the trigger's expressions read as `request.body`.
@@ -179,8 +183,7 @@ impl Splitter<'_> {
         position: u32,
         payload: &Arc<str>,
     ) -> Result<Option<(String, ClaimId)>, String> {
-        let mut scope = self.scope.clone();
-        scope.set_json("event", payload.clone());
+        let scope = self.scope_of(payload);
         let by_hand = self.origin.by_hand();
         let evaluate = |key: &str, expr: &Option<Expr>| {
             let value = expr.as_ref().filter(|_| !by_hand).map(|expr| expr.eval_key(&scope));

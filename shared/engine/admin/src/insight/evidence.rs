@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
-use tripline_rules::screening::{body_as_read, trigger_scope};
+use tripline_rules::screening::{body_as_read, trigger_scope, trigger_variable};
 use tripline_rules::{ErrorSource, Outcome, OverlapRule, clip, digest};
 use tripline_workflow::{Expr, Overlap, Scope, Source, Trigger, Workflow};
 
@@ -275,13 +275,13 @@ impl<'a> Evidence<'a> {
     /// The fields that `expr` reads at `stage`.
     pub(super) fn reads(&self, expr: &Expr, stage: StageName) -> Vec<FieldRead> {
         let record = self.record;
-        let title = self.trigger.title.as_ref().unwrap_or(&record.trigger);
+
         let variables = json!({
             "event": record.payload_with(|_| stage == StageName::When),
             "request": self.request,
             "vars": self.vars.values,
             "inputs": self.inputs.as_ref().ok(),
-            "trigger": {"name": record.trigger, "title": title, "kind": self.trigger.source.kind()},
+            "trigger": trigger_variable(&record.trigger, self.trigger),
         });
         let read = |path: &Vec<String>| {
             let why_lost = self.why_lost(path, stage);

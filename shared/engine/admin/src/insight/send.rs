@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tripline_records::{Error, INLINE_BYTES, Result};
+use tripline_rules::screening::MAX_SOURCE_ID_BYTES;
 use tripline_rules::{
     Actor, ClaimId, EntryId, EventId, Item, Json, Live, Obstacle, Origin, Outcome, WorkflowRecord,
     clip, digest,
@@ -20,7 +21,6 @@ use crate::triggers::check_listening;
 use crate::wire::{Recorded, SendCounts, SendRequest};
 
 const MAX_DEPTH: usize = 64;
-const MAX_SOURCE_ID_BYTES: usize = 512;
 
 fn depth(value: &Value) -> usize {
     match value {
