@@ -44,7 +44,7 @@ pub use poll::{NextPage, OnResume, Poll, PollSource, Start};
 pub use problem::{Invalid, Problem, suggestion};
 pub use request::Request;
 pub use selection::Selection;
-pub use step::{Action, OnError, OnTimeout, Retry, Step, Wait};
+pub use step::{Action, OnError, Retry, Step, Wait};
 pub use template::Template;
 pub use units::{Rate, format_duration, format_size, parse_duration, parse_max_payload};
 pub use webhook::{Provider, Respond, Webhook};

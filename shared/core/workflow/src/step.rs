@@ -34,6 +34,7 @@ impl Default for Retry {
     }
 }
 
+/// What the run does when a step fails, or a wait times out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum OnError {
     #[default]
@@ -69,12 +70,5 @@ pub struct Wait {
     /// Present exactly when the checkpoint has a `key`.
     pub key: Option<Expr>,
     pub timeout: Duration,
-    pub on_timeout: OnTimeout,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum OnTimeout {
-    #[default]
-    Fail,
-    Continue,
+    pub on_timeout: OnError,
 }

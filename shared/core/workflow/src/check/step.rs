@@ -7,8 +7,9 @@ use super::expressions::all;
 use super::fields::{Field, Section};
 use super::references::Context;
 use crate::problem::{Flaw, quoted};
-use crate::{Action, Catalogue, OnError, OnTimeout, Retry, Step, Wait};
+use crate::{Action, Catalogue, OnError, Retry, Step, Wait};
 
+const ON_ERROR: [(&str, OnError); 2] = [("fail", OnError::Fail), ("continue", OnError::Continue)];
 const MAX_STEPS: usize = 200;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 86_400);
 
@@ -96,9 +97,9 @@ impl Checker<'_> {
         let for_each =
             fields.read("for_each", |field| self.list_expr(field, Context::step(index, false)));
         let retry = fields.read("retry", |field| self.retry(field));
-        let on_error = [("fail", OnError::Fail), ("continue", OnError::Continue)];
+
         let on_error =
-            fields.read("on_error", |field| self.choice(field, &on_error)).unwrap_or_default();
+            fields.read("on_error", |field| self.choice(field, &ON_ERROR)).unwrap_or_default();
 
         let action_field = self.exactly_one(&fields, "action", &actions(self.catalogue))?;
         let action = self.action(
@@ -212,9 +213,9 @@ impl Checker<'_> {
             .or(step_timeout)
             .and_then(|field| self.duration(field))
             .unwrap_or(DEFAULT_WAIT);
-        let on_timeout = [("fail", OnTimeout::Fail), ("continue", OnTimeout::Continue)];
+
         let on_timeout =
-            fields.read("on_timeout", |field| self.choice(field, &on_timeout)).unwrap_or_default();
+            fields.read("on_timeout", |field| self.choice(field, &ON_ERROR)).unwrap_or_default();
 
         let target = self.required(&fields, "for", "for: approved")?;
         let checkpoint = self.text(target)?;

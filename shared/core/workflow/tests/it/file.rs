@@ -74,7 +74,7 @@ fn applies_the_defaults() {
     let trigger = &workflow.triggers["new-order"];
     assert_eq!((trigger.enabled, trigger.max_payload, trigger.remember), (true, 4 << 20, 30 * DAY));
     let Action::Wait(wait) = &workflow.steps[1].action else { panic!() };
-    assert_eq!((wait.timeout, wait.on_timeout), (30 * DAY, OnTimeout::Fail));
+    assert_eq!((wait.timeout, wait.on_timeout), (30 * DAY, OnError::Fail));
     assert_eq!((workflow.steps[0].retry, workflow.steps[0].on_error), (None, OnError::Fail));
 
     let retried = parse(&with_step("http: 'https://a.test', retry: {attempts: 3}")).steps[1].retry;

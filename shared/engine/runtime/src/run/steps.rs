@@ -12,7 +12,7 @@ use tripline_ports::{Failure, Severity};
 use tripline_records::{Deadline, Error, File, KeyedEntry, Result};
 use tripline_rules::screening::mailbox_id;
 use tripline_rules::{AfterFailure, Fault, Next, RunError, Status, StepRecord, StepStatus, after};
-use tripline_workflow::{Action, EvalError, OnTimeout, Scope, Source, Step, Wait, format_duration};
+use tripline_workflow::{Action, EvalError, OnError, Scope, Source, Step, Wait, format_duration};
 
 use super::Runner;
 use super::scope::Context;
@@ -274,7 +274,7 @@ impl<'e> Work<'e> {
                 let waiting_for = format!("checkpoint `{}`, until {until:.0}", wait.checkpoint);
                 Err(NoOutput::Stopped(Stop::AwaitSignal { mailbox, posted, until, waiting_for }))
             }
-            Look::Empty { .. } if wait.on_timeout == OnTimeout::Continue => {
+            Look::Empty { .. } if wait.on_timeout == OnError::Continue => {
                 Ok(r#"{"items":[],"timed_out":true}"#.to_owned())
             }
             Look::Empty { .. } => {
