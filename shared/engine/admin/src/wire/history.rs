@@ -116,7 +116,7 @@ pub struct EventFilter {
     /// Received or last replayed at or before this time.
     pub until: Option<Timestamp>,
     pub source_id: Option<String>,
-    /// Text to look for in payloads, in any signal case.
+    /// Text to look for in payloads, in any letter case.
     pub q: Option<String>,
 }
 
