@@ -88,7 +88,8 @@ impl Workflow {
     ) -> Result<Map<String, Value>, String> {
         let (declared, fixed) = (&self.inputs, &trigger.inputs);
         if declared.is_empty() {
-            return Ok(fixed.clone().into_iter().chain(supplied.clone()).collect());
+            let all = fixed.iter().chain(supplied);
+            return Ok(all.map(|(name, value)| (name.clone(), value.clone())).collect());
         }
         if let Some(name) = supplied.keys().find(|name| !declared.contains_key(*name)) {
             let cure = suggestion(name, declared.keys().map(String::as_str));
