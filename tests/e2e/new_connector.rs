@@ -18,7 +18,7 @@ use crate::rig::{Rig, Submit, assert_has, column, text};
 
 cases! {
     both: [],
-    local: [the_api_shows_and_checks_it, its_source_and_step_run, its_pushed_events_start_runs],
+    local: [the_api_shows_and_checks_it, its_source_and_step_run, its_pushed_events_start_runs, its_credentials_are_masked_unasked],
 }
 
 const PAGER: &str = r#"
@@ -237,4 +237,44 @@ async fn its_pushed_events_start_runs(rig: &Rig) {
             .expect(status);
     }
     rig.fired([3]).await;
+}
+
+/// The connector repeats its user's name, which here is also its key.
+async fn its_credentials_are_masked_unasked(rig: &Rig) {
+    register_and_connect(rig).await;
+    let fields = json!({"app": "pager", "username": "dummy-key", "hook_key": "dummy-key"});
+    rig.put("/connections/duty", fields).await.ok();
+    let tested = rig.act("/connections/duty/test").await.ok();
+    assert_eq!(tested["message"], "reached [secret]");
+    rig.publish(FILE).await;
+    rig.runs_are("succeeded", 1).await;
+    assert_eq!(rig.list("/events").await[0]["payload"], json!({"id": "a*b", "owner": "[secret]"}));
+}
+
+#[test]
+fn a_template_may_give_several_words() {
+    let all = [tripline_connectors::descriptions(), vec![description()]].concat();
+    let file = format!("    name: w{}", FILE.replace("'a*b'", "[ops, '{{ vars.teams }}']"));
+    let workflow = Workflow::parse(&file, &Catalogue::new(all).unwrap()).unwrap();
+    let tripline_workflow::Source::Poll(poll) = &workflow.triggers["in"].source else { panic!() };
+    let mut scope = tripline_workflow::Scope::new();
+    scope.set("vars", json!({"teams": ["a", "b"]}));
+    let input = poll.source.render(&scope, &Default::default()).unwrap();
+    assert_eq!(input["teams"], json!(["ops", "a", "b"]));
+}
+
+#[test]
+fn a_mistake_in_its_description_is_named() {
+    for (right, wrong, says) in [
+        ("title: Pager", "title: Pager: x", "line 4: this is not valid YAML"),
+        ("default: low", "default: 5", "actions[0].arguments[2].default: invalid type"),
+        ("Key: [username", "Key: [user", "the connection `pager` has no field `user`"),
+        ("name: urgency", "name: note", "`note` repeats a name"),
+        ("name: note,", "name: note, type: words,", "`note` has `escape`, but is no `text`"),
+        ("default: low", "rules: {format: {pattern: (, message: m, help: h}}", "does not compile"),
+    ] {
+        let hooks = Hooks { select: Some(select), ..Hooks::default() };
+        let error = Description::read(&PAGER.replace(right, wrong), hooks).unwrap_err();
+        assert!(error.contains(says), "{error}");
+    }
 }

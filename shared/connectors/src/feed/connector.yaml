@@ -6,7 +6,6 @@ sources:
     is_request: true
     definition: request
     poll:
-      masks_items: true # A private feed repeats its key in its links.
       ids_may_repeat: true
       former_fields: [id, title, link, published, updated, summary, content]
     form:

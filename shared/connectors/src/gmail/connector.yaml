@@ -8,6 +8,7 @@ connections:
 app:
   poll:
     every: 10m
+    exact_items: true
     former_fields: [id, from, from_name, to, subject, date, text, attachments, truncated, message_id, thread_id, labels]
   events:
     - name: mail.received

@@ -32,6 +32,7 @@ sources:
     poll:
       start: all
       on_resume: catch_up
+      exact_items: true
       marks_items: true # As read.
       former_fields: [id, from, from_name, to, subject, date, text, attachments, truncated, message_id, thread_id, labels]
     arguments:

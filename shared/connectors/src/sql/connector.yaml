@@ -24,7 +24,7 @@ sources:
   - name: sql
     title: A database table
     description: The rows of a table or a query.
-    poll: {on_resume: catch_up}
+    poll: {on_resume: catch_up, exact_items: true}
     one_of: [[table, query], "name the table in the query, or remove the query"]
     arguments: # `query`, `columns` and `key` have checks in syntax.rs.
       - *connection

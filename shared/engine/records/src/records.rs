@@ -114,7 +114,7 @@ impl Records {
     }
 }
 
-/// 160 unpredictable bits, as 32 signals and digits.
+/// 160 unpredictable bits, as 32 letters and digits.
 pub fn random_text(entropy: &dyn Entropy) -> String {
     digest(&[&format!("{:x}-{:x}-{:x}", entropy.draw(), entropy.draw(), entropy.draw())])
 }

@@ -122,6 +122,35 @@ impl Format {
 }
 
 impl Argument {
+    /// Refuses what a description may not say of one operation's arguments.
+    pub(super) fn check_all(arguments: &[Self]) -> Result<(), String> {
+        for (at, Self { name, kind, rules, arguments: inner, .. }) in arguments.iter().enumerate() {
+            let is_rival = |it: &Self| {
+                it.name == *name || (it.kind == *kind && *kind == ArgumentType::Connection)
+            };
+
+            // Compiling would slow each cold start, and the tests are debug builds.
+            let is_broken =
+                |it: &Format| cfg!(debug_assertions) && Regex::new(&it.pattern).is_err();
+            let mistakes = [
+                (arguments[..at].iter().any(is_rival), "repeats a name, or is a second connection"),
+                (
+                    *kind != ArgumentType::Text && !rules.escape.is_empty(),
+                    "has `escape`, but is no `text`",
+                ),
+                (
+                    rules.format.as_ref().is_some_and(is_broken),
+                    "has a `pattern` that does not compile",
+                ),
+            ];
+            if let Some((_, mistake)) = mistakes.iter().find(|(is_made, _)| *is_made) {
+                return Err(format!("the argument `{name}` {mistake}"));
+            }
+            Self::check_all(inner)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn definition(&self) -> &str {
         self.rules.definition.as_ref().unwrap_or(&self.name)
     }

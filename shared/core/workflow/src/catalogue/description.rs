@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::push::{EventId, Select};
-use super::{App, ConnectionKind, Operation};
+use super::{App, Argument, ConnectionKind, Operation};
 use crate::check::Check;
-use crate::yaml::as_written;
+use crate::yaml::{as_written, read};
 
 static USUAL_FIELDS: LazyLock<Value> =
     LazyLock::new(|| as_written(include_str!("usual_fields.yaml")).unwrap_or_default());
@@ -41,7 +41,11 @@ pub struct Hooks<'a> {
 impl Description {
     /// `yaml` may have a key `anchors`, which only holds values for its aliases.
     pub fn read(yaml: &str, hooks: Hooks<'_>) -> Result<Arc<Self>, String> {
-        let Some(Value::Object(mut data)) = as_written(yaml) else {
+        let root = read(yaml, &mut Vec::new()).map_err(|flaw| {
+            let line = 1 + yaml.bytes().take(flaw.offset).filter(|byte| *byte == b'\n').count();
+            format!("line {line}: {}", flaw.message)
+        })?;
+        let Value::Object(mut data) = root.to_json() else {
             return Err("a description must be a YAML map".into());
         };
         data.shift_remove("anchors");
@@ -52,7 +56,9 @@ impl Description {
                 field["name"] = name;
             }
         }
-        let mut read: Self = serde_json::from_value(data.into()).map_err(|it| it.to_string())?;
+        let mut read: Self =
+            serde_path_to_error::deserialize(Value::Object(data)).map_err(|it| it.to_string())?;
+        read.check_names()?;
         for (path, check) in hooks.checks {
             *read.check_of(path).ok_or_else(|| format!("`{path}` is not described"))? =
                 Some(*check);
@@ -67,6 +73,22 @@ impl Description {
             }
         }
         Ok(Arc::new(read))
+    }
+
+    fn check_names(&self) -> Result<(), String> {
+        for kind in &self.connections {
+            let mut named =
+                kind.sign_ins.values().flatten().chain(&kind.address).chain(&kind.extras);
+            if let Some(name) = named.find(|name| kind.fields.iter().all(|it| it.name != **name)) {
+                return Err(format!("the connection `{}` has no field `{name}`", kind.name));
+            }
+        }
+        let mut lists: Vec<_> =
+            self.actions.iter().chain(&self.sources).map(|it| &it.arguments).collect();
+        if let Some(app) = &self.app {
+            lists.extend(app.events.iter().map(|it| &it.filters).chain([&app.arguments]));
+        }
+        lists.into_iter().try_for_each(|arguments| Argument::check_all(arguments))
     }
 
     fn check_of(&mut self, path: &str) -> Option<&mut Option<Check>> {

@@ -99,8 +99,8 @@ pub struct Polling {
     pub on_resume: OnResume,
     /// It gives an API's answers, in which the trigger's `items`, `next` and `fail_when` find the rest.
     pub paged: bool,
-    /// Its items may repeat the request's secrets. Those of other sources must stay exact.
-    pub masks_items: bool,
+    /// Its items are the user's own data, in which not even the connection's secrets are masked.
+    pub exact_items: bool,
     /// It marks each listed item as taken, so even one that starts nothing must leave an event.
     pub marks_items: bool,
     /// Its ids are chosen by other people, who may give two items the same one.

@@ -126,9 +126,16 @@ impl Checker<'_> {
             ArgumentType::Words => {
                 let words = self.words(field).into_iter();
                 let texts = all(words.map(|(word, _)| self.formatted(word, argument, context)))?;
-                Some(Binding::list(
-                    texts.into_iter().map(|it| Binding::text(&name, it, false)).collect(),
-                ))
+                Some(Binding::new(move |renderer| {
+                    let mut words = Vec::new();
+                    for text in &texts {
+                        match renderer.typed(text)? {
+                            Value::Array(several) => words.extend(several),
+                            word => words.push(word),
+                        }
+                    }
+                    words.into_iter().map(|word| filled(&name, word)).collect()
+                }))
             }
             ArgumentType::Map => {
                 let entries = self.entries(Some(field)).into_iter().map(|entry| {

@@ -187,7 +187,7 @@ impl ConnectionAdmin {
         let mut mask = Mask::default();
         let (status, message) =
             match self.connections.through(Some(name), &mut mask, TEST_TIMEOUT, test).await {
-                Ok(reached) => (CheckStatus::Ok, reached),
+                Ok(reached) => (CheckStatus::Ok, mask.text(reached)),
                 Err(error) => (CheckStatus::Failed, error.failure()?.message),
             };
         Ok(Checked { status, message, new: 0 })

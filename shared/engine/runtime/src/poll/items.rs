@@ -38,7 +38,7 @@ impl Checker<'_> {
         let mut items = Vec::new();
         for polled in listed {
             let mut entry = Listed { polled, ..Listed::default() };
-            if self.poll.source.polling.masks_items {
+            if !self.poll.source.polling.exact_items {
                 let Polled { json, id, .. } = &mut entry.polled;
                 entry.former_json = mask.formerly(json);
                 let former_id = id.as_ref().and_then(|id| mask.formerly(&id.to_string()));

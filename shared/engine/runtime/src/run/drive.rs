@@ -30,7 +30,7 @@ enum Taken {
 #[allow(clippy::large_enum_variant, reason = "one at a time, and returned at once")]
 enum Committed {
     Holding,
-    /// The run is parked, finished or someone else's. Its slot may have passed to an successor.
+    /// The run is parked, finished or someone else's. Its slot may have passed to a successor.
     Left(Option<(KeyedEntry, Revision)>),
 }
 
