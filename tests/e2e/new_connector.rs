@@ -8,8 +8,8 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 use tripline::server::Extras;
 use tripline_ports::{
-    Action, ActionCall, App, Ask, Connection, Connectors, Contents, Failure, Health, Listing,
-    Polled, Progress, Source, Subscribed, Subscriber, Subscription,
+    Action, ActionCall, Ask, Connection, ConnectionApp, Connectors, Contents, Failure, Health,
+    Listing, Polled, Progress, Source, Subscribed, Subscriber, Subscription,
 };
 use tripline_workflow::catalogue::{Description, Hooks, Wanted};
 use tripline_workflow::{Catalogue, Workflow};
@@ -64,7 +64,7 @@ fn user(connection: &Option<Connection>) -> &str {
 }
 
 #[async_trait]
-impl App for Pager {
+impl ConnectionApp for Pager {
     fn name(&self) -> &'static str {
         "pager"
     }
@@ -256,7 +256,9 @@ fn a_template_may_give_several_words() {
     let all = [tripline_connectors::descriptions(), vec![description()]].concat();
     let file = format!("    name: w{}", FILE.replace("'a*b'", "[ops, '{{ vars.teams }}']"));
     let workflow = Workflow::parse(&file, &Catalogue::new(all).unwrap()).unwrap();
-    let tripline_workflow::Source::Poll(poll) = &workflow.triggers["in"].source else { panic!() };
+    let tripline_workflow::SourceKind::Poll(poll) = &workflow.triggers["in"].source else {
+        panic!()
+    };
     let mut scope = tripline_workflow::Scope::new();
     scope.set("vars", json!({"teams": ["a", "b"]}));
     let input = poll.source.render(&scope, &Default::default()).unwrap();

@@ -3,11 +3,12 @@
 //! Invariant: whatever the file holds, a shell reads the command as one call of `curl`.
 
 use serde_json::{Value, json};
-use tripline_workflow::{Provider, Source, Trigger, Webhook, Workflow};
+use tripline_workflow::{Provider, SourceKind, Trigger, Webhook, Workflow};
 
 /// A line about the hook and, unless a provider must sign the request, the command.
 pub fn describe(workflow: &Workflow, name: &str, url: &str, token: Option<&str>) -> String {
-    let Some(trigger @ Trigger { source: Source::Webhook(webhook), .. }) = workflow.listener(name)
+    let Some(trigger @ Trigger { source: SourceKind::Webhook(webhook), .. }) =
+        workflow.listener(name)
     else {
         return format!("  {name} listens at {url}");
     };

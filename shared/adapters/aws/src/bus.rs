@@ -6,7 +6,7 @@ use aws_sdk_eventbridge::Client;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use tripline_ports::{Bus, Error};
 
-use crate::sdk::{Fault, describe};
+use crate::sdk::{SdkFault, describe};
 
 const SOURCE: &str = "tripline";
 const ANNOUNCING: &str = "could not put an event on the stack's bus";
@@ -32,7 +32,7 @@ impl Bus for EventBus {
             .detail(detail);
         match put_event(&self.client, event.build()).await {
             Ok(_) => Ok(()),
-            Err((Fault::Rejected, why)) => Err(Error::Refused(format!("{ANNOUNCING}: {why}"))),
+            Err((SdkFault::Rejected, why)) => Err(Error::Refused(format!("{ANNOUNCING}: {why}"))),
             Err((_, why)) => Err(Error::unavailable(ANNOUNCING, why)),
         }
     }
@@ -42,14 +42,17 @@ impl Bus for EventBus {
 pub async fn put_event(
     client: &Client,
     event: PutEventsRequestEntry,
-) -> Result<String, (Fault, String)> {
+) -> Result<String, (SdkFault, String)> {
     let answer = client.put_events().entries(event).send().await;
-    let answer = answer.map_err(|error| (Fault::of(&error), describe(&error)))?;
+    let answer = answer.map_err(|error| (SdkFault::of(&error), describe(&error)))?;
     let Some(entry) = answer.entries().first() else {
-        return Err((Fault::Unknown, "EventBridge did not answer for the event".into()));
+        return Err((SdkFault::Unknown, "EventBridge did not answer for the event".into()));
     };
     let Some(code) = entry.error_code() else {
         return Ok(entry.event_id().unwrap_or_default().to_owned());
     };
-    Err((Fault::of_entry(code), format!("{code}: {}", entry.error_message().unwrap_or_default())))
+    Err((
+        SdkFault::of_entry(code),
+        format!("{code}: {}", entry.error_message().unwrap_or_default()),
+    ))
 }

@@ -13,7 +13,7 @@ use aws_sdk_eventbridge::types::{DeadLetterConfig, InputTransformer, RuleState, 
 use serde_json::{Value, json};
 use tripline_ports::{Failure, Health, Severity, Subscribed, Subscriber, Subscription};
 
-use crate::sdk::{Fault, ProvideErrorMetadata, SdkError, describe};
+use crate::sdk::{ProvideErrorMetadata, SdkError, SdkFault, describe};
 
 const TARGET_ID: &str = "tripline";
 /// What stands for the event in a target's input template.
@@ -232,11 +232,11 @@ fn refusal(why: impl ToString) -> Failure {
 }
 
 fn failure<E: ProvideErrorMetadata + StdError + 'static>(error: &SdkError<E>) -> Failure {
-    Failure::new(Fault::of(error).severity(), describe(error))
+    Failure::new(SdkFault::of(error).severity(), describe(error))
 }
 
 /// A target can fail inside an answer that succeeded.
 fn entry_failure(code: Option<&str>, message: Option<&str>) -> Failure {
     let (code, message) = (code.unwrap_or_default(), message.unwrap_or_default());
-    Failure::new(Fault::of_entry(code).severity(), format!("{code}: {message}"))
+    Failure::new(SdkFault::of_entry(code).severity(), format!("{code}: {message}"))
 }

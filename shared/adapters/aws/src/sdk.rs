@@ -44,7 +44,7 @@ pub fn config_loader() -> ConfigLoader {
 
 /// What a failed call says about its effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum SdkFault {
     /// Nothing happened, and a later try may succeed.
     Busy,
     /// It may or may not have happened.
@@ -53,7 +53,7 @@ pub enum Fault {
     Rejected,
 }
 
-impl Fault {
+impl SdkFault {
     pub fn of<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Self {
         match error {
             SdkError::ServiceError(answer) => {
@@ -121,19 +121,19 @@ mod tests {
     #[test]
     fn answers_are_sorted_by_what_they_say_of_the_effect() {
         for (status, code, want) in [
-            (400, Some("ThrottlingException"), Fault::Busy),
-            (400, Some("RequestThrottled"), Fault::Busy),
-            (400, Some("ProvisionedThroughputExceededException"), Fault::Busy),
-            (400, Some("RequestLimitExceeded"), Fault::Busy),
-            (400, Some("TransactionConflictException"), Fault::Busy),
-            (429, None, Fault::Busy),
-            (500, Some("InternalServerError"), Fault::Unknown),
-            (503, None, Fault::Unknown),
-            (400, Some("ValidationException"), Fault::Rejected),
-            (403, Some("AccessDeniedException"), Fault::Rejected),
-            (404, Some("ResourceNotFoundException"), Fault::Rejected),
+            (400, Some("ThrottlingException"), SdkFault::Busy),
+            (400, Some("RequestThrottled"), SdkFault::Busy),
+            (400, Some("ProvisionedThroughputExceededException"), SdkFault::Busy),
+            (400, Some("RequestLimitExceeded"), SdkFault::Busy),
+            (400, Some("TransactionConflictException"), SdkFault::Busy),
+            (429, None, SdkFault::Busy),
+            (500, Some("InternalServerError"), SdkFault::Unknown),
+            (503, None, SdkFault::Unknown),
+            (400, Some("ValidationException"), SdkFault::Rejected),
+            (403, Some("AccessDeniedException"), SdkFault::Rejected),
+            (404, Some("ResourceNotFoundException"), SdkFault::Rejected),
         ] {
-            assert_eq!(Fault::of_answer(status, code), want, "{status} {code:?}");
+            assert_eq!(SdkFault::of_answer(status, code), want, "{status} {code:?}");
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use url::{Position, Url};
 
-use crate::Refusal;
+use crate::BlockedAddress;
 
 /// A request that got no final answer. An answer with any status is not an error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,7 +15,7 @@ pub enum Error {
     #[error("the URL is not valid: {0}; it should look like https://example.com/path")]
     InvalidUrl(String),
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] BlockedAddress),
     #[error("the redirect from {host} was not followed: {cause}")]
     Redirect { host: String, cause: String },
     /// Sending the request again would do its work twice.
@@ -42,7 +42,7 @@ impl Error {
     pub(crate) fn from_transport(url: &Url, error: reqwest::Error) -> Self {
         let error = error.without_url();
         let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-        if let Some(refusal) = root.and_then(|root| root.downcast_ref::<Refusal>()) {
+        if let Some(refusal) = root.and_then(|root| root.downcast_ref::<BlockedAddress>()) {
             return refusal.clone().into();
         }
         let cause = root.map_or_else(|| error.to_string(), ToString::to_string);

@@ -19,7 +19,7 @@ pub struct Guard {
 
 /// An address that may not be dialled.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum BlockedAddress {
     #[error(
         "refused to connect to {host}: {address} is a {kind} address; an operator can allow it \
          by listing the host or its range"
@@ -68,12 +68,16 @@ impl Guard {
     }
 
     /// Judges `address`, which is `host` itself or what DNS gave for it.
-    pub fn check(&self, host: &str, address: IpAddr) -> Result<(), Refusal> {
+    pub fn check(&self, host: &str, address: IpAddr) -> Result<(), BlockedAddress> {
         match classify(address) {
             Class::Public => Ok(()),
             Class::Internal(_) if self.all_internal || self.lists(host, address) => Ok(()),
-            Class::Internal(kind) => Err(Refusal::NotListed { host: host.into(), address, kind }),
-            Class::Forbidden(kind) => Err(Refusal::Forbidden { host: host.into(), address, kind }),
+            Class::Internal(kind) => {
+                Err(BlockedAddress::NotListed { host: host.into(), address, kind })
+            }
+            Class::Forbidden(kind) => {
+                Err(BlockedAddress::Forbidden { host: host.into(), address, kind })
+            }
         }
     }
 

@@ -13,7 +13,7 @@ mod tls;
 
 pub use client::{Client, Request, Response};
 pub use error::Error;
-pub use guard::{EntryError, Guard, Refusal};
+pub use guard::{BlockedAddress, EntryError, Guard};
 pub use tls::{CaError, ca_certificates, tls_config, tls_config_for_any_host};
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-use crate::{Guard, Refusal};
+use crate::{BlockedAddress, Guard};
 
 pub(crate) struct GuardedResolver(pub Arc<Guard>);
 
@@ -27,7 +27,7 @@ pub(crate) fn allowed(
     guard: &Guard,
     host: &str,
     found: impl Iterator<Item = SocketAddr>,
-) -> Result<Vec<SocketAddr>, Refusal> {
+) -> Result<Vec<SocketAddr>, BlockedAddress> {
     let (mut allowed, mut refusal) = (Vec::new(), None);
     for address in found {
         match guard.check(host, address.ip()) {

@@ -13,11 +13,13 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tripline_ports::{CatchUp, Connection, Connectors, Failure, Health, Subscribed, Subscription};
+use tripline_ports::{
+    Connection, Connectors, Failure, Health, MissedDeliveries, Subscribed, Subscription,
+};
 
 use crate::common::Network;
 use crate::common::app::adapter::Adapter;
-use crate::common::app::api::{Answer, Api, Body, Complaint, Dialect, Fault, Kind, found};
+use crate::common::app::api::{Answer, Api, ApiFault, Body, Complaint, Dialect, Kind, found};
 use crate::common::app::filter;
 use crate::common::app::json::{joined, list, text};
 use crate::common::app::service::{Service, Sites, base_url};
@@ -57,13 +59,13 @@ impl Service for GitHub {
         })
     }
 
-    async fn identify(api: &Api, _connection: &Connection) -> Result<String, Fault> {
+    async fn identify(api: &Api, _connection: &Connection) -> Result<String, ApiFault> {
         let user = api.get(&["user"], &[]).await?;
         let login = user["login"].as_str().ok_or_else(|| api.unexpected("user"))?;
         Ok(format!("GitHub, as {login}"))
     }
 
-    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, Fault> {
+    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
         let hooks = Hooks::of(api, subscription)?;
         let wanted = json!({
             "active": true,
@@ -81,7 +83,7 @@ impl Service for GitHub {
         Ok(subscribed(id, hooks.read_until(id)))
     }
 
-    async fn unsubscribe(api: &Api, subscription: &Subscription) -> Result<(), Fault> {
+    async fn unsubscribe(api: &Api, subscription: &Subscription) -> Result<(), ApiFault> {
         // No hook can have been made for a filter that names no repository.
         let Ok(hooks) = Hooks::of(api, subscription) else { return Ok(()) };
         match found(hooks.fetch().await)?.flatten() {
@@ -92,7 +94,7 @@ impl Service for GitHub {
         }
     }
 
-    async fn check(api: &Api, subscription: &Subscription) -> Result<Health, Fault> {
+    async fn check(api: &Api, subscription: &Subscription) -> Result<Health, ApiFault> {
         let hooks = Hooks::of(api, subscription)?;
         let lapsed =
             |what| Health::Lapsed(format!("GitHub's hook on {} {what}", hooks.repository()));
@@ -112,7 +114,7 @@ impl Service for GitHub {
         }
         let (done, read_until) =
             redeliver::failed(&hooks, &id.to_string(), hooks.read_until(id)).await?;
-        let (subscribed, catch_up) = (subscribed(id, read_until), CatchUp::default());
+        let (subscribed, catch_up) = (subscribed(id, read_until), MissedDeliveries::default());
         Ok(Health::Working { subscribed, done, catch_up })
     }
 }
@@ -147,7 +149,7 @@ impl<'a> Hooks<'a> {
         [&["repos", &self.owner, &self.name, "hooks"], rest].concat()
     }
 
-    async fn id(&self) -> Result<Option<u64>, Fault> {
+    async fn id(&self) -> Result<Option<u64>, ApiFault> {
         match self.subscription.remote.as_ref().and_then(|remote| remote["hook"].as_u64()) {
             Some(id) => Ok(Some(id)),
             None => self.find().await,
@@ -155,7 +157,7 @@ impl<'a> Hooks<'a> {
     }
 
     /// The hook, with its id. Absent only if GitHub shows that it is gone.
-    async fn fetch(&self) -> Result<Option<(u64, Value)>, Fault> {
+    async fn fetch(&self) -> Result<Option<(u64, Value)>, ApiFault> {
         let Some(id) = self.id().await? else { return Ok(None) };
         let hook = found(self.api.get(&self.path(&[&id.to_string()]), &[]).await)?;
         if hook.is_none() {
@@ -171,7 +173,7 @@ impl<'a> Hooks<'a> {
         text(&remote["read_until"]).parse().ok()
     }
 
-    async fn find(&self) -> Result<Option<u64>, Fault> {
+    async fn find(&self) -> Result<Option<u64>, ApiFault> {
         let mut query = Some(FIRST_PAGE.to_owned());
         while let Some(page) = query {
             let (hooks, next) = self.page(&[], &page).await?;
@@ -191,7 +193,7 @@ impl<'a> Hooks<'a> {
         &self,
         rest: &[&str],
         query: &str,
-    ) -> Result<(Vec<Value>, Option<String>), Fault> {
+    ) -> Result<(Vec<Value>, Option<String>), ApiFault> {
         let mut url = self.api.url(&self.path(rest), &[]);
         url.set_query(Some(query));
         let answer = self.api.send(Method::GET, url, Body::None).await?;
@@ -202,13 +204,13 @@ impl<'a> Hooks<'a> {
     }
 
     /// GitHub's bare "Not Found" also stands for a lack of access.
-    fn explain(&self, fault: Fault) -> Fault {
-        let Fault::Refused { status: 404, message } = fault else { return fault };
+    fn explain(&self, fault: ApiFault) -> ApiFault {
+        let ApiFault::Refused { status: 404, message } = fault else { return fault };
         let repository = self.repository();
         let message = format!(
             "{message}; {repository} does not exist, or the token may not manage its hooks"
         );
-        Fault::Refused { status: 404, message }
+        ApiFault::Refused { status: 404, message }
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tripline_ports::{Failure, Severity};
 
 use super::{FIRST_PAGE, Hooks, config};
-use crate::common::app::api::{Body, Fault};
+use crate::common::app::api::{ApiFault, Body};
 use crate::common::app::json::text;
 
 /// GitHub redelivers nothing older.
@@ -39,7 +39,7 @@ pub(super) async fn failed(
     hooks: &Hooks<'_>,
     hook: &str,
     read_until: Option<Timestamp>,
-) -> Result<(Vec<String>, Option<Timestamp>), Fault> {
+) -> Result<(Vec<String>, Option<Timestamp>), ApiFault> {
     let Hooks { api, subscription, .. } = hooks;
     let mut done = Vec::new();
     let oldest = subscription.now - WINDOW;
@@ -67,7 +67,7 @@ pub(super) async fn failed(
             .await
         {
             Ok(_) => asked += 1,
-            Err(Fault::Refused { .. }) => {}
+            Err(ApiFault::Refused { .. }) => {}
             Err(other) => return Err(other),
         }
     }
@@ -88,7 +88,7 @@ async fn recent(
     hooks: &Hooks<'_>,
     hook: &str,
     since: Timestamp,
-) -> Result<(Vec<Value>, bool), Fault> {
+) -> Result<(Vec<Value>, bool), ApiFault> {
     let is_old = |row: &Value| {
         let sent = text(&row["delivered_at"]).parse::<Timestamp>();
         sent.is_ok_and(|sent| sent < since)

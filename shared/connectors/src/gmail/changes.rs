@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tripline_ports::Ask;
 
-use crate::common::app::api::{Api, Fault, found};
+use crate::common::app::api::{Api, ApiFault, found};
 use crate::common::app::json::{filled, list, text};
 
 /// Their ids must fit in a listing's `next`.
@@ -51,7 +51,7 @@ impl Changes {
         api: &Api,
         ask: &Ask,
         history_id: &mut String,
-    ) -> Result<Vec<Lead>, Fault> {
+    ) -> Result<Vec<Lead>, ApiFault> {
         let Some(start) = &self.start else { return self.list(api, ask.since).await };
         let mut query = vec![("startHistoryId", start.as_str()), ("maxResults", "500")];
         query.extend(HISTORY_TYPES.map(|kind| ("historyTypes", kind)));
@@ -83,7 +83,7 @@ impl Changes {
         Ok(leads)
     }
 
-    async fn list(&mut self, api: &Api, since: Option<Timestamp>) -> Result<Vec<Lead>, Fault> {
+    async fn list(&mut self, api: &Api, since: Option<Timestamp>) -> Result<Vec<Lead>, ApiFault> {
         let (search, size) = (since.map(after), Some(LEADS_AT_ONCE.to_string()));
         let query = [
             ("maxResults", &size),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tripline_ports::{MAX_PAGE_BYTES, Polled};
 
 use super::changes::{Lead, Proof, has_label, is_received};
-use crate::common::app::api::{Api, Fault};
+use crate::common::app::api::{Api, ApiFault};
 use crate::common::app::filter::{self, Filter};
 use crate::common::app::json::{filled, list, text};
 
@@ -27,7 +27,7 @@ pub(super) struct Wanted {
 }
 
 impl Wanted {
-    pub fn read(event: &str, filter: &Filter) -> Result<Self, Fault> {
+    pub fn read(event: &str, filter: &Filter) -> Result<Self, ApiFault> {
         if event != "mail.received" {
             return Err(filter::unknown_event(event, "mail.received").into());
         }
@@ -38,15 +38,16 @@ impl Wanted {
         Ok(Self { from: part("from")?, to: part("to")?, subject: part("subject")?, label })
     }
 
-    pub async fn label_id(&self, api: &Api) -> Result<Option<String>, Fault> {
+    pub async fn label_id(&self, api: &Api) -> Result<Option<String>, ApiFault> {
         let Some(name) = &self.label else { return Ok(None) };
         let labels = api.get(&["labels"], &[]).await?;
         let is_it = |label: &&Value| text(&label["name"]).to_uppercase() == name.to_uppercase();
         match list(&labels["labels"]).iter().find(is_it) {
             Some(label) => Ok(Some(text(&label["id"]).into())),
-            None => {
-                Err(Fault::Refused { status: 200, message: format!("Gmail has no label {name:?}") })
-            }
+            None => Err(ApiFault::Refused {
+                status: 200,
+                message: format!("Gmail has no label {name:?}"),
+            }),
         }
     }
 
@@ -66,7 +67,7 @@ pub(super) async fn fetch(
     Lead(id, proof): &Lead,
     wanted: &Wanted,
     label: Option<&str>,
-) -> Result<Option<Polled>, Fault> {
+) -> Result<Option<Polled>, ApiFault> {
     let mut query = vec![("format", "metadata")];
     query.extend(HEADERS.map(|name| ("metadataHeaders", name)));
     let about = api.get(&["messages", id], &query).await?;

@@ -18,7 +18,7 @@ use self::changes::{Changes, Lead, after};
 use self::mail::{Wanted, fetch};
 use crate::common::Network;
 use crate::common::app::adapter::Adapter;
-use crate::common::app::api::{Api, Dialect, Fault, found};
+use crate::common::app::api::{Api, ApiFault, Dialect, found};
 use crate::common::app::filter::Filter;
 use crate::common::app::google::{self, ASK_AGAIN, OFFLINE, complaint};
 use crate::common::app::json::{filled, text};
@@ -50,13 +50,13 @@ impl Service for Gmail {
         Ok(Sites { api: format!("{}/gmail/v1/users/me", sites.api), ..sites })
     }
 
-    async fn identify(api: &Api, _connection: &Connection) -> Result<String, Fault> {
+    async fn identify(api: &Api, _connection: &Connection) -> Result<String, ApiFault> {
         let profile = api.get(&["profile"], &[]).await?;
         let address = filled(&profile["emailAddress"]).ok_or_else(|| api.unexpected("address"))?;
         Ok(format!("the Gmail mailbox {address}"))
     }
 
-    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, Fault> {
+    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
         let wanted = Wanted::read(&subscription.event, &subscription.filter)?;
         wanted.label_id(api).await?;
         // With a search, since a token for metadata alone may list mail but not search or read it.
@@ -89,7 +89,7 @@ struct Progress {
 
 #[async_trait]
 impl Readable for Gmail {
-    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, Fault> {
+    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault> {
         let wanted = Wanted::read(event, filter)?;
         let mut progress = match ask.resume.as_ref().and_then(|it| Progress::deserialize(it).ok()) {
             Some(progress) => progress,
@@ -116,7 +116,7 @@ impl Readable for Gmail {
 }
 
 impl Progress {
-    async fn begin(api: &Api, ask: &Ask, wanted: &Wanted) -> Result<Self, Fault> {
+    async fn begin(api: &Api, ask: &Ask, wanted: &Wanted) -> Result<Self, ApiFault> {
         let label = wanted.label_id(api).await?;
         // Before any listing, so that what arrives during one is in the next check's history.
         let profile = api.get(&["profile"], &[]).await?;
@@ -137,7 +137,12 @@ impl Progress {
     }
 
     /// Reads leads while the page has room and time.
-    async fn read(&mut self, api: &Api, ask: &Ask, wanted: &Wanted) -> Result<Vec<Polled>, Fault> {
+    async fn read(
+        &mut self,
+        api: &Api,
+        ask: &Ask,
+        wanted: &Wanted,
+    ) -> Result<Vec<Polled>, ApiFault> {
         let (mut items, mut bytes, mut has_read) = (Vec::new(), 0, false);
         let listed = self.leads.len();
         while let Some(lead) = self.leads.last().cloned() {

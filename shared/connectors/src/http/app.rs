@@ -7,7 +7,7 @@ use http::{Method, StatusCode};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tripline_outbound::{Client, Request};
-use tripline_ports::{App, Connection, Failure, OAuth};
+use tripline_ports::{Connection, ConnectionApp, Failure, OAuth};
 use url::Url;
 
 use super::{answer, caller, request};
@@ -35,7 +35,7 @@ impl HttpApp {
 }
 
 #[async_trait]
-impl App for HttpApp {
+impl ConnectionApp for HttpApp {
     fn name(&self) -> &'static str {
         NAME
     }

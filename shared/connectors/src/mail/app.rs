@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use tripline_outbound::{Client, Guard, tls_config};
-use tripline_ports::{App, Connection, Failure, OAuth};
+use tripline_ports::{Connection, ConnectionApp, Failure, OAuth};
 use url::Url;
 
 use crate::mail::folder::{Access, Folder};
@@ -35,7 +35,7 @@ impl ImapApp {
 }
 
 #[async_trait]
-impl App for ImapApp {
+impl ConnectionApp for ImapApp {
     fn name(&self) -> &'static str {
         NAME
     }

@@ -104,14 +104,14 @@ pub(crate) fn file_name(header: &str) -> Option<String> {
 }
 
 #[derive(Default)]
-pub(crate) struct Mailbox {
+pub(crate) struct MailAddress {
     pub name: String,
     /// Empty if the header ends in a name alone.
     pub address: String,
 }
 
 /// Those of every header of this name, with each group's members in its place.
-pub(crate) fn mailboxes(mail: &Message<'_>, name: HeaderName<'_>) -> Vec<Mailbox> {
+pub(crate) fn mailboxes(mail: &Message<'_>, name: HeaderName<'_>) -> Vec<MailAddress> {
     let headers = mail.headers().iter().filter(|header| header.name == name);
     let (mut all, mut names) = (Vec::new(), Vec::new());
     for entry in headers.filter_map(|header| header.value.as_address()).flat_map(|it| it.iter()) {
@@ -127,11 +127,11 @@ pub(crate) fn mailboxes(mail: &Message<'_>, name: HeaderName<'_>) -> Vec<Mailbox
         };
         // Without an address, this was a name up to an unquoted comma.
         if let Some(address) = address {
-            all.push(Mailbox { name: std::mem::take(&mut names).join(", "), address });
+            all.push(MailAddress { name: std::mem::take(&mut names).join(", "), address });
         }
     }
     if !names.is_empty() {
-        all.push(Mailbox { name: names.join(", "), address: String::new() });
+        all.push(MailAddress { name: names.join(", "), address: String::new() });
     }
     all
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tripline_ports::{MAX_PAGE_BYTES, Polled};
 
-use crate::mail::header::{self, Mailbox};
+use crate::mail::header::{self, MailAddress};
 use crate::mail::part::Part;
 use crate::mail::parts::{self, Parts};
 
@@ -72,7 +72,7 @@ impl Heading {
         let headers = header::mend_words(&parts::split(start).headers);
         let mail = parse(&headers);
         let senders = header::mailboxes(&mail, HeaderName::From).into_iter();
-        let senders = senders.map(|Mailbox { name, address }| format!("{name} <{address}>"));
+        let senders = senders.map(|MailAddress { name, address }| format!("{name} <{address}>"));
         let subject = mail.subject().unwrap_or_default().into();
         Self { from: senders.collect::<Vec<_>>().join(", "), subject }
     }

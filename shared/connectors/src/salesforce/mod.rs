@@ -16,7 +16,7 @@ use tripline_ports::{
 use self::records::Wanted;
 use crate::common::Network;
 use crate::common::app::adapter::Adapter;
-use crate::common::app::api::{Answer, Api, Complaint, Dialect, Fault, Kind};
+use crate::common::app::api::{Answer, Api, ApiFault, Complaint, Dialect, Kind};
 use crate::common::app::filter::Filter;
 use crate::common::app::json::{filled, joined, text};
 use crate::common::app::service::{Readable, Service, Sites, base_url};
@@ -71,13 +71,13 @@ impl Service for Salesforce {
         instance.map(str::to_owned).ok_or_else(unknown)
     }
 
-    async fn identify(api: &Api, _connection: &Connection) -> Result<String, Fault> {
+    async fn identify(api: &Api, _connection: &Connection) -> Result<String, ApiFault> {
         let resources = api.get(&QUERY[..3], &[]).await?;
         filled(&resources["query"]).ok_or_else(|| api.unexpected("list of resources"))?;
         Ok(format!("Salesforce, at {}", api.url(&[], &[]).authority()))
     }
 
-    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, Fault> {
+    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
         let mut wanted = Wanted::read(&subscription.event, &subscription.filter)?;
         let soql = |wanted: &Wanted| wanted.soql(Some(subscription.now), None) + " LIMIT 1";
         query(api, &mut wanted, soql).await?;
@@ -112,14 +112,14 @@ impl Memo {
     }
 
     /// Only later checks go by the ids that this notes.
-    async fn note_top_id(&mut self, api: &Api, ask: &Ask) -> Result<(), Fault> {
+    async fn note_top_id(&mut self, api: &Api, ask: &Ask) -> Result<(), ApiFault> {
         if self.top_id.as_ref().is_some_and(|(_, at)| Some(*at) > ask.since) {
             return Ok(());
         }
         let soql = format!("SELECT Id FROM {} ORDER BY Id DESC LIMIT 1", self.object);
         let page = match api.get(&QUERY, &[("q", &soql)]).await {
             // Some objects take no query without a filter. They go by `CreatedDate` alone.
-            Err(Fault::Refused { .. }) => return Ok(()),
+            Err(ApiFault::Refused { .. }) => return Ok(()),
             other => other?,
         };
         let top = match page["records"].as_array().ok_or_else(|| api.unexpected("records"))?.first()
@@ -138,7 +138,7 @@ impl Memo {
 
 #[async_trait]
 impl Readable for Salesforce {
-    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, Fault> {
+    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault> {
         let mut wanted = Wanted::read(event, filter)?;
         let turn = ask.resume.as_ref().and_then(|turn| Turn::deserialize(turn).ok());
         let (mut page, memo) = match resume(api, turn).await? {
@@ -166,7 +166,7 @@ impl Readable for Salesforce {
 /// A query's locator, and the memo of the check that made it.
 type Turn = (String, Memo);
 
-async fn begin(api: &Api, ask: &Ask, wanted: &mut Wanted) -> Result<(Value, Memo), Fault> {
+async fn begin(api: &Api, ask: &Ask, wanted: &mut Wanted) -> Result<(Value, Memo), ApiFault> {
     let mut memo = Memo::resumed(ask, &wanted.object);
     let old_id = memo.old_id.clone();
     wanted.lacks = memo.lacks.clone();
@@ -182,21 +182,21 @@ async fn query(
     api: &Api,
     wanted: &mut Wanted,
     soql: impl Fn(&Wanted) -> String,
-) -> Result<Value, Fault> {
+) -> Result<Value, ApiFault> {
     loop {
         let soql = soql(wanted);
         match api.get(&QUERY, &[("q", &soql)]).await {
-            Err(Fault::Refused { message, .. }) if wanted.learn(&message) => {}
+            Err(ApiFault::Refused { message, .. }) if wanted.learn(&message) => {}
             other => return other,
         }
     }
 }
 
 /// `None` starts the query again if its locator has expired. The engine drops the repeats.
-async fn resume(api: &Api, turn: Option<Turn>) -> Result<Option<(Value, Memo)>, Fault> {
+async fn resume(api: &Api, turn: Option<Turn>) -> Result<Option<(Value, Memo)>, ApiFault> {
     let Some((locator, memo)) = turn else { return Ok(None) };
     match api.get(&[&QUERY[..], &[&locator]].concat(), &[]).await {
-        Err(Fault::Refused { message, .. }) if message.contains("INVALID_QUERY_LOCATOR") => {
+        Err(ApiFault::Refused { message, .. }) if message.contains("INVALID_QUERY_LOCATOR") => {
             Ok(None)
         }
         other => other.map(|page| Some((page, memo))),

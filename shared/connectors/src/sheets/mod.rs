@@ -18,7 +18,7 @@ use url::Url;
 use self::rows::{Memo, Selection, Sifted, Table, is_header_loading};
 use crate::common::Network;
 use crate::common::app::adapter::Adapter;
-use crate::common::app::api::{Api, Body, Dialect, Fault};
+use crate::common::app::api::{Api, ApiFault, Body, Dialect};
 use crate::common::app::filter::{self, Filter};
 use crate::common::app::google::{self, ASK_AGAIN, OAUTH, OFFLINE, complaint};
 use crate::common::app::json::{list, scalar, text};
@@ -47,7 +47,7 @@ impl Service for Sheets {
     }
 
     /// Every call of the Sheets API needs a spreadsheet, so this asks about the token instead.
-    async fn identify(api: &Api, connection: &Connection) -> Result<String, Fault> {
+    async fn identify(api: &Api, connection: &Connection) -> Result<String, ApiFault> {
         let url = Url::parse(&format!("{}/tokeninfo", base_url(connection).unwrap_or(OAUTH)));
         let url = url.map_err(|_| permanent("the connection's address is not a URL"))?;
         let token = api.send(Method::POST, url, Body::Form(&[])).await?.json;
@@ -58,7 +58,7 @@ impl Service for Sheets {
         Ok("Google, with a token that may read spreadsheets".into())
     }
 
-    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, Fault> {
+    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
         let wanted = Wanted::read(&subscription.event, &subscription.filter)?;
         let top = wanted.cells(api, Some(TOP_ROWS)).await?;
         match wanted.table(&top) {
@@ -74,7 +74,7 @@ impl Service for Sheets {
 
 #[async_trait]
 impl Readable for Sheets {
-    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, Fault> {
+    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault> {
         let wanted = Wanted::read(event, filter)?;
         let cells = wanted.cells(api, None).await?;
         let table = wanted.table(&cells)?;
@@ -129,7 +129,7 @@ impl Wanted {
     }
 
     /// These rows, or all of them.
-    async fn cells(&self, api: &Api, rows: Option<&str>) -> Result<Value, Fault> {
+    async fn cells(&self, api: &Api, rows: Option<&str>) -> Result<Value, ApiFault> {
         let range = match (&self.sheet, rows) {
             (Some(sheet), Some(rows)) => format!("{sheet}!{rows}"),
             (Some(sheet), None) => sheet.clone(),
@@ -142,16 +142,17 @@ impl Wanted {
         if answer["range"].is_string() { Ok(answer) } else { Err(api.unexpected("range")) }
     }
 
-    fn table<'a>(&'a self, cells: &'a Value) -> Result<Table<'a>, Fault> {
+    fn table<'a>(&'a self, cells: &'a Value) -> Result<Table<'a>, ApiFault> {
         let rows = list(&cells["values"]);
         if is_header_loading(rows) {
             return Err(loading("the sheet's header"));
         }
-        Table::new(rows, &self.selection).map_err(|message| Fault::Refused { status: 200, message })
+        Table::new(rows, &self.selection)
+            .map_err(|message| ApiFault::Refused { status: 200, message })
     }
 }
 
-fn loading(what: &str) -> Fault {
+fn loading(what: &str) -> ApiFault {
     Failure::new(Severity::Transient, format!("{what} has a formula that has not loaded")).into()
 }
 

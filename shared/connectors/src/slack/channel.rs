@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::is_id;
-use crate::common::app::api::{Api, Body, Fault};
+use crate::common::app::api::{Api, ApiFault, Body};
 use crate::common::app::json::{filled, list, text};
 
 pub(super) struct Channel {
@@ -13,7 +13,11 @@ pub(super) struct Channel {
 }
 
 /// `known` is the id that it had before, which outlasts a change of name.
-pub(super) async fn resolve(api: &Api, given: &str, known: Option<&str>) -> Result<Channel, Fault> {
+pub(super) async fn resolve(
+    api: &Api,
+    given: &str,
+    known: Option<&str>,
+) -> Result<Channel, ApiFault> {
     let name = given.trim().trim_start_matches('#');
     // A direct message needs no invitation, and looking it up would need a scope of its own.
     if is_id(given, "D") {
@@ -46,16 +50,18 @@ pub(super) async fn resolve(api: &Api, given: &str, known: Option<&str>) -> Resu
     Ok(Channel { id: Some(text(&channel["id"]).into()), warnings: warning.into_iter().collect() })
 }
 
-async fn by_id(api: &Api, id: &str) -> Result<Option<Value>, Fault> {
+async fn by_id(api: &Api, id: &str) -> Result<Option<Value>, ApiFault> {
     match api.post(&["conversations.info"], Body::Form(&[("channel", id)])).await {
         Ok(answer) => Ok(Some(answer["channel"].clone())),
-        Err(Fault::Refused { message, .. }) if message.ends_with("channel_not_found") => Ok(None),
+        Err(ApiFault::Refused { message, .. }) if message.ends_with("channel_not_found") => {
+            Ok(None)
+        }
         Err(other) => Err(other),
     }
 }
 
 /// Private channels need a scope of their own, so they are asked for only if need be.
-async fn by_name(api: &Api, name: &str) -> Result<Option<Value>, Fault> {
+async fn by_name(api: &Api, name: &str) -> Result<Option<Value>, ApiFault> {
     for kind in ["public_channel", "private_channel"] {
         let mut cursor = String::new();
         loop {

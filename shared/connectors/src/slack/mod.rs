@@ -13,7 +13,7 @@ use tripline_ports::{Connection, Connectors, Subscribed, Subscription};
 
 use crate::common::Network;
 use crate::common::app::adapter::Adapter;
-use crate::common::app::api::{Answer, Api, Body, Complaint, Dialect, Fault, Kind};
+use crate::common::app::api::{Answer, Api, ApiFault, Body, Complaint, Dialect, Kind};
 use crate::common::app::filter;
 use crate::common::app::json::{filled, text};
 use crate::common::app::service::{Service, Sites, base_url};
@@ -61,12 +61,12 @@ impl Service for Slack {
         })
     }
 
-    async fn identify(api: &Api, _connection: &Connection) -> Result<String, Fault> {
+    async fn identify(api: &Api, _connection: &Connection) -> Result<String, ApiFault> {
         let bot = bot(api).await?;
         Ok(format!("the Slack workspace {}, as {}", text(&bot["team"]), text(&bot["user"])))
     }
 
-    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, Fault> {
+    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
         let Subscription { connection, event, filter, .. } = subscription;
         if !["message", "mention", "reaction"].contains(&event.as_str()) {
             return Err(filter::unknown_event(event, "message, mention or reaction").into());
@@ -91,7 +91,7 @@ impl Service for Slack {
     }
 }
 
-async fn bot(api: &Api) -> Result<Value, Fault> {
+async fn bot(api: &Api) -> Result<Value, ApiFault> {
     let bot = api.post(&["auth.test"], Body::Form(&[])).await?;
     if bot["user_id"].is_string() { Ok(bot) } else { Err(api.unexpected("user")) }
 }

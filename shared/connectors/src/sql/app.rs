@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 use tripline_outbound::{Guard, tls_config};
-use tripline_ports::{App, Connection, Failure};
+use tripline_ports::{Connection, ConnectionApp, Failure};
 
 use crate::sql::address::Address;
 use crate::sql::dialect::{Dialect, Statement};
@@ -31,7 +31,7 @@ impl SqlApp {
 }
 
 #[async_trait]
-impl App for SqlApp {
+impl ConnectionApp for SqlApp {
     fn name(&self) -> &'static str {
         self.dialect.app()
     }

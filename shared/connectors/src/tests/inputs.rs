@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, Error as _, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 use serde_json::{Value, json};
 use tripline_outbound::Guard;
-use tripline_workflow::{Action, Request, Scope, Source, Workflow};
+use tripline_workflow::{Request, Scope, SourceKind, StepKind, Workflow};
 
 use crate::common::app::adapter;
 use crate::{catalogue, connectors, http, mail, slack, sql};
@@ -105,7 +105,7 @@ fn parse(trigger: &str, step: &str) -> Workflow {
 }
 
 fn polled(trigger: &str) -> Value {
-    let Source::Poll(poll) = &parse(trigger, "log: x").triggers["t"].source else { panic!() };
+    let SourceKind::Poll(poll) = &parse(trigger, "log: x").triggers["t"].source else { panic!() };
     poll.source.render(&Scope::new(), &BTreeMap::new()).unwrap()
 }
 
@@ -114,7 +114,7 @@ fn each_action_reads_what_it_is_given() {
     let rows = [ACTIONS, AWS_ACTIONS].concat();
     for (name, written, check) in &rows {
         let workflow = parse("manual: {}", &format!("{name}: {written}"));
-        let Action::Call(call) = &workflow.steps[0].action else { panic!() };
+        let StepKind::Call(call) = &workflow.steps[0].action else { panic!() };
         check(call.render(&Scope::new(), &BTreeMap::new(), "{}").unwrap());
     }
     reads::<http::request::Input>(Request::post("https://a.test", "{}", "secret"));

@@ -5,10 +5,10 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tripline_ports::{CatchUp, Missed, Subscription};
+use tripline_ports::{Missed, MissedDeliveries, Subscription};
 
 use super::next_page;
-use crate::common::app::api::{Api, Fault, found};
+use crate::common::app::api::{Api, ApiFault, found};
 use crate::common::app::json::{filled, list, text};
 
 /// Zendesk's log holds nothing older.
@@ -57,7 +57,7 @@ impl Cursor {
         api: &Api,
         webhook: &str,
         now: Timestamp,
-    ) -> Result<(CatchUp, Vec<String>), Fault> {
+    ) -> Result<(MissedDeliveries, Vec<String>), ApiFault> {
         let since = self.since.map_or(now - WINDOW, |since| since.max(now - WINDOW));
         let mut haul = Haul::default();
         let is_complete = match self.read(api, webhook, (since, now), &mut haul).await {
@@ -83,7 +83,7 @@ impl Cursor {
         }
         // Without progress the next check would be the same, so it is not hurried.
         let has_more = !is_complete && (haul.calls > 0 || (since < reached && reached < now - LAG));
-        Ok((CatchUp { missed: haul.missed, has_more }, done))
+        Ok((MissedDeliveries { missed: haul.missed, has_more }, done))
     }
 
     /// Whether it came to the end of the log.
@@ -93,7 +93,7 @@ impl Cursor {
         webhook: &str,
         (since, now): (Timestamp, Timestamp),
         haul: &mut Haul,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, ApiFault> {
         // Zendesk's clock may be ahead.
         let (from, to) = (format!("{since:.0}"), format!("{:.0}", now + LAG));
         let mut after = None::<String>;
@@ -128,7 +128,7 @@ impl Cursor {
 }
 
 impl Haul {
-    async fn fetch(&mut self, api: &Api, webhook: &str, invocation: &str) -> Result<(), Fault> {
+    async fn fetch(&mut self, api: &Api, webhook: &str, invocation: &str) -> Result<(), ApiFault> {
         let path = ["webhooks", webhook, "invocations", invocation, "attempts"];
         let answer = found(api.get(&path, &[]).await)?.unwrap_or_default();
         self.calls += 1;

@@ -16,7 +16,7 @@ use tripline_ports::{Connection, Connectors, Failure, Health, Subscribed, Subscr
 use self::catch_up::Cursor;
 use crate::common::Network;
 use crate::common::app::adapter::Adapter;
-use crate::common::app::api::{Answer, Api, Body, Complaint, Dialect, Fault, found};
+use crate::common::app::api::{Answer, Api, ApiFault, Body, Complaint, Dialect, found};
 use crate::common::app::filter::unknown_event;
 use crate::common::app::json::{filled, joined, list, text};
 use crate::common::app::service::{Service, Sites, base_url};
@@ -73,7 +73,7 @@ impl Service for Zendesk {
         stored(connection, "grant").and(stored(connection, "client_secret")).is_some()
     }
 
-    async fn identify(api: &Api, _connection: &Connection) -> Result<String, Fault> {
+    async fn identify(api: &Api, _connection: &Connection) -> Result<String, ApiFault> {
         let answer = api.get(&["users", "me"], &[]).await?;
         let user = &answer["user"];
         // For credentials that it does not know, Zendesk describes an anonymous user.
@@ -83,7 +83,7 @@ impl Service for Zendesk {
         Ok(format!("Zendesk, as {} ({})", text(&user["name"]), text(&user["role"])))
     }
 
-    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, Fault> {
+    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
         let wanted = json!({"webhook": {
             "name": format!("tripline {}", subscription.id),
             "status": "active",
@@ -101,7 +101,7 @@ impl Service for Zendesk {
         subscribed(api, id, Cursor::default()).await
     }
 
-    async fn unsubscribe(api: &Api, subscription: &Subscription) -> Result<(), Fault> {
+    async fn unsubscribe(api: &Api, subscription: &Subscription) -> Result<(), ApiFault> {
         match found(fetch(api, subscription).await)?.flatten() {
             Some((id, webhook)) if subscription.owns(text(&webhook["endpoint"])) => {
                 api.delete(&["webhooks", &id]).await
@@ -110,7 +110,7 @@ impl Service for Zendesk {
         }
     }
 
-    async fn check(api: &Api, subscription: &Subscription) -> Result<Health, Fault> {
+    async fn check(api: &Api, subscription: &Subscription) -> Result<Health, ApiFault> {
         let lapsed = |what| Ok(Health::Lapsed(format!("Zendesk's webhook {what}")));
         let Some((id, webhook)) = fetch(api, subscription).await? else {
             return lapsed("was deleted");
@@ -146,7 +146,7 @@ fn event_types(subscription: &Subscription) -> Result<&'static [&'static str], F
         .ok_or_else(|| unknown_event(&subscription.event, known))
 }
 
-async fn id(api: &Api, subscription: &Subscription) -> Result<Option<String>, Fault> {
+async fn id(api: &Api, subscription: &Subscription) -> Result<Option<String>, ApiFault> {
     match subscription.remote.as_ref().and_then(|remote| filled(&remote["webhook"])) {
         Some(id) => Ok(Some(id.into())),
         None => find(api, subscription).await,
@@ -154,7 +154,10 @@ async fn id(api: &Api, subscription: &Subscription) -> Result<Option<String>, Fa
 }
 
 /// The webhook, with its id. Absent only if Zendesk shows that it is gone.
-async fn fetch(api: &Api, subscription: &Subscription) -> Result<Option<(String, Value)>, Fault> {
+async fn fetch(
+    api: &Api,
+    subscription: &Subscription,
+) -> Result<Option<(String, Value)>, ApiFault> {
     let Some(id) = id(api, subscription).await? else { return Ok(None) };
     let answer = found(api.get(&["webhooks", &id], &[]).await)?;
     if answer.is_none() {
@@ -165,7 +168,7 @@ async fn fetch(api: &Api, subscription: &Subscription) -> Result<Option<(String,
 }
 
 /// Not by name, which a copy of this server gives its own webhook too.
-async fn find(api: &Api, subscription: &Subscription) -> Result<Option<String>, Fault> {
+async fn find(api: &Api, subscription: &Subscription) -> Result<Option<String>, ApiFault> {
     let mut cursor = None::<String>;
     loop {
         let mut query = vec![("page[size]", "100")];
@@ -191,7 +194,7 @@ fn next_page(page: &Value) -> Option<String> {
 }
 
 /// The secret is read each time, because an admin can reset it.
-async fn subscribed(api: &Api, id: &str, cursor: Cursor) -> Result<Subscribed, Fault> {
+async fn subscribed(api: &Api, id: &str, cursor: Cursor) -> Result<Subscribed, ApiFault> {
     let answer = api.get(&["webhooks", id, "signing_secret"], &[]).await?;
     let secret = filled(&answer["signing_secret"]["secret"]);
     let secret = secret.ok_or_else(|| api.unexpected("signing secret"))?;

@@ -10,7 +10,7 @@ use crate::Failure;
 /// A connection with its credentials, so it has no `Debug`.
 #[derive(Clone, Default, PartialEq)]
 pub struct Connection {
-    /// The name of its [`App`].
+    /// The name of its [`ConnectionApp`].
     pub app: String,
     /// Everywhere that the credentials are sent. When it changes they are cleared.
     pub address: String,
@@ -22,7 +22,7 @@ pub struct Connection {
 
 /// A kind of connection.
 #[async_trait]
-pub trait App: Send + Sync {
+pub trait ConnectionApp: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// Checks the fields that a user gave, `app` aside, and sets the credentials apart. There may

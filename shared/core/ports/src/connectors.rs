@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::{Action, App, Source, Subscriber};
+use crate::{Action, ConnectionApp, Source, Subscriber};
 
 /// A workflow that needs one that is not here cannot be published.
 #[derive(Clone, Default)]
 pub struct Connectors {
     pub actions: Vec<Arc<dyn Action>>,
     pub sources: Vec<Arc<dyn Source>>,
-    pub apps: Vec<Arc<dyn App>>,
+    pub apps: Vec<Arc<dyn ConnectionApp>>,
     pub subscribers: Vec<Arc<dyn Subscriber>>,
 }
 
@@ -30,7 +30,7 @@ impl Connectors {
         self.sources.iter().map(Arc::as_ref).find(|source| source.kind() == kind)
     }
 
-    pub fn app(&self, name: &str) -> Option<&dyn App> {
+    pub fn app(&self, name: &str) -> Option<&dyn ConnectionApp> {
         self.apps.iter().map(Arc::as_ref).find(|app| app.name() == name)
     }
 

@@ -17,7 +17,7 @@ mod subscription;
 pub use action::{Action, ActionCall, Bus, Failure, Progress, Severity};
 pub use blobs::{Blobs, TRANSIT_DAYS, TRANSIT_PREFIX};
 pub use clock::{Clock, Entropy, SystemClock, SystemEntropy};
-pub use connection::{App, Connection, Consent, Grant, OAuth, Tokens};
+pub use connection::{Connection, ConnectionApp, Consent, Grant, OAuth, Tokens};
 pub use connectors::Connectors;
 pub use error::Error;
 pub use queue::{
@@ -29,4 +29,4 @@ pub use store::{
     Change, Condition, FORMAT, Found, Hit, Index, Key, MAX_CHANGES, MAX_RECORD_BYTES, Order, Range,
     Record, Revision, Store, WriteError, check_limits,
 };
-pub use subscription::{CatchUp, Health, Missed, Subscribed, Subscriber, Subscription};
+pub use subscription::{Health, Missed, MissedDeliveries, Subscribed, Subscriber, Subscription};

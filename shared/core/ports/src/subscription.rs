@@ -46,7 +46,7 @@ pub struct Subscribed {
 #[derive(Clone)]
 pub enum Health {
     /// With the subscription as it is now, renewed if need be, and what was done, for the log.
-    Working { subscribed: Subscribed, done: Vec<String>, catch_up: CatchUp },
+    Working { subscribed: Subscribed, done: Vec<String>, catch_up: MissedDeliveries },
     /// The app shows that it is gone or no longer sends the event, in these words.
     Lapsed(String),
     /// Its hook delivers to this other URL.
@@ -55,7 +55,7 @@ pub enum Health {
 
 /// What a check fetched of the deliveries that failed, from an app that will not send them again.
 #[derive(Clone, Default)]
-pub struct CatchUp {
+pub struct MissedDeliveries {
     /// Oldest first.
     pub missed: Vec<Missed>,
     /// The time ran out, and the next check goes on from here.
@@ -80,7 +80,7 @@ impl Subscription {
 impl Health {
     /// It works, and nothing had to be done.
     pub fn working(subscribed: Subscribed) -> Self {
-        Self::Working { subscribed, done: Vec::new(), catch_up: CatchUp::default() }
+        Self::Working { subscribed, done: Vec::new(), catch_up: MissedDeliveries::default() }
     }
 }
 

@@ -14,7 +14,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tripline_workflow::{Source, Workflow};
+use tripline_workflow::{SourceKind, Workflow};
 use utoipa::ToSchema;
 
 pub use self::changes::Denial;
@@ -205,7 +205,7 @@ impl Team {
         let (mut reasons, mut stopped) = (BTreeMap::new(), Vec::new());
         for (name, trigger) in workflow.listeners() {
             let Some(listener) = record.listeners.get_mut(name) else { continue };
-            if listener.checkpoint || matches!(trigger.source, Source::Manual) {
+            if listener.checkpoint || matches!(trigger.source, SourceKind::Manual) {
                 listener.stopped = None;
             } else if listener.stopped.is_none() {
                 let user = &listener.run_as;

@@ -4,7 +4,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tripline_workflow::Bucket as Settings;
+use tripline_workflow::BucketSettings as Settings;
 
 use crate::{BucketRef, EventId, Json, Origin, RunId, after};
 

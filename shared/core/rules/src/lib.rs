@@ -50,7 +50,7 @@ pub use overlap::{LockOwner, OverlapRule};
 pub use poll::{Check, PollState, Report};
 pub use polled::{Hints, Identity, PolledItem, content};
 pub use progress::{
-    AfterFailure, Fault, Forgotten, MAX_OUTPUT_BYTES, Next, StepRecord, StepStatus, backoff,
+    AfterFailure, Fault, Forgotten, MAX_OUTPUT_BYTES, NextStep, StepRecord, StepStatus, backoff,
 };
 pub use quota::{USAGE_SHARDS, month, shard_caps};
 pub use rank::Rank;

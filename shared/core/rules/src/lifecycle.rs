@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_schedule::{Schedule, Spec, SpecError};
-use tripline_workflow::{Expr, Interest, Provider, Source, Trigger, Workflow};
+use tripline_workflow::{Expr, Interest, Provider, SourceKind, Trigger, Workflow};
 
 use crate::overlap::limits_hash;
 use crate::{Breaks, Span, after, digest, is_default};
@@ -184,15 +184,15 @@ impl Listener {
     /// The schedule that a trigger fires or polls on.
     pub fn spec(trigger: &Trigger) -> Option<&Spec> {
         match &trigger.source {
-            Source::Schedule(spec) => Some(spec),
-            Source::Poll(poll) => poll.schedule.as_ref(),
+            SourceKind::Schedule(spec) => Some(spec),
+            SourceKind::Poll(poll) => poll.schedule.as_ref(),
             _ => None,
         }
     }
 
     /// Takes what the record must know of a trigger's source. Returns whether a poll starts afresh.
     fn adopt_source(&mut self, trigger: &Trigger) -> bool {
-        let poll = if let Source::Poll(poll) = &trigger.source { Some(poll) } else { None };
+        let poll = if let SourceKind::Poll(poll) = &trigger.source { Some(poll) } else { None };
         let was_polled = self.poll_ms.is_some() && !self.removed;
         let earlier = std::mem::replace(&mut self.basis, basis(trigger));
         self.poll_ms = poll.map(|poll| poll.every.as_millis() as u64);
@@ -210,7 +210,7 @@ impl Listener {
 
     /// Whether tripline makes and checks this trigger's token.
     pub fn uses_token(trigger: &Trigger) -> bool {
-        matches!(&trigger.source, Source::Webhook(hook)
+        matches!(&trigger.source, SourceKind::Webhook(hook)
             if hook.provider == Provider::Token && hook.secrets.is_empty())
     }
 }
@@ -349,17 +349,17 @@ impl WorkflowRecord {
 
 fn basis(trigger: &Trigger) -> Option<String> {
     let hash = match &trigger.source {
-        Source::Poll(poll) => {
+        SourceKind::Poll(poll) => {
             let [id, modified] =
                 [&trigger.id, &trigger.modified].map(|expr| expr.as_ref().map_or("", Expr::source));
             let items = trigger.items.as_ref().map_or("", |items| items.source());
             digest(&[&poll.source.fingerprint, items, id, modified])
         }
-        Source::File { agent, folder, pattern, recursive, .. } => {
+        SourceKind::File { agent, folder, pattern, recursive, .. } => {
             let pattern = pattern.as_deref().unwrap_or_default();
             digest(&[agent, &folder.source(), pattern, &recursive.to_string()])
         }
-        Source::Hotkey { agent, keys } => digest(&[agent, &keys.to_string()]),
+        SourceKind::Hotkey { agent, keys } => digest(&[agent, &keys.to_string()]),
         _ => return None,
     };
     Some(hash[..12].to_owned())

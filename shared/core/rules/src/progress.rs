@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tripline_workflow::{Action, OnError, Retry, Step};
+use tripline_workflow::{OnError, Retry, Step, StepKind};
 use utoipa::ToSchema;
 
 use crate::{
@@ -55,7 +55,7 @@ pub struct Forgotten {
 }
 
 #[derive(Debug)]
-pub enum Next<'a> {
+pub enum NextStep<'a> {
     Step(&'a Step),
     Finish(Status, Option<RunError>),
 }
@@ -83,24 +83,24 @@ pub fn backoff(first: Duration, failures: u32, chance: u64) -> Duration {
 }
 
 impl Run {
-    pub fn next<'a>(&self, steps: &'a [Step]) -> Next<'a> {
+    pub fn next<'a>(&self, steps: &'a [Step]) -> NextStep<'a> {
         for step in steps {
-            let Some(record) = self.step(&step.name) else { return Next::Step(step) };
+            let Some(record) = self.step(&step.name) else { return NextStep::Step(step) };
             match (record.status, &record.cursor) {
                 (StepStatus::Failed, Some(_)) => {
                     let cause = record.error.as_deref().unwrap_or_default();
                     let message = format!("step `{}`: {cause}", step.name);
                     let error = RunError::new(ErrorSource::Step, &message);
-                    return Next::Finish(Status::Failed, Some(error));
+                    return NextStep::Finish(Status::Failed, Some(error));
                 }
-                (_, Some(_)) => return Next::Step(step),
-                (StepStatus::Succeeded, None) if matches!(step.action, Action::End { .. }) => {
-                    return Next::Finish(Status::Ended, None);
+                (_, Some(_)) => return NextStep::Step(step),
+                (StepStatus::Succeeded, None) if matches!(step.action, StepKind::End { .. }) => {
+                    return NextStep::Finish(Status::Ended, None);
                 }
                 (_, None) => {}
             }
         }
-        Next::Finish(Status::Succeeded, None)
+        NextStep::Finish(Status::Succeeded, None)
     }
 
     pub fn step(&self, name: &str) -> Option<&StepRecord> {
@@ -193,7 +193,7 @@ impl StepRecord {
         }
         // A `wait` step is exempt. Its items were limited in size when they were accepted, and have
         // already left the mailbox, so failing here would lose them.
-        if output.len() > MAX_OUTPUT_BYTES && !matches!(step.action, Action::Wait(_)) {
+        if output.len() > MAX_OUTPUT_BYTES && !matches!(step.action, StepKind::Wait(_)) {
             return self.fail_step(step, "its output is over the limit of 1 MB");
         }
         self.status = StepStatus::Succeeded;

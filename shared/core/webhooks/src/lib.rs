@@ -12,7 +12,7 @@ mod request;
 mod signature;
 
 pub use body::{Body, BodyError, MAX_BODY, MAX_DEPTH, decode, unpacker};
-pub use presets::{Hmac, List, Notice, Preset, Verified, preset, preset_names};
+pub use presets::{DeliveryKind, Hmac, List, Preset, Verified, preset, preset_names};
 pub use reply::{Content, Reply};
 pub use request::{Delivery, describe_request, is_probe, presented_tokens};
 pub use signature::{Encoding, Endpoint, Hash, SignatureError, decode_standard_secret};

@@ -25,12 +25,12 @@ impl fmt::Display for Location<'_> {
 }
 
 /// A delivery, and the fields of its body.
-pub(crate) struct Message<'a> {
+pub(crate) struct HttpMessage<'a> {
     pub delivery: Delivery<'a>,
     pub fields: Fields<'a>,
 }
 
-impl<'a> Message<'a> {
+impl<'a> HttpMessage<'a> {
     pub(crate) fn new(delivery: &Delivery<'a>, json: &'a str) -> Self {
         Self { delivery: *delivery, fields: Fields::of(json) }
     }

@@ -31,7 +31,7 @@ pub struct Answer<'a> {
     pub has_link: bool,
     /// The first page of a check is 1.
     pub number: u64,
-    /// The previous page's [`Lead::page_count`] and [`Page::fields`].
+    /// The previous page's [`Lead::page_count`] and [`AnswerPage::fields`].
     pub earlier_count: Option<u64>,
     pub earlier_fields: &'a [String],
 }
@@ -49,7 +49,7 @@ impl Answer<'_> {
 }
 
 #[derive(Debug, Default)]
-pub struct Page {
+pub struct AnswerPage {
     /// As JSON text.
     pub items: Vec<String>,
     /// What the API listed, when a filter in `items` has left only some of it or none.
@@ -135,12 +135,12 @@ impl PollSource {
         items: Option<&ItemsPath>,
         mut scope: Scope,
         answer: &Answer<'_>,
-    ) -> Result<Page, String> {
+    ) -> Result<AnswerPage, String> {
         let Answer { status, headers, body: text, .. } = *answer;
         if status == 204 {
             let (lead, fields) =
                 (self.lead_of_nothing(&scope, answer), answer.earlier_fields.to_vec());
-            return Ok(Page { lead, fields, ..Page::default() });
+            return Ok(AnswerPage { lead, fields, ..AnswerPage::default() });
         }
         if self.next.is_some() || self.fail_when.is_some() {
             let response = format!(r#"{{"status":{status},"headers":{headers},"body":{text}}}"#);
@@ -183,7 +183,7 @@ impl PollSource {
         let is_empty = texts.is_empty() && unfiltered.is_none();
         let list_path = (items.is_some() || is_plain_list).then_some(list_path.as_slice());
         let lead = self.lead(&scope, answer, &body, list_path, is_empty)?;
-        Ok(Page { items: texts, unfiltered, lead, fields: answer.fields_so_far(&body) })
+        Ok(AnswerPage { items: texts, unfiltered, lead, fields: answer.fields_so_far(&body) })
     }
 
     /// Absent without a `fail_when`, or if it reads a field that only some answers have.

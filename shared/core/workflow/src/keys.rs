@@ -30,13 +30,13 @@ const NAMED_KEYS: &[&[&str]] = &[
 
 /// Shown as people write it: `Ctrl+Alt+A`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Keys {
+pub struct KeyCombo {
     /// Each with a `+` after it.
     modifiers: String,
     key: String,
 }
 
-impl Keys {
+impl KeyCombo {
     /// Those of `Ctrl`, `Alt`, `Shift` and `Win` that apply, then a W3C key code: `Ctrl+Alt+KeyA`.
     pub fn code(&self) -> String {
         format!("{}{}", self.modifiers, self.key)
@@ -59,7 +59,7 @@ impl Keys {
         let key = key.ok_or_else(|| Flaw::new("`keys` has only modifiers").help(example))?;
         let modifiers = MODIFIERS.iter().zip(held).filter(|(_, is_held)| *is_held);
         let modifiers = modifiers.flat_map(|(words, _)| [words[0], "+"]).collect();
-        let keys = Keys { modifiers, key };
+        let keys = KeyCombo { modifiers, key };
         let stands_alone = matches!(keys.key.as_str(), "Pause" | "PrintScreen")
             || keys.key.strip_prefix('F').is_some_and(|number| number.parse::<u8>().is_ok());
         if keys.modifiers.is_empty() && !stands_alone {
@@ -72,7 +72,7 @@ impl Keys {
     }
 }
 
-impl fmt::Display for Keys {
+impl fmt::Display for KeyCombo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let short = ["Key", "Digit", "Arrow"].iter().find_map(|kind| self.key.strip_prefix(kind));
         write!(f, "{}{}", self.modifiers, short.unwrap_or(&self.key))

@@ -29,7 +29,7 @@ mod units;
 mod webhook;
 mod yaml;
 
-pub use answer::{Answer, Page};
+pub use answer::{Answer, AnswerPage};
 pub use call::Call;
 pub use catalogue::Catalogue;
 pub use changes::changes;
@@ -37,14 +37,14 @@ pub use expr::{EvalError, Expr, Scope};
 pub use inputs::{Input, InputType};
 pub use interest::Interest;
 pub use items::ItemsPath;
-pub use keys::Keys;
-pub use model::{Announce, Bucket, Overlap, Policy, Source, Trigger, Workflow};
+pub use keys::KeyCombo;
+pub use model::{Announce, BucketSettings, Overlap, Policy, SourceKind, Trigger, Workflow};
 pub use paging::{Lead, Next};
 pub use poll::{NextPage, OnResume, Poll, PollSource, Start};
 pub use problem::{Invalid, Problem, suggestion};
 pub use request::Request;
 pub use selection::Selection;
-pub use step::{Action, OnError, Retry, Step, Wait};
+pub use step::{OnError, Retry, Step, StepKind, Wait};
 pub use template::Template;
 pub use units::{Rate, format_duration, format_size, parse_duration, parse_max_payload};
 pub use webhook::{Provider, Respond, Webhook};
@@ -52,7 +52,7 @@ pub use webhook::{Provider, Respond, Webhook};
 /// What a connector needs to check and render a value in a way of its own.
 pub mod syntax {
     pub use crate::binding::Binding;
-    pub use crate::check::{Check, Checker, Context, Field, all};
+    pub use crate::check::{CheckHook, Checker, Context, Field, all};
     pub use crate::problem::Flaw;
     pub use crate::template::{Part, Renderer, Text, into_text};
 }

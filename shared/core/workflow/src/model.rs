@@ -9,7 +9,8 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use crate::{
-    Call, Expr, Input, Interest, ItemsPath, Keys, Poll, Rate, Selection, Step, Template, Webhook,
+    Call, Expr, Input, Interest, ItemsPath, KeyCombo, Poll, Rate, Selection, Step, Template,
+    Webhook,
 };
 
 #[derive(Debug, Clone)]
@@ -66,7 +67,7 @@ pub enum Announce {
 /// A trigger or a checkpoint. The fields are in the order in which an event meets them.
 #[derive(Debug, Clone)]
 pub struct Trigger {
-    pub source: Source,
+    pub source: SourceKind,
     pub title: Option<String>,
     pub enabled: bool,
     pub items: Option<ItemsPath>,
@@ -79,7 +80,7 @@ pub struct Trigger {
     pub when: Option<Expr>,
     pub select: Option<Selection>,
     pub inputs: Map<String, Value>,
-    pub bucket: Option<Bucket>,
+    pub bucket: Option<BucketSettings>,
     pub expect: Option<Duration>,
     /// The trigger's own; the workflow's is not copied here.
     pub overlap: Option<Overlap>,
@@ -95,8 +96,8 @@ impl Trigger {
     /// What it wants of an app, pushed or polled, or of an event bus.
     pub fn interest(&self) -> Option<&Interest> {
         match &self.source {
-            Source::App(interest) | Source::EventBridge(interest) => Some(interest),
-            Source::Poll(poll) => poll.source.interest.as_ref(),
+            SourceKind::App(interest) | SourceKind::EventBridge(interest) => Some(interest),
+            SourceKind::Poll(poll) => poll.source.interest.as_ref(),
             _ => None,
         }
     }
@@ -104,7 +105,7 @@ impl Trigger {
 
 #[derive(Debug, Clone)]
 #[allow(clippy::large_enum_variant, reason = "one for each trigger, and never moved on a hot path")]
-pub enum Source {
+pub enum SourceKind {
     Manual,
     Webhook(Webhook),
     Schedule(tripline_schedule::Spec),
@@ -124,36 +125,36 @@ pub enum Source {
     },
     Hotkey {
         agent: String,
-        keys: Keys,
+        keys: KeyCombo,
     },
 }
 
-impl Source {
+impl SourceKind {
     /// The source's key in the file, and the value of `trigger.kind`.
     pub fn kind(&self) -> &'static str {
         match self {
-            Source::Manual => "manual",
-            Source::Webhook(_) => "webhook",
-            Source::Schedule(_) => "schedule",
-            Source::Poll(poll) if poll.source.interest.is_none() => "poll",
-            Source::Poll(_) | Source::App(_) => "app",
-            Source::EventBridge(_) => "eventbridge",
-            Source::File { .. } => "file",
-            Source::Hotkey { .. } => "hotkey",
+            SourceKind::Manual => "manual",
+            SourceKind::Webhook(_) => "webhook",
+            SourceKind::Schedule(_) => "schedule",
+            SourceKind::Poll(poll) if poll.source.interest.is_none() => "poll",
+            SourceKind::Poll(_) | SourceKind::App(_) => "app",
+            SourceKind::EventBridge(_) => "eventbridge",
+            SourceKind::File { .. } => "file",
+            SourceKind::Hotkey { .. } => "hotkey",
         }
     }
 
     /// The agent that listens for it.
     pub fn agent(&self) -> Option<&str> {
         match self {
-            Source::File { agent, .. } | Source::Hotkey { agent, .. } => Some(agent),
+            SourceKind::File { agent, .. } | SourceKind::Hotkey { agent, .. } => Some(agent),
             _ => None,
         }
     }
 }
 
 #[derive(Debug, Clone)]
-pub struct Bucket {
+pub struct BucketSettings {
     /// From 1 to 10,000.
     pub size: Option<u32>,
     pub wait: Duration,

@@ -17,7 +17,7 @@ pub struct Step {
     /// Calls only.
     pub timeout: Option<Duration>,
     pub on_error: OnError,
-    pub action: Action,
+    pub action: StepKind,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub enum OnError {
 }
 
 #[derive(Debug, Clone)]
-pub enum Action {
+pub enum StepKind {
     Log(Template),
     Sleep(Duration),
     End { output: Option<Template> },
@@ -51,15 +51,15 @@ pub enum Action {
     Call(Call),
 }
 
-impl Action {
+impl StepKind {
     /// The action's key in the file.
     pub fn kind(&self) -> &str {
         match self {
-            Action::Log(_) => "log",
-            Action::Sleep(_) => "sleep",
-            Action::End { .. } => "end",
-            Action::Wait(_) => "wait",
-            Action::Call(call) => call.kind(),
+            StepKind::Log(_) => "log",
+            StepKind::Sleep(_) => "sleep",
+            StepKind::End { .. } => "end",
+            StepKind::Wait(_) => "wait",
+            StepKind::Call(call) => call.kind(),
         }
     }
 }

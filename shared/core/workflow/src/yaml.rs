@@ -34,11 +34,11 @@ pub(crate) enum Kind {
         plain: bool,
     },
     List(Rc<[Node]>),
-    Map(Rc<[Entry]>),
+    Map(Rc<[MapEntry]>),
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Entry {
+pub(crate) struct MapEntry {
     pub name: Rc<str>,
     pub key: Node,
     pub value: Node,
@@ -58,7 +58,7 @@ impl Node {
     }
 
     /// A map's entries; none for any other node.
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[MapEntry] {
         match &self.kind {
             Kind::Map(entries) => entries,
             _ => &[],
@@ -246,7 +246,7 @@ impl Reader<'_> {
     }
 
     /// Pairs keys with values, and fills in what `<<` merges.
-    fn pair(&mut self, children: &[Node]) -> Result<Vec<Entry>, Flaw> {
+    fn pair(&mut self, children: &[Node]) -> Result<Vec<MapEntry>, Flaw> {
         let mut names = HashSet::new();
         let mut entries = Vec::new();
         let mut merged: &[Node] = &[];
@@ -268,7 +268,11 @@ impl Reader<'_> {
                     std::slice::from_ref(value)
                 };
             } else {
-                entries.push(Entry { name: name.clone(), key: key.clone(), value: value.clone() });
+                entries.push(MapEntry {
+                    name: name.clone(),
+                    key: key.clone(),
+                    value: value.clone(),
+                });
             }
         }
         for map in merged {

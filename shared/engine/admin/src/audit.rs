@@ -95,9 +95,7 @@ impl Audit {
 
     /// For a call that was refused, or changed nothing.
     pub async fn withdraw(&self, audit: &OpenAudit) {
-        let mut txn = self.records.txn();
-        txn.delete(audit.key.clone());
-        if let Err(error) = txn.commit().await {
+        if let Err(error) = self.records.delete([audit.key.clone()]).await {
             tracing::error!(%error, id = audit.entry.id, "an audit entry could not be withdrawn");
         }
     }
@@ -109,10 +107,8 @@ impl Audit {
                 *value = clip(&text, MAX_DETAIL_BYTES).into();
             }
         }
-        let mut txn = self.records.txn();
         // Only the call that made the key knows it.
-        txn.overwrite(key, &entry)?;
-        txn.commit().await
+        self.records.overwrite(key, &entry).await
     }
 
     /// Newest first.

@@ -92,9 +92,7 @@ impl Roster {
     /// A run that holds it finds that out when it next looks at its task.
     pub async fn remove(&self, name: &str) -> Result<()> {
         self.change_agent(name, |agent| agent.key.clear()).await?;
-        let mut txn = self.records.txn();
-        txn.delete(keys::agent(name));
-        txn.commit().await
+        self.records.delete([keys::agent(name)]).await
     }
 
     pub async fn get(&self, name: &str) -> Result<AgentView> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Key, Range};
 use tripline_rules::{Json, digest};
-use tripline_workflow::{Action, Call, Catalogue, Step, Trigger, Workflow};
+use tripline_workflow::{Call, Catalogue, Step, StepKind, Trigger, Workflow};
 
 use crate::{Document, Error, INLINE_BYTES, Records, Result, Txn, keys};
 
@@ -27,7 +27,7 @@ impl File {
     pub fn parse(text: Arc<str>, catalogue: &Catalogue) -> Result<Self> {
         let workflow = Workflow::parse(&text, catalogue)?;
         let timeouts = workflow.steps.iter().filter_map(|step| match &step.action {
-            Action::Call(call) => Some(call_timeout(step, call)),
+            StepKind::Call(call) => Some(call_timeout(step, call)),
             _ => None,
         });
         let longest_call = timeouts.max().unwrap_or_default();

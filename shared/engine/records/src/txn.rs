@@ -281,6 +281,20 @@ impl Records {
         self.update(key, |mut record| record.take_if(|record| edit(record))).await
     }
 
+    /// Writes one record, whatever it holds now. Something else must make that safe.
+    pub async fn overwrite<T: Document>(&self, key: &Key, document: &T) -> Result<()> {
+        let mut txn = self.txn();
+        txn.overwrite(key, document)?;
+        txn.commit().await
+    }
+
+    /// Deletes records in one commit, whatever they hold now.
+    pub async fn delete(&self, keys: impl IntoIterator<Item = Key>) -> Result<()> {
+        let mut txn = self.txn();
+        keys.into_iter().for_each(|key| txn.delete(key));
+        txn.commit().await
+    }
+
     /// Counts a lost race and, from the third, backs off at random. Gives up after many.
     pub async fn after_conflict(&self, conflicts: &mut u32) -> Result<()> {
         *conflicts += 1;
@@ -356,9 +370,7 @@ impl Records {
             if records.is_empty() {
                 return Ok(());
             }
-            let mut txn = self.txn();
-            records.into_iter().for_each(|record| txn.delete(record.key));
-            txn.commit().await?;
+            self.delete(records.into_iter().map(|record| record.key)).await?;
         }
     }
 }

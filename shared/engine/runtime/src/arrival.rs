@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use tripline_records::{File, Records, Result};
 use tripline_rules::screening::{Keys, Splitter, trigger_scope};
 use tripline_rules::{Item, Live, Origin, StartedBy, Version, WorkflowRecord};
-use tripline_workflow::{Scope, Source, Trigger};
+use tripline_workflow::{Scope, SourceKind, Trigger};
 
 pub struct Arrival<'f> {
     pub file: &'f File,
@@ -61,7 +61,7 @@ impl Target {
         let file = records.file(&live.file).await?;
         let trigger = file.trigger(name)?;
         let title = match trigger.source {
-            Source::Schedule(_) => "Schedule",
+            SourceKind::Schedule(_) => "Schedule",
             _ => trigger.title.as_deref().unwrap_or(name),
         };
         let origin = Origin {

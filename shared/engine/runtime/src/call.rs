@@ -15,7 +15,7 @@ use tripline_records::{Records, Result};
 use crate::connect::{CallError, Connections};
 
 /// Values by name.
-pub(crate) type Secrets = BTreeMap<String, String>;
+pub(crate) type SecretValues = BTreeMap<String, String>;
 
 pub(crate) fn blank_call(
     idempotency_key: String,
@@ -48,7 +48,7 @@ impl Caller {
     pub(crate) async fn secrets_named(
         &self,
         names: &BTreeSet<String>,
-    ) -> Result<Secrets, CallError> {
+    ) -> Result<SecretValues, CallError> {
         let mut secrets = BTreeMap::new();
         for name in names {
             let Some(value) = self.records.secret(name).await? else {
@@ -65,7 +65,7 @@ impl Caller {
         &self,
         kind: &str,
         connection: Option<&str>,
-        secrets: &Secrets,
+        secrets: &SecretValues,
         call: ActionCall,
     ) -> Result<Progress, CallError> {
         let Some(action) = self.connectors.action(kind) else {

@@ -14,9 +14,9 @@ use tripline_rules::{
     clip, digest, until,
 };
 use tripline_webhooks::{
-    Delivery, Endpoint, List, Notice, Preset, Reply, SignatureError, Verified,
+    Delivery, DeliveryKind, Endpoint, List, Preset, Reply, SignatureError, Verified,
 };
-use tripline_workflow::{Provider, Respond, Source, Webhook};
+use tripline_workflow::{Provider, Respond, SourceKind, Webhook};
 
 use crate::arrival::{Arrival, Target};
 use crate::intake::{
@@ -138,7 +138,7 @@ impl Webhooks {
         let (listener, live) = record.listener(request.trigger).ok_or_else(unknown_hook)?;
         let state = listener.state(record.paused).ok_or_else(unknown_hook)?;
         let file = self.records.file(&live.file).await?;
-        let Source::Webhook(webhook) = &file.trigger(request.trigger)?.source else {
+        let SourceKind::Webhook(webhook) = &file.trigger(request.trigger)?.source else {
             return Err(unknown_hook());
         };
         let hook = Hook { record: &record, listener, live, state, webhook };
@@ -186,8 +186,8 @@ impl Webhooks {
         sender: Option<Verified<'_>>,
     ) -> Result<HookAnswer> {
         let (body, delivery_id, types) = match request.read(sender)? {
-            Notice::Handshake(reply) => return Ok(reply),
-            Notice::Event { body, delivery_id, types } => (body, delivery_id, types),
+            DeliveryKind::Handshake(reply) => return Ok(reply),
+            DeliveryKind::Event { body, delivery_id, types } => (body, delivery_id, types),
         };
         let mut target =
             Target::live(&self.records, hook.record, hook.live, request.trigger).await?;

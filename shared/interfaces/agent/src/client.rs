@@ -16,14 +16,14 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
-pub enum CallError {
+pub enum ServerError {
     #[error("the server answered {0}")]
     Status(StatusCode),
     #[error("{0}")]
     Transport(String),
 }
 
-impl From<reqwest::Error> for CallError {
+impl From<reqwest::Error> for ServerError {
     fn from(error: reqwest::Error) -> Self {
         Self::Transport(root_cause(&error.without_url()))
     }
@@ -66,21 +66,21 @@ impl Client {
         Ok(Self { http: http.build().map_err(|error| Error::Http(root_cause(&error)))?, base })
     }
 
-    pub async fn sync(&self, presence: &Presence) -> Result<Orders, CallError> {
+    pub async fn sync(&self, presence: &Presence) -> Result<Orders, ServerError> {
         let request = self.http.post(self.url(&["sync"])).timeout(SYNC_TIMEOUT).json(presence);
         Ok(send(request).await?.json().await?)
     }
 
-    pub async fn report(&self, events: &AgentEvents) -> Result<(), CallError> {
+    pub async fn report(&self, events: &AgentEvents) -> Result<(), ServerError> {
         acknowledged(self.http.post(self.url(&["events"])).json(events)).await
     }
 
-    pub async fn input(&self, task: &str, part: usize) -> Result<Vec<u8>, CallError> {
+    pub async fn input(&self, task: &str, part: usize) -> Result<Vec<u8>, ServerError> {
         let url = self.url(&["tasks", task, "input", &part.to_string()]);
         Ok(send(self.http.get(url)).await?.bytes().await?.into())
     }
 
-    pub async fn conclude(&self, task: &str, verdict: &TaskVerdict) -> Result<(), CallError> {
+    pub async fn conclude(&self, task: &str, verdict: &TaskVerdict) -> Result<(), ServerError> {
         acknowledged(self.http.post(self.url(&["tasks", task])).json(verdict)).await
     }
 
@@ -93,19 +93,19 @@ impl Client {
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, CallError> {
+async fn send(request: RequestBuilder) -> Result<Response, ServerError> {
     let response = request.send().await?;
     match response.status() {
         status if status.is_success() => Ok(response),
-        status => Err(CallError::Status(status)),
+        status => Err(ServerError::Status(status)),
     }
 }
 
 /// Only 204 will do: a proxy's sign-in page answers 200, and has kept nothing.
-async fn acknowledged(request: RequestBuilder) -> Result<(), CallError> {
+async fn acknowledged(request: RequestBuilder) -> Result<(), ServerError> {
     match request.send().await?.status() {
         StatusCode::NO_CONTENT => Ok(()),
-        status => Err(CallError::Status(status)),
+        status => Err(ServerError::Status(status)),
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tripline_protocol::{Orders, Presence};
 
 use crate::Error;
-use crate::client::CallError;
+use crate::client::ServerError;
 use crate::context::{Context, random_id};
 use crate::listeners::Listeners;
 use crate::skew::Skew;
@@ -57,10 +57,10 @@ impl Session {
                     }
                     self.apply_orders(orders).await;
                 }
-                Err(CallError::Status(StatusCode::CONFLICT)) => return Error::Replaced,
-                Err(CallError::Status(StatusCode::UNAUTHORIZED)) => return Error::KeyRefused,
+                Err(ServerError::Status(StatusCode::CONFLICT)) => return Error::Replaced,
+                Err(ServerError::Status(StatusCode::UNAUTHORIZED)) => return Error::KeyRefused,
                 // Once the key has worked, a 403 is a firewall's or a proxy's, and may pass.
-                Err(CallError::Status(StatusCode::FORBIDDEN)) if self.revision.is_none() => {
+                Err(ServerError::Status(StatusCode::FORBIDDEN)) if self.revision.is_none() => {
                     return Error::KeyRefused;
                 }
                 Err(error) if changed => tracing::warn!("cannot reach the server: {error}"),

@@ -17,7 +17,7 @@ use tripline_ports::{Change, Condition, Error, FORMAT, Revision, WriteError};
 use super::DynamoStore;
 use super::item::{self, Item};
 use crate::backoff::Backoff;
-use crate::sdk::{Fault, ProvideErrorMetadata, SdkError, describe, port_error};
+use crate::sdk::{ProvideErrorMetadata, SdkError, SdkFault, describe, port_error};
 
 const WRITING: &str = "could not write to the store";
 const ADD: &str = "SET #revision = :zero, #format = :format ADD #count :amount";
@@ -88,14 +88,14 @@ impl Clause {
 enum WriteFailure {
     /// The condition did not hold. A put learns which revision it met.
     Unmet(Option<Revision>),
-    Failed(Fault, Error),
+    Failed(SdkFault, Error),
 }
 
 impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for WriteFailure {
     fn from(error: SdkError<E>) -> Self {
         match error.code() {
             Some("ConditionalCheckFailedException") => Self::Unmet(None),
-            _ => Self::Failed(Fault::of(&error), port_error(WRITING, &error)),
+            _ => Self::Failed(SdkFault::of(&error), port_error(WRITING, &error)),
         }
     }
 }
@@ -242,14 +242,14 @@ where
             }
         };
         let may_retry = match fault {
-            Fault::Busy => true,
-            Fault::Unknown => repeat != Repeat::Harmful,
-            Fault::Rejected => false,
+            SdkFault::Busy => true,
+            SdkFault::Unknown => repeat != Repeat::Harmful,
+            SdkFault::Rejected => false,
         };
         if !may_retry || !backoff.again().await {
             return Err(error.into());
         }
-        if fault == Fault::Unknown {
+        if fault == SdkFault::Unknown {
             unanswered = Some(error);
         }
     }

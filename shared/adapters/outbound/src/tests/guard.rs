@@ -1,6 +1,6 @@
 //! Which addresses pass. Nothing here opens a connection.
 
-use crate::{EntryError, Guard, Refusal, resolver};
+use crate::{BlockedAddress, EntryError, Guard, resolver};
 
 fn listing(entries: &[&str]) -> Result<Guard, EntryError> {
     Guard::allowing(&entries.iter().map(ToString::to_string).collect::<Vec<_>>())
@@ -90,5 +90,5 @@ fn only_the_allowed_answers_of_dns_are_dialled() {
     let [public, private] = ["11.0.0.1:0", "10.0.0.1:0"].map(|address| address.parse().unwrap());
     let allowed = |found: &[_]| resolver::allowed(&Guard::default(), "a", found.iter().copied());
     assert_eq!(allowed(&[private, public]), Ok(vec![public]));
-    assert!(matches!(allowed(&[private]), Err(Refusal::NotListed { kind: "private", .. })));
+    assert!(matches!(allowed(&[private]), Err(BlockedAddress::NotListed { kind: "private", .. })));
 }

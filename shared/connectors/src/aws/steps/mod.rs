@@ -24,7 +24,7 @@ use tripline_ports::{Action, ActionCall, Failure, Severity};
 use self::targets::Arn;
 pub use self::targets::Targets;
 use crate::common::permanent;
-use tripline_aws::sdk::{CONNECT_TIMEOUT, Fault, ProvideErrorMetadata, SdkError, describe};
+use tripline_aws::sdk::{CONNECT_TIMEOUT, ProvideErrorMetadata, SdkError, SdkFault, describe};
 
 /// How much of a target's own account of its failure is kept.
 const MAX_CAUSE_CHARS: usize = 1000;
@@ -133,7 +133,7 @@ fn parsed(result: &[u8]) -> Value {
     tripline_text::json::parse(result).unwrap_or_else(|_| String::from_utf8_lossy(result).into())
 }
 
-fn call_failure(target: &Arn, fault: Fault, why: &str) -> Failure {
+fn call_failure(target: &Arn, fault: SdkFault, why: &str) -> Failure {
     Failure::new(fault.severity(), format!("could not call {target}: {why}"))
 }
 
@@ -141,7 +141,7 @@ fn sdk_failure<E>(target: &Arn, error: &SdkError<E>) -> Failure
 where
     E: ProvideErrorMetadata + StdError + 'static,
 {
-    call_failure(target, Fault::of(error), &describe(error))
+    call_failure(target, SdkFault::of(error), &describe(error))
 }
 
 /// The user's code ran and failed, for the reasons that it gave.

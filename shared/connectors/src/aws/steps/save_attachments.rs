@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tripline_ports::{Action, ActionCall, Failure, Progress, Severity};
 
 use super::{Reach, permanent, settings};
-use tripline_aws::sdk::{Fault, ProvideErrorMetadata, SdkError, describe};
+use tripline_aws::sdk::{ProvideErrorMetadata, SdkError, SdkFault, describe};
 
 const MAX_CONTENT_TYPE_BYTES: usize = 255;
 
@@ -98,7 +98,7 @@ impl SaveToS3 {
             answer.map_err(|error| {
                 let (key, why) = (&object.key, describe(&error));
                 let message = format!("could not save s3://{bucket}/{key}: {why}");
-                Failure::new(Fault::of(&error).severity(), message)
+                Failure::new(SdkFault::of(&error).severity(), message)
             })?;
         }
         Ok(())

@@ -14,11 +14,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tripline_outbound::Client;
 use tripline_ports::{
-    App, Ask, Connection, Connectors, Failure, Health, Listing, OAuth, Severity, Source,
+    Ask, Connection, ConnectionApp, Connectors, Failure, Health, Listing, OAuth, Severity, Source,
     Subscribed, Subscriber, Subscription,
 };
 
-use crate::common::app::api::{Api, Fault};
+use crate::common::app::api::{Api, ApiFault};
 use crate::common::app::service::{Readable, Service};
 
 pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(10);
@@ -69,7 +69,7 @@ impl<S: Service> Adapter<S> {
 }
 
 #[async_trait]
-impl<S: Service> App for Adapter<S> {
+impl<S: Service> ConnectionApp for Adapter<S> {
     fn name(&self) -> &'static str {
         &S::connection_kind().name
     }
@@ -144,7 +144,7 @@ impl<S: Service> Subscriber for Adapter<S> {
     async fn check(&self, subscription: &Subscription) -> Result<Health, Failure> {
         match S::check(&self.open_for(subscription)?, subscription).await {
             Ok(health) => Ok(health),
-            Err(Fault::Other(failure)) if !failure.signed_out => {
+            Err(ApiFault::Other(failure)) if !failure.signed_out => {
                 Err(Failure { severity: Severity::Transient, ..failure })
             }
             Err(refusal) => Err(refusal.into()),

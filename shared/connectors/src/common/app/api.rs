@@ -50,7 +50,7 @@ pub(crate) struct Answer {
     pub json: Value,
 }
 
-pub(crate) enum Fault {
+pub(crate) enum ApiFault {
     /// The app understood, and said no.
     Refused {
         status: u16,
@@ -128,20 +128,20 @@ impl Api {
         url
     }
 
-    pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Fault> {
+    pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, ApiFault> {
         Ok(self.send(Method::GET, self.url(path, query), Body::None).await?.json)
     }
 
-    pub async fn post(&self, path: &[&str], body: Body<'_>) -> Result<Value, Fault> {
+    pub async fn post(&self, path: &[&str], body: Body<'_>) -> Result<Value, ApiFault> {
         Ok(self.send(Method::POST, self.url(path, &[]), body).await?.json)
     }
 
     /// Succeeds also if it was not there.
-    pub async fn delete(&self, path: &[&str]) -> Result<(), Fault> {
+    pub async fn delete(&self, path: &[&str]) -> Result<(), ApiFault> {
         found(self.send(Method::DELETE, self.url(path, &[]), Body::None).await).map(drop)
     }
 
-    pub async fn send(&self, method: Method, url: Url, body: Body<'_>) -> Result<Answer, Fault> {
+    pub async fn send(&self, method: Method, url: Url, body: Body<'_>) -> Result<Answer, ApiFault> {
         let title = self.title;
         let response = self.client.send(self.request(method, url, body)).await;
         let response = response.map_err(unanswered)?;
@@ -166,7 +166,7 @@ impl Api {
     }
 
     /// For a success that lacks what the app's docs promise, as a proxy's page does.
-    pub fn unexpected(&self, what: &str) -> Fault {
+    pub fn unexpected(&self, what: &str) -> ApiFault {
         let message = format!("{}'s answer holds no {what}", self.title);
         Failure::new(Severity::Transient, message).into()
     }
@@ -192,7 +192,7 @@ impl Api {
         }
     }
 
-    fn fault(&self, answer: &Answer, Complaint { message, kind }: Complaint) -> Fault {
+    fn fault(&self, answer: &Answer, Complaint { message, kind }: Complaint) -> ApiFault {
         let (title, status) = (self.title, answer.status);
         let message = match self.quote(message) {
             said if said.is_empty() => format!("{title} answered {status}"),
@@ -202,7 +202,7 @@ impl Api {
         match kind {
             // Something in front of the app may be speaking, such as a firewall.
             Kind::Refused if answer.json.is_null() && status != 404 => permanent(message).into(),
-            Kind::Refused => Fault::Refused { status, message },
+            Kind::Refused => ApiFault::Refused { status, message },
             Kind::SignedOut => Failure::signed_out(message).into(),
             Kind::Transient(wait) => {
                 let asked = answer.number(RETRY_AFTER.as_str()).map(Duration::from_secs);
@@ -260,25 +260,25 @@ impl Answer {
     }
 }
 
-impl From<Failure> for Fault {
+impl From<Failure> for ApiFault {
     fn from(failure: Failure) -> Self {
         Self::Other(failure)
     }
 }
 
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
+impl From<ApiFault> for Failure {
+    fn from(fault: ApiFault) -> Self {
         match fault {
-            Fault::Refused { message, .. } => permanent(message),
-            Fault::Other(failure) => failure,
+            ApiFault::Refused { message, .. } => permanent(message),
+            ApiFault::Other(failure) => failure,
         }
     }
 }
 
 /// Turns a 404 into `None`.
-pub(crate) fn found<T>(result: Result<T, Fault>) -> Result<Option<T>, Fault> {
+pub(crate) fn found<T>(result: Result<T, ApiFault>) -> Result<Option<T>, ApiFault> {
     match result {
-        Err(Fault::Refused { status: 404, .. }) => Ok(None),
+        Err(ApiFault::Refused { status: 404, .. }) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use tripline_ports::{Ask, Connection, Failure, Health, Listing, Subscribed, Subscription};
 use tripline_workflow::catalogue::ConnectionKind;
 
-use crate::common::app::api::{Api, Dialect, Fault};
+use crate::common::app::api::{Api, ApiFault, Dialect};
 use crate::common::app::filter::Filter;
 
 /// Where an app is. None of these ends in a slash.
@@ -51,15 +51,15 @@ pub(crate) trait Service: Send + Sync + 'static {
     }
 
     /// Says in a few words whom the token stands for.
-    async fn identify(api: &Api, connection: &Connection) -> Result<String, Fault>;
+    async fn identify(api: &Api, connection: &Connection) -> Result<String, ApiFault>;
 
-    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, Fault>;
+    async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault>;
 
-    async fn unsubscribe(_api: &Api, _subscription: &Subscription) -> Result<(), Fault> {
+    async fn unsubscribe(_api: &Api, _subscription: &Subscription) -> Result<(), ApiFault> {
         Ok(())
     }
 
-    async fn check(api: &Api, subscription: &Subscription) -> Result<Health, Fault> {
+    async fn check(api: &Api, subscription: &Subscription) -> Result<Health, ApiFault> {
         Self::subscribe(api, subscription).await.map(Health::working)
     }
 }
@@ -67,7 +67,7 @@ pub(crate) trait Service: Send + Sync + 'static {
 /// An app whose events are found by reading it.
 #[async_trait]
 pub(crate) trait Readable: Service {
-    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, Fault>;
+    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault>;
 }
 
 pub(crate) fn base_url(connection: &Connection) -> Option<&str> {

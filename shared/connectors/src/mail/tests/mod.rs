@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tripline_outbound::Guard;
-use tripline_ports::{App, Ask, Connection, Contents, Failure, Polled, Severity, Source};
+use tripline_ports::{Ask, Connection, ConnectionApp, Contents, Failure, Polled, Severity, Source};
 use tripline_test_servers::dovecot::{Dovecot, PASSWORD, USER};
 
 use crate::mail::{ImapApp, MailSource};

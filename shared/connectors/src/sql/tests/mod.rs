@@ -11,7 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tripline_outbound::Guard;
-use tripline_ports::{App, Ask, Connection, Contents, Failure, Polled, Source};
+use tripline_ports::{Ask, Connection, ConnectionApp, Contents, Failure, Polled, Source};
 use tripline_test_servers::database::{Database, Product};
 use tripline_test_servers::{mariadb, mysql, postgres};
 

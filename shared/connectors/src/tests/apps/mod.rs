@@ -18,15 +18,15 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value, json};
 use tripline_outbound::Guard;
 use tripline_ports::{
-    App, Ask, Connection, Connectors, Contents, Failure, Health, Listing, Polled, Severity,
-    Subscribed, Subscriber, Subscription,
+    Ask, Connection, ConnectionApp, Connectors, Contents, Failure, Health, Listing, Polled,
+    Severity, Subscribed, Subscriber, Subscription,
 };
 
 fn apps() -> Connectors {
     crate::connectors(Guard::allowing(&["127.0.0.1".into()]).unwrap())
 }
 
-fn app(name: &str) -> Arc<dyn App> {
+fn app(name: &str) -> Arc<dyn ConnectionApp> {
     apps().apps.into_iter().find(|app| app.name() == name).unwrap()
 }
 

@@ -9,7 +9,7 @@ use http::{HeaderMap, Method, StatusCode};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tripline_ports::Subscription;
-use tripline_webhooks::{Content, Delivery, Endpoint, Notice, decode};
+use tripline_webhooks::{Content, Delivery, DeliveryKind, Endpoint, decode};
 use tripline_workflow::catalogue::Wanted;
 
 #[derive(Clone, Default)]
@@ -69,11 +69,11 @@ async fn receive(
         return (StatusCode::UNAUTHORIZED, String::new());
     };
     match verified.read(decode(&headers, raw.clone()).unwrap()).unwrap() {
-        Notice::Handshake(reply) => {
+        DeliveryKind::Handshake(reply) => {
             let Content::Json(json) = reply.content else { panic!("not JSON") };
             (StatusCode::OK, json.to_string())
         }
-        Notice::Event { body, types, .. } => {
+        DeliveryKind::Event { body, types, .. } => {
             let wanted = Wanted { event, filter, remote: remote.as_ref().unwrap() };
             let selected = app.select(&wanted, &types, &body.json);
             events.extend(selected.map(|json| serde_json::from_str::<Value>(json).unwrap()));

@@ -1,4 +1,4 @@
-use tripline_ports::{App, Connection, Grant, Severity, Tokens};
+use tripline_ports::{Connection, ConnectionApp, Grant, Severity, Tokens};
 
 use super::*;
 use crate::http::HttpApp;

@@ -1,4 +1,4 @@
-use tripline_workflow::{Source, Workflow};
+use tripline_workflow::{SourceKind, Workflow};
 
 use super::*;
 use crate::tests::at;
@@ -20,7 +20,7 @@ impl Case {
              steps: [{{name: s, log: x}}]}}"
         );
         let workflow = Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap();
-        let Source::Poll(poll) = workflow.triggers["t"].source.clone() else { unreachable!() };
+        let SourceKind::Poll(poll) = workflow.triggers["t"].source.clone() else { unreachable!() };
         let record = WorkflowRecord::new("w", "id".into(), at(0));
         let mut case = Self { poll, record, state: PollState::default() };
         case.change(1, |record| {

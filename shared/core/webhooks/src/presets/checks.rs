@@ -8,8 +8,8 @@ use http::Uri;
 use super::is_form;
 use super::table::{LOOSE, STANDARD};
 use crate::fields::Fields;
+use crate::location::HttpMessage;
 use crate::location::Location::{self, Field, Header};
-use crate::location::Message;
 use crate::signature::{Algorithm, MatchedSecret, Part, Scheme, Stamp, missing, sha256_hex};
 use crate::{Delivery, Encoding, Endpoint, Hash, SignatureError, decode};
 
@@ -43,7 +43,7 @@ pub(super) fn gitlab<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Matche
     if token.is_ok() || delivery.header("webhook-signature").is_none() {
         return token;
     }
-    STANDARD.verify(&Message::new(delivery, ""), endpoint)
+    STANDARD.verify(&HttpMessage::new(delivery, ""), endpoint)
 }
 
 /// Deliveries of Shopify's Events have the same headers without `X-`.
@@ -53,21 +53,21 @@ pub(super) fn shopify<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Match
         None => "X-Shopify-Hmac-Sha256",
     };
     let scheme = Scheme { encoding: Encoding::Base64, ..Scheme::at(Header(header)) };
-    scheme.verify(&Message::new(delivery, ""), endpoint)
+    scheme.verify(&HttpMessage::new(delivery, ""), endpoint)
 }
 
 /// The time is read from the body, as the header that repeats it is not signed. A retry, up to
 /// seven hours later, may carry the first attempt's.
 pub(super) fn linear<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> MatchedSecret<'e> {
     let stamp = Some(Stamp::Millis(Field("webhookTimestamp"), LOOSE));
-    let message = Message::new(delivery, str::from_utf8(delivery.raw).unwrap_or_default());
+    let message = HttpMessage::new(delivery, str::from_utf8(delivery.raw).unwrap_or_default());
     Scheme { stamp, ..Scheme::at(Header("Linear-Signature")) }.verify(&message, endpoint)
 }
 
 /// Events have the three fields under `signature`, and routed mail has them at the top of a form.
 pub(super) fn mailgun<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> MatchedSecret<'e> {
     let json = json_of(delivery);
-    let message = Message::new(delivery, &json);
+    let message = HttpMessage::new(delivery, &json);
     let [time, token, signature] = match message.fields.text("signature") {
         Some(_) => ["timestamp", "token", "signature"],
         None => ["signature.timestamp", "signature.token", "signature.signature"],
@@ -88,7 +88,7 @@ pub(super) fn twilio<'e>(delivery: &Delivery, endpoint: &Endpoint<'e>) -> Matche
         spellings: with_and_without_port,
         ..Scheme::at(Header("X-Twilio-Signature"))
     };
-    let secret = scheme.verify(&Message::new(delivery, ""), endpoint)?;
+    let secret = scheme.verify(&HttpMessage::new(delivery, ""), endpoint)?;
     match hash {
         Some(hash) if hash != sha256_hex(delivery.raw) => {
             Err(SignatureError::UnsignedBody("it does not match `bodySHA256` in the address"))

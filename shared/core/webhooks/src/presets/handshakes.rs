@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Greeting, is_form};
 use crate::fields::Fields;
-use crate::location::Message;
+use crate::location::HttpMessage;
 use crate::signature::{same, sha256_hex, standard_key};
 use crate::{Content, Delivery, Endpoint, Hash, Reply, SignatureError};
 
@@ -16,7 +16,7 @@ pub(super) fn pong() -> Reply {
     Reply::json(200, json!({"status": "pong"}))
 }
 
-pub(super) fn slack(message: &Message, _: &str) -> Option<Reply> {
+pub(super) fn slack(message: &HttpMessage, _: &str) -> Option<Reply> {
     let answer = || Reply::json(200, json!({"challenge": message.fields.text("challenge")}));
     message.fields.is("type", "url_verification").then(answer)
 }
@@ -29,7 +29,7 @@ pub(super) fn slack_ssl_check(delivery: &Delivery, _: &Endpoint) -> Greeting {
 }
 
 /// The answer is made with the key that signs events, so only a signed request may get it.
-pub(super) fn zoom(message: &Message, secret: &str) -> Option<Reply> {
+pub(super) fn zoom(message: &HttpMessage, secret: &str) -> Option<Reply> {
     message.fields.is("event", "endpoint.url_validation").then(|| {
         let plain = message.fields.text("payload.plainToken").unwrap_or_default();
         let encrypted = hex::encode(Hash::Sha256.sign(secret.as_bytes(), &[&plain]));
@@ -38,7 +38,7 @@ pub(super) fn zoom(message: &Message, secret: &str) -> Option<Reply> {
 }
 
 /// Type 1 is an event at the address for events, and a ping at the one for interactions.
-pub(super) fn discord(message: &Message, _: &str) -> Option<Reply> {
+pub(super) fn discord(message: &HttpMessage, _: &str) -> Option<Reply> {
     match message.fields.json("type")? {
         "0" => Some(discord_receipt()),
         "1" if message.fields.json("event").is_none() => Some(Reply::json(200, json!({"type": 1}))),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::fields::Fields;
-use crate::location::Message;
+use crate::location::HttpMessage;
 use crate::signature::sha256_hex;
 
 /// For an event that holds its own time, so that only a retry is the same again.
@@ -16,14 +16,14 @@ fn hash(text: &str) -> String {
 }
 
 /// `Linear-Delivery` is not signed, so a captured delivery could come again under a new one.
-pub(super) fn linear(message: &Message) -> Option<String> {
+pub(super) fn linear(message: &HttpMessage) -> Option<String> {
     let mut event: Value = serde_json::from_str(message.fields.whole()).ok()?;
     event.as_object_mut()?.shift_remove("webhookTimestamp");
     Some(hash(&event.to_string()))
 }
 
 /// `Request-ID` is new at each attempt. One error can set off several alert rules.
-pub(super) fn sentry(message: &Message) -> Option<String> {
+pub(super) fn sentry(message: &HttpMessage) -> Option<String> {
     let text = |path| message.fields.text(path);
     let alert =
         || Some(format!("{}/{}", text("data.event.event_id")?, text("data.triggered_rule")?));
@@ -31,7 +31,7 @@ pub(super) fn sentry(message: &Message) -> Option<String> {
 }
 
 /// Slack sends a mention again, under a new `event_id`, each time that its post is edited.
-pub(super) fn slack(message: &Message) -> Option<String> {
+pub(super) fn slack(message: &HttpMessage) -> Option<String> {
     let text = |path| message.fields.text(path);
     let post = || Some(format!("{}/{}", text("event.channel")?, text("event.ts")?));
     message.fields.is("event.type", "app_mention").then(post).flatten().or_else(|| text("event_id"))

@@ -15,7 +15,7 @@ use serde_json::Value;
 pub use lists::List;
 
 use crate::body::{Kind, Media};
-use crate::location::{Location, Message};
+use crate::location::{HttpMessage, Location};
 use crate::signature::{Algorithm, MatchedSecret, Scheme};
 use crate::{Body, BodyError, Content, Delivery, Encoding, Endpoint, Hash, Reply, SignatureError};
 
@@ -25,12 +25,12 @@ pub struct Preset {
     check: Check,
     greeting: fn(&Delivery, &Endpoint) -> Greeting,
     /// Answers a signed request that is no event. It is given the secret that signed it.
-    handshake: fn(&Message, &str) -> Option<Reply>,
+    handshake: fn(&HttpMessage, &str) -> Option<Reply>,
     /// Takes the event out of any wrapping, and credentials out of the event.
     unwrap: fn(&Verified, Body) -> Result<Body, BodyError>,
     /// For a provider that proves each item of a delivery apart.
     check_items: for<'e> fn(&Delivery, &Endpoint<'e>) -> Vec<MatchedSecret<'e>>,
-    id: fn(&Message) -> Option<String>,
+    id: fn(&HttpMessage) -> Option<String>,
     /// In each list, a place narrows the type that those before it give.
     types: &'static [&'static [Location<'static>]],
     list: Option<List>,
@@ -74,7 +74,7 @@ pub struct Verified<'a> {
 
 /// What a verified delivery turns out to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Notice {
+pub enum DeliveryKind {
     /// The provider is testing the address. It is no event.
     Handshake(Reply),
     Event {
@@ -140,7 +140,7 @@ impl Preset {
         endpoint: &Endpoint<'a>,
     ) -> Result<Verified<'a>, SignatureError> {
         need_secret(endpoint)?;
-        let message = Message::new(delivery, "");
+        let message = HttpMessage::new(delivery, "");
         let secret = match &self.check {
             Check::Signed(scheme) => scheme.verify(&message, endpoint),
             Check::Custom(check) => check(delivery, endpoint),
@@ -166,26 +166,26 @@ impl Hmac {
         let Self { ref header, algorithm, encoding, ref prefix } = *self;
         let algorithm = Algorithm::Hmac(algorithm);
         let scheme = Scheme { algorithm, encoding, prefix, ..Scheme::at(Location::Header(header)) };
-        let secret = scheme.verify(&Message::new(delivery, ""), endpoint)?;
+        let secret = scheme.verify(&HttpMessage::new(delivery, ""), endpoint)?;
         Ok(Verified { preset: &PLAIN, delivery: *delivery, endpoint: *endpoint, secret })
     }
 }
 
 impl Verified<'_> {
     /// Tells a handshake from an event. `body` is the delivery's, decoded.
-    pub fn read(&self, body: Body) -> Result<Notice, BodyError> {
+    pub fn read(&self, body: Body) -> Result<DeliveryKind, BodyError> {
         let preset = self.preset;
         let body = (preset.unwrap)(self, body)?;
-        let message = Message::new(&self.delivery, &body.json);
+        let message = HttpMessage::new(&self.delivery, &body.json);
         if let Some(reply) = (preset.handshake)(&message, self.secret) {
-            return Ok(Notice::Handshake(reply));
+            return Ok(DeliveryKind::Handshake(reply));
         }
         let narrow =
             |places: &&[Location]| narrowing(places.iter().map(|place| message.get(*place)));
         let mut types: Vec<_> = preset.types.iter().flat_map(narrow).collect();
         types.dedup();
         let delivery_id = (preset.id)(&message);
-        Ok(Notice::Event { body, delivery_id, types })
+        Ok(DeliveryKind::Event { body, delivery_id, types })
     }
 
     /// Why [`Self::read`] leaves some of the delivery's items out, if it does.

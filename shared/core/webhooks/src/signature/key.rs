@@ -46,7 +46,7 @@ pub(crate) enum Algorithm {
     EcdsaP256,
 }
 
-pub(crate) enum Key {
+pub(crate) enum SigningKey {
     Shared(Hash, Vec<u8>),
     Public(&'static dyn VerificationAlgorithm, Vec<u8>),
 }
@@ -88,10 +88,10 @@ impl Algorithm {
     }
 
     /// Each key that senders make of such a secret.
-    pub(super) fn keys(self, secret: &str) -> Result<Vec<Key>, SignatureError> {
+    pub(super) fn keys(self, secret: &str) -> Result<Vec<SigningKey>, SignatureError> {
         let unusable = SignatureError::UnusableSecret;
         match self {
-            Self::Hmac(hash) => Ok(vec![Key::Shared(hash, secret.into())]),
+            Self::Hmac(hash) => Ok(vec![SigningKey::Shared(hash, secret.into())]),
             Self::StandardHmac => {
                 // Polar signs with the secret's own text, prefix and all.
                 let own_text = Some(secret.trim()).filter(|it| !matches!(*it, "" | "whsec_"));
@@ -99,13 +99,15 @@ impl Algorithm {
                     Some(text) => standard_key(secret).into_iter().chain([text.into()]).collect(),
                     None => vec![standard_key(secret)?],
                 };
-                Ok(Vec::from_iter(keys.into_iter().map(|key| Key::Shared(Hash::Sha256, key))))
+                Ok(Vec::from_iter(
+                    keys.into_iter().map(|key| SigningKey::Shared(Hash::Sha256, key)),
+                ))
             }
             Self::Ed25519 => (hex::decode(secret.trim()).ok().filter(|key| key.len() == 32))
-                .map(|key| vec![Key::Public(&ED25519, key)])
+                .map(|key| vec![SigningKey::Public(&ED25519, key)])
                 .ok_or(unusable("the sender's public key, as 64 hex digits")),
             Self::EcdsaP256 => p256_point(secret)
-                .map(|point| vec![Key::Public(&ECDSA_P256_SHA256_ASN1, point)])
+                .map(|point| vec![SigningKey::Public(&ECDSA_P256_SHA256_ASN1, point)])
                 .ok_or(unusable("the sender's P-256 public key, in base64")),
         }
     }
@@ -134,7 +136,7 @@ fn p256_point(secret: &str) -> Option<Vec<u8>> {
     der.strip_prefix(P256_HEADER).filter(|point| point.len() == 65).map(Vec::from)
 }
 
-impl Key {
+impl SigningKey {
     /// Whether any of `signatures` is this key's, over the parts joined.
     pub(super) fn signed(&self, parts: &[impl AsRef<[u8]>], signatures: &[Vec<u8>]) -> bool {
         match self {

@@ -17,7 +17,7 @@ pub use error::SignatureError;
 pub(crate) use key::{Algorithm, standard_key};
 pub use key::{Encoding, Hash, decode_standard_secret};
 
-use crate::location::{Location, Message};
+use crate::location::{HttpMessage, Location};
 
 /// The receiving side of a delivery. It holds secrets, so it has no `Debug`.
 #[derive(Clone, Copy)]
@@ -113,7 +113,7 @@ impl<'a> Scheme<'a> {
 
     pub(crate) fn verify<'e>(
         &self,
-        message: &Message,
+        message: &HttpMessage,
         endpoint: &Endpoint<'e>,
     ) -> MatchedSecret<'e> {
         let signatures = self.signatures(message)?;
@@ -145,7 +145,7 @@ impl<'a> Scheme<'a> {
         Err(refusal)
     }
 
-    fn signatures(&self, message: &Message) -> Result<Vec<Vec<u8>>, SignatureError> {
+    fn signatures(&self, message: &HttpMessage) -> Result<Vec<Vec<u8>>, SignatureError> {
         let written = message.all(self.place);
         if written.is_empty() {
             return Err(missing(self.place));
@@ -173,7 +173,11 @@ impl<'a> Scheme<'a> {
 }
 
 impl<'a> Part<'a> {
-    fn bytes(self, message: &'a Message, url: &'a str) -> Result<Cow<'a, [u8]>, SignatureError> {
+    fn bytes(
+        self,
+        message: &'a HttpMessage,
+        url: &'a str,
+    ) -> Result<Cow<'a, [u8]>, SignatureError> {
         Ok(match self {
             Self::Text(text) => text.as_bytes().into(),
             Self::From(place) => {
@@ -192,7 +196,7 @@ impl<'a> Part<'a> {
 }
 
 impl Stamp<'_> {
-    fn check(self, message: &Message, endpoint: &Endpoint) -> Result<(), SignatureError> {
+    fn check(self, message: &HttpMessage, endpoint: &Endpoint) -> Result<(), SignatureError> {
         let (Self::Seconds(place, limit)
         | Self::Millis(place, limit)
         | Self::Rfc3339(place, limit)) = self;

@@ -11,7 +11,7 @@ use tripline_test_fuzz::fuzz;
 use super::headers;
 use super::samples::SAMPLES;
 use super::sender::{FORM, JSON};
-use crate::{Notice, decode, describe_request, presented_tokens};
+use crate::{DeliveryKind, decode, describe_request, presented_tokens};
 
 const MULTIPART: &str = "--b\r\nContent-Disposition: form-data; name=\"a\"\r\n\r\nZoë\r\n--b\r\n\
     Content-Disposition: form-data; name=\"f\"; filename=\"a.txt\"\r\n\
@@ -119,7 +119,7 @@ fn providers_bodies() {
         let sender = sent.verified().unwrap();
         let body = decode(&sent.headers, Bytes::copy_from_slice(body));
         let notice = body.and_then(|body| sender.read(body));
-        if let Ok(Notice::Event { body, .. }) = &notice {
+        if let Ok(DeliveryKind::Event { body, .. }) = &notice {
             serde_json::from_str::<Value>(&body.json).unwrap();
         }
         notice.is_ok()

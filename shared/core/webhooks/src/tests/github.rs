@@ -6,7 +6,7 @@ use super::multipart::{MULTIPART, parts};
 use super::samples::template;
 use super::sender::{FORM, JSON, Sent};
 use super::{DATA, headers, send};
-use crate::{BodyError, Hash, Notice, SignatureError};
+use crate::{BodyError, DeliveryKind, Hash, SignatureError};
 
 const HEADER: &str = "X-Hub-Signature-256";
 
@@ -21,14 +21,14 @@ fn signed(event: &str, content_type: &str, raw: &[u8]) -> Sent {
     Sent { headers, body: raw.to_vec(), ..template("github").send() }
 }
 
-fn read(event: &str, content_type: &str, raw: &str) -> Result<Notice, BodyError> {
+fn read(event: &str, content_type: &str, raw: &str) -> Result<DeliveryKind, BodyError> {
     signed(event, content_type, raw.as_bytes()).read()
 }
 
 /// The JSON gives this event, whether GitHub sends it bare or in a form.
 #[track_caller]
 fn check_event(event: &str, json: &str, types: &[&str]) {
-    let want = Notice::Event {
+    let want = DeliveryKind::Event {
         body: send(JSON, json).unwrap(),
         delivery_id: Some("d1".into()),
         types: types.iter().map(ToString::to_string).collect(),
@@ -90,7 +90,7 @@ fn events_and_handshakes() {
     check_event("push", r#"["opened"]"#, &["push"]);
     check_event("deployment", r#"{"payload": "{}"}"#, &["deployment"]);
     assert!(
-        matches!(read("ping", JSON, "{}"), Ok(Notice::Handshake(reply)) if reply.status == 200)
+        matches!(read("ping", JSON, "{}"), Ok(DeliveryKind::Handshake(reply)) if reply.status == 200)
     );
     assert_eq!(read("push", FORM, "payload=%7B").unwrap_err().status(), 400);
     assert_eq!(read("push", FORM, "payload=1&payload=2").unwrap_err().status(), 400);

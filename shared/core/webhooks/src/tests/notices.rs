@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::headers;
 use super::samples::{SAMPLES, template};
 use super::sender::{FORM, JSON, Sent, Template, URL};
-use crate::{Content, Notice, Reply, SignatureError, preset};
+use crate::{Content, DeliveryKind, Reply, SignatureError, preset};
 
 // Worked out with Python's `hmac` and `hashlib`, for the secret `right`.
 const ZOOM_TOKEN: &str = "1c6dd2c6b74021ad301078692657bbbad835c7da7273195dfbbad1ec1b22883c";
@@ -15,7 +15,7 @@ const STANDARD_ANSWER: &str = "v1,1Rp9ARsQIjN7ETiraWsyh3vrhxjBHV9FXpUTl3xxjE4=";
 
 /// The event, and its labels in the form of [`super::samples::Sample::labels`].
 fn event(sent: &Sent) -> (Value, Vec<String>) {
-    let Ok(Notice::Event { body, delivery_id, types }) = sent.read() else {
+    let Ok(DeliveryKind::Event { body, delivery_id, types }) = sent.read() else {
         panic!("{} sent no event", sent.provider)
     };
     let label = |id: Option<String>, types: Vec<String>| {
@@ -54,7 +54,9 @@ fn ids_types_and_lists() {
 fn id_of(provider: &str, body: &'static str, change: impl FnOnce(&mut Sent)) -> Option<String> {
     let mut sent = template(provider).with(JSON, body).send();
     change(&mut sent);
-    let Ok(Notice::Event { body, delivery_id, .. }) = sent.read() else { panic!("{provider}") };
+    let Ok(DeliveryKind::Event { body, delivery_id, .. }) = sent.read() else {
+        panic!("{provider}")
+    };
     let Some(list) = sent.verified().unwrap().list() else { return delivery_id };
     let json: Value = serde_json::from_str(&body.json).unwrap();
     list.id_of(&json.pointer(list.pointer).unwrap()[0].to_string())
@@ -187,11 +189,11 @@ fn signed_handshakes() {
         // The answer is made with the secret that signed, not with the first.
         sent.secrets.insert(0, "other".into());
         assert_eq!(sent.greet(), Ok(None));
-        assert_eq!(sent.read(), Ok(Notice::Handshake(want)));
+        assert_eq!(sent.read(), Ok(DeliveryKind::Handshake(want)));
     }
     let mut bitbucket = template("bitbucket").send();
     bitbucket.headers.insert("x-event-key", "diagnostics:ping".parse().unwrap());
-    assert!(matches!(bitbucket.read(), Ok(Notice::Handshake(_))));
+    assert!(matches!(bitbucket.read(), Ok(DeliveryKind::Handshake(_))));
 }
 
 #[test]

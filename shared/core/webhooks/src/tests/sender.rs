@@ -9,7 +9,7 @@ use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPa
 use ring::{digest, hmac};
 
 use super::headers;
-use crate::{Delivery, Endpoint, Notice, Reply, SignatureError, decode, preset};
+use crate::{Delivery, DeliveryKind, Endpoint, Reply, SignatureError, decode, preset};
 
 pub const URL: &str = "https://hooks.example.com/hooks/w/in";
 /// 2027-01-04T07:00:00Z.
@@ -156,7 +156,7 @@ impl Sent {
         self.verified().map(drop)
     }
 
-    pub fn read(&self) -> Result<Notice, crate::BodyError> {
+    pub fn read(&self) -> Result<DeliveryKind, crate::BodyError> {
         self.verified().unwrap().read(decode(&self.headers, Bytes::from(self.body.clone()))?)
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::check::Check;
+use crate::check::CheckHook;
 
 #[derive(Debug, Clone, Default, Deserialize, Serialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -40,7 +40,7 @@ pub struct Argument {
     #[serde(skip_serializing)]
     pub(crate) rules: Rules,
     #[serde(skip)]
-    pub(crate) check: Option<Check>,
+    pub(crate) check: Option<CheckHook>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]

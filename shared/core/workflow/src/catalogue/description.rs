@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::push::{EventId, Select};
 use super::{App, Argument, ConnectionKind, Operation};
-use crate::check::Check;
+use crate::check::CheckHook;
 use crate::yaml::{as_written, read};
 
 static USUAL_FIELDS: LazyLock<Value> =
@@ -32,7 +32,7 @@ pub struct Description {
 #[derive(Default)]
 pub struct Hooks<'a> {
     /// Each replaces the checker of `OPERATION` or of `OPERATION.ARGUMENT`.
-    pub checks: &'a [(&'a str, Check)],
+    pub checks: &'a [(&'a str, CheckHook)],
     /// Needed by an app that pushes its events.
     pub select: Option<Select>,
     pub event_id: Option<EventId>,
@@ -91,7 +91,7 @@ impl Description {
         lists.into_iter().try_for_each(|arguments| Argument::check_all(arguments))
     }
 
-    fn check_of(&mut self, path: &str) -> Option<&mut Option<Check>> {
+    fn check_of(&mut self, path: &str) -> Option<&mut Option<CheckHook>> {
         let (name, argument) = path.split_once('.').unwrap_or((path, ""));
         let operation =
             self.actions.iter_mut().chain(&mut self.sources).find(|it| it.name == name)?;

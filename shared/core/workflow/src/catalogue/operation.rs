@@ -8,7 +8,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::Argument;
-use crate::check::Check;
+use crate::check::CheckHook;
 use crate::{OnResume, Start, parse_duration};
 
 #[derive(Debug, Clone, Default, Deserialize, Serialize, ToSchema)]
@@ -45,7 +45,7 @@ pub struct Operation {
     #[serde(skip_serializing)]
     definition: Option<String>,
     #[serde(skip)]
-    pub(crate) check: Option<Check>,
+    pub(crate) check: Option<CheckHook>,
 }
 
 impl Operation {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Checker;
 use super::fields::{Field, Section};
 use crate::problem::{Flaw, quoted};
-use crate::{Keys, Source};
+use crate::{KeyCombo, SourceKind};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(2);
 
@@ -14,13 +14,13 @@ impl Checker<'_> {
         self.required(fields, "agent", "agent: local").and_then(|field| self.name(field))
     }
 
-    pub(super) fn file(&mut self, field: Field<'_>) -> Option<Source> {
+    pub(super) fn file(&mut self, field: Field<'_>) -> Option<SourceKind> {
         let fields = self.section(field, "file")?;
         let agent = self.listening_agent(&fields);
         let folder = self.required(&fields, "folder", "folder: /srv/inbox");
         let folder = self.setting(folder);
         let settle = fields.read("settle", |field| self.duration_or_zero(field));
-        Some(Source::File {
+        Some(SourceKind::File {
             pattern: fields.read("pattern", |field| self.name_pattern(field)),
             recursive: fields.read("recursive", |field| self.flag(field)).unwrap_or(false),
             settle: settle.unwrap_or(DEFAULT_SETTLE),
@@ -44,17 +44,17 @@ impl Checker<'_> {
         self.report(field, flaw)
     }
 
-    pub(super) fn hotkey(&mut self, trigger: &str, field: Field<'_>) -> Option<Source> {
+    pub(super) fn hotkey(&mut self, trigger: &str, field: Field<'_>) -> Option<SourceKind> {
         let fields = self.section(field, "hotkey")?;
         let agent = self.listening_agent(&fields);
         let field = self.required(&fields, "keys", "keys: Ctrl+Shift+F9")?;
-        let keys = Keys::parse(self.text(field)?);
+        let keys = KeyCombo::parse(self.text(field)?);
         let (keys, agent) = (self.accept(field, keys)?, agent?);
         let holder = self.hotkeys.entry((agent.clone(), keys.clone())).or_insert(trigger.into());
         if holder != trigger {
             let message = format!("{} already has `{keys}` on the agent `{agent}`", quoted(holder));
             return self.report(field, Flaw::new(message).help("choose another combination"));
         }
-        Some(Source::Hotkey { agent, keys })
+        Some(SourceKind::Hotkey { agent, keys })
     }
 }

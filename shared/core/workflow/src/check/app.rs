@@ -11,12 +11,12 @@ use super::references::Context;
 use crate::binding::Binding;
 use crate::catalogue::{App, AppEvent, Argument, ArgumentType, Catalogue};
 use crate::problem::{Flaw, closest, quoted, suggestion};
-use crate::{Call, Interest, PollSource, Source};
+use crate::{Call, Interest, PollSource, SourceKind};
 
 type Filter = BTreeMap<String, Binding>;
 
 impl Checker<'_> {
-    pub(super) fn app(&mut self, field: Field<'_>) -> Option<Source> {
+    pub(super) fn app(&mut self, field: Field<'_>) -> Option<SourceKind> {
         let (catalogue, fields) = (self.catalogue, self.section(field, "app")?);
         let connection = self.required(&fields, "connection", "connection: github");
         let event_field = self.required(&fields, "event", "event: issues.opened")?;
@@ -40,14 +40,14 @@ impl Checker<'_> {
                 (Some(interest), fingerprint(field, &app.arguments, None));
             let source =
                 PollSource { call, polling, interest, next: None, fail_when: None, fingerprint };
-            return self.timed(&fields, Some(source)).map(Source::Poll);
+            return self.timed(&fields, Some(source)).map(SourceKind::Poll);
         }
         for option in POLL_OPTIONS.into_iter().filter_map(|key| fields.get(key)) {
             let message =
                 format!("`{}` is for polled apps, and {} sends its events", option.name, app.title);
             self.report_key::<()>(option, Flaw::new(message).help("remove it"));
         }
-        Some(Source::App(interest))
+        Some(SourceKind::App(interest))
     }
 
     fn app_filter(&mut self, fields: &Section<'_>, name: &str, event: &AppEvent) -> Filter {

@@ -13,7 +13,7 @@ use crate::template::{Text, into_text};
 use crate::{Call, EvalError};
 
 /// A connector's own checker. Like every reader here, it gives `None` only after reporting why.
-pub type Check = fn(&mut Checker<'_>, Field<'_>, Context) -> Option<Binding>;
+pub type CheckHook = fn(&mut Checker<'_>, Field<'_>, Context) -> Option<Binding>;
 
 /// What the arguments of one operation come to.
 #[derive(Default)]

@@ -196,7 +196,7 @@ fn cel_source(node: &Node, quotes_are_text: bool) -> String {
             joined(items.iter().map(|item| cel_source(item, quotes_are_text)).collect())
         ),
         Kind::Map(entries) => {
-            let entry = |entry: &crate::yaml::Entry| {
+            let entry = |entry: &crate::yaml::MapEntry| {
                 format!(
                     "{}: {}",
                     Value::from(&*entry.name),

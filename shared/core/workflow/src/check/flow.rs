@@ -4,10 +4,10 @@ use super::Checker;
 use super::fields::Field;
 use super::references::Context;
 use crate::problem::Flaw;
-use crate::{Bucket, Overlap, Policy, Rate};
+use crate::{BucketSettings, Overlap, Policy, Rate};
 
 impl Checker<'_> {
-    pub(super) fn bucket(&mut self, field: Field<'_>, context: Context) -> Option<Bucket> {
+    pub(super) fn bucket(&mut self, field: Field<'_>, context: Context) -> Option<BucketSettings> {
         let fields = self.section(field, "bucket")?;
         let size = fields.read("size", |field| self.count(field, 10_000));
         let quiet = fields.read("quiet", |field| self.duration(field));
@@ -25,7 +25,7 @@ impl Checker<'_> {
         {
             self.warn_at(field, "`quiet` has no effect unless it is shorter than `wait`");
         }
-        Some(Bucket { size, wait, quiet, key })
+        Some(BucketSettings { size, wait, quiet, key })
     }
 
     pub(super) fn overlap(&mut self, field: Field<'_>, context: Context) -> Option<Overlap> {

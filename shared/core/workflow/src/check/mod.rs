@@ -23,7 +23,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
 
-pub use call::Check;
+pub use call::CheckHook;
 pub use expressions::all;
 pub use fields::Field;
 pub use references::Context;
@@ -35,7 +35,7 @@ pub(crate) use webhook::{ENCODINGS, HASHES, providers};
 use crate::expr::Compiler;
 use crate::problem::{Flaw, locate, quoted, suggestion};
 use crate::yaml::{self, Node};
-use crate::{Announce, Catalogue, Input, InputType, Invalid, Keys, MAX_FILE_BYTES, Workflow};
+use crate::{Announce, Catalogue, Input, InputType, Invalid, KeyCombo, MAX_FILE_BYTES, Workflow};
 
 const MAX_LISTENERS: usize = 1_000;
 /// Of problems, and of warnings.
@@ -80,7 +80,7 @@ pub struct Checker<'s> {
     /// Whether the workflow names an agent for its runs.
     pub has_agent: bool,
     /// The trigger that has each agent's combination.
-    hotkeys: HashMap<(String, Keys), String>,
+    hotkeys: HashMap<(String, KeyCombo), String>,
     vars: BTreeSet<String>,
     secrets: BTreeSet<String>,
     connections: BTreeMap<String, Vec<String>>,

@@ -7,7 +7,7 @@ use tripline_schedule::Spec;
 use super::Checker;
 use super::fields::{Field, Section};
 use super::trigger::Role;
-use crate::Source;
+use crate::SourceKind;
 use crate::problem::{Flaw, shortened};
 
 /// A checkpoint can have any but the first.
@@ -15,18 +15,18 @@ pub(crate) const SOURCES: [&str; 8] =
     ["manual", "webhook", "schedule", "poll", "app", "eventbridge", "file", "hotkey"];
 
 impl Checker<'_> {
-    pub(super) fn source(&mut self, fields: &Section<'_>, role: Role) -> Option<Source> {
+    pub(super) fn source(&mut self, fields: &Section<'_>, role: Role) -> Option<SourceKind> {
         let sources = if role == Role::Trigger { &SOURCES[..] } else { &SOURCES[1..] };
         let field = self.exactly_one(fields, "source", sources)?;
         match field.name {
-            "manual" => self.section(field, "manual").map(|_| Source::Manual),
-            "webhook" => self.webhook(field, role).map(Source::Webhook),
-            "poll" => self.poll(field).map(Source::Poll),
+            "manual" => self.section(field, "manual").map(|_| SourceKind::Manual),
+            "webhook" => self.webhook(field, role).map(SourceKind::Webhook),
+            "poll" => self.poll(field).map(SourceKind::Poll),
             "app" => self.app(field),
-            "eventbridge" => self.bus_events(field).map(Source::EventBridge),
+            "eventbridge" => self.bus_events(field).map(SourceKind::EventBridge),
             "file" => self.file(field),
             "hotkey" => self.hotkey(fields.field.name, field),
-            _ => self.schedule(field).map(Source::Schedule),
+            _ => self.schedule(field).map(SourceKind::Schedule),
         }
     }
 

@@ -7,7 +7,7 @@ use super::expressions::all;
 use super::fields::{Field, Section};
 use super::references::Context;
 use crate::problem::{Flaw, quoted};
-use crate::{Action, Catalogue, OnError, Retry, Step, Wait};
+use crate::{Catalogue, OnError, Retry, Step, StepKind, Wait};
 
 const ON_ERROR: [(&str, OnError); 2] = [("fail", OnError::Fail), ("continue", OnError::Continue)];
 const MAX_STEPS: usize = 200;
@@ -65,7 +65,7 @@ impl Checker<'_> {
             self.warn("the workflow has no steps, so its runs do nothing".into());
         }
         let always_ends = |step: &Step| {
-            matches!(step.action, Action::End { .. })
+            matches!(step.action, StepKind::End { .. })
                 && step.on.is_empty()
                 && step.condition.is_none()
         };
@@ -78,7 +78,7 @@ impl Checker<'_> {
         let is_awaited = |name: &str| {
             steps
                 .iter()
-                .any(|step| matches!(&step.action, Action::Wait(wait) if wait.checkpoint == name))
+                .any(|step| matches!(&step.action, StepKind::Wait(wait) if wait.checkpoint == name))
         };
         let idle: Vec<String> =
             self.checkpoints.keys().filter(|name| !is_awaited(name)).cloned().collect();
@@ -165,18 +165,23 @@ impl Checker<'_> {
         })
     }
 
-    fn action(&mut self, step: &Section<'_>, field: Field<'_>, context: Context) -> Option<Action> {
+    fn action(
+        &mut self,
+        step: &Section<'_>,
+        field: Field<'_>,
+        context: Context,
+    ) -> Option<StepKind> {
         if let Some(action) = self.catalogue.actions().find(|it| it.name == field.name) {
-            return self.call(field, action, context).map(Action::Call);
+            return self.call(field, action, context).map(StepKind::Call);
         }
         match field.name {
             "log" if field.value.is_null() => self.report(
                 field,
                 Flaw::new("`log` has no text").help("write some, in quotes if it starts with `#`"),
             ),
-            "log" => self.message(field, context).map(Action::Log),
-            "sleep" => self.duration_or_zero(field).map(Action::Sleep),
-            "wait" => self.wait(field, step.get("timeout"), context).map(Action::Wait),
+            "log" => self.message(field, context).map(StepKind::Log),
+            "sleep" => self.duration_or_zero(field).map(StepKind::Sleep),
+            "wait" => self.wait(field, step.get("timeout"), context).map(StepKind::Wait),
             _ => {
                 if let Some(for_each) = step.get("for_each") {
                     let flaw =
@@ -187,7 +192,9 @@ impl Checker<'_> {
                     );
                 }
                 let output = self.section(field, "end")?.get("output");
-                Some(Action::End { output: output.and_then(|field| self.template(field, context)) })
+                Some(StepKind::End {
+                    output: output.and_then(|field| self.template(field, context)),
+                })
             }
         }
     }

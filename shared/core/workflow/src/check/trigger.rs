@@ -11,7 +11,7 @@ use super::fields::{Field, Section};
 use super::references::Context;
 use crate::problem::{Flaw, quoted};
 use crate::units::{LARGEST_PAYLOAD, parse_max_payload};
-use crate::{Call, ItemsPath, Respond, Selection, Source, Trigger};
+use crate::{Call, ItemsPath, Respond, Selection, SourceKind, Trigger};
 
 const DEFAULT_REMEMBER: Duration = Duration::from_secs(30 * 86_400);
 
@@ -39,7 +39,7 @@ impl Checker<'_> {
         let fields =
             self.section(field, if role == Role::Trigger { "trigger" } else { "checkpoint" })?;
         let source = self.source(&fields, role);
-        let context = Context::trigger(matches!(source, None | Some(Source::Webhook(_))));
+        let context = Context::trigger(matches!(source, None | Some(SourceKind::Webhook(_))));
 
         self.reads.clear();
         let id = fields.read("id", |field| self.key(field, context));
@@ -56,7 +56,7 @@ impl Checker<'_> {
         let request_reads = request_paths(&self.reads);
 
         // A schedule's time is its id, and must not run again when a backfill and a fire meet.
-        let is_known_by_time = matches!(source, Some(Source::Schedule(_))) && id.is_none();
+        let is_known_by_time = matches!(source, Some(SourceKind::Schedule(_))) && id.is_none();
         let least_remembered = if is_known_by_time { DEFAULT_REMEMBER } else { Duration::ZERO };
 
         let trigger = Trigger {
@@ -88,7 +88,7 @@ impl Checker<'_> {
 
     /// Looks for keys that are each fine but do not work together.
     fn review(&mut self, fields: &Section<'_>, trigger: &Trigger, role: Role) {
-        let is_manual = matches!(trigger.source, Source::Manual);
+        let is_manual = matches!(trigger.source, SourceKind::Manual);
         let lacking = self
             .needed_inputs
             .iter()
@@ -121,7 +121,7 @@ impl Checker<'_> {
                 "`id` is the same for every event, so all but the first are duplicates",
             );
         }
-        let wants_result = matches!(&trigger.source, Source::Webhook(webhook) if webhook.respond == Respond::Result);
+        let wants_result = matches!(&trigger.source, SourceKind::Webhook(webhook) if webhook.respond == Respond::Result);
         if let Some(field) = fields.get("bucket").filter(|_| wants_result) {
             self.warn_at(field, "an item that is collected has no run yet, so `respond: result` has no output to answer with");
         }

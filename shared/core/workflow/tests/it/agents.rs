@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tripline_workflow::{Action, Call, Source};
+use tripline_workflow::{Call, SourceKind, StepKind};
 
 use crate::problems::{check, step, trigger};
 use crate::{assert_contains, parse, scope, with_step, with_trigger};
 
 #[track_caller]
-fn source(keys: &str) -> Source {
+fn source(keys: &str) -> SourceKind {
     parse(&with_trigger(keys)).triggers.swap_remove("t").unwrap().source
 }
 
@@ -21,7 +21,7 @@ fn on_agent(keys: &str) -> String {
 fn call(keys: &str) -> Call {
     let mut workflow = parse(&on_agent(keys));
     assert_eq!(workflow.agent.as_deref(), Some("pc"));
-    let Action::Call(call) = workflow.steps.remove(1).action else { panic!() };
+    let StepKind::Call(call) = workflow.steps.remove(1).action else { panic!() };
     call
 }
 
@@ -36,7 +36,7 @@ fn a_file_trigger_has_defaults() {
     let read = |keys: &str| {
         let source = source(&format!("file: {{agent: pc, {keys}}}"));
         assert_eq!((source.kind(), source.agent()), ("file", Some("pc")));
-        let Source::File { folder, pattern, recursive, settle, .. } = source else { panic!() };
+        let SourceKind::File { folder, pattern, recursive, settle, .. } = source else { panic!() };
         let folder = folder.render_text(&scope(Value::Null)).unwrap();
         json!([folder, pattern, recursive, settle.as_secs()])
     };
@@ -66,7 +66,7 @@ fn a_combination_has_one_form() {
     ] {
         let source = source(&format!("hotkey: {{agent: pc, keys: '{written}'}}"));
         assert_eq!((source.kind(), source.agent()), ("hotkey", Some("pc")));
-        let Source::Hotkey { keys, .. } = source else { panic!() };
+        let SourceKind::Hotkey { keys, .. } = source else { panic!() };
         assert_eq!([keys.code(), keys.to_string()], [code, shown]);
     }
 }
@@ -151,7 +151,8 @@ fn a_value_is_one_name_in_a_folder() {
     assert_eq!(by_tenant.target().unwrap().render_text(&scope(json!({}))).unwrap(), "/srv/acme/");
     let from_var = "{{ vars.v }}/{{ event.v }}";
     assert_contains(&render(&save(from_var), "", json!("etc")).unwrap_err(), "start with a folder");
-    let Action::Call(agentless) = crate::action(&format!("save_attachments: {{to: '{from_var}'}}"))
+    let StepKind::Call(agentless) =
+        crate::action(&format!("save_attachments: {{to: '{from_var}'}}"))
     else {
         panic!()
     };

@@ -1,30 +1,30 @@
 //! What a poll makes of one answer of an API: its items, its errors and its next page.
 
 use serde_json::{Value, json};
-use tripline_workflow::{Answer, Next, Page, Source};
+use tripline_workflow::{Answer, AnswerPage, Next, SourceKind};
 
 use crate::{assert_contains, parse, scope, try_parse, with_trigger};
 
 const COUNTED: &str = "poll.cursor == null ? 2 : poll.cursor + 1";
 
 #[track_caller]
-fn read(keys: &str, items: &str, body: Value) -> Result<Page, String> {
+fn read(keys: &str, items: &str, body: Value) -> Result<AnswerPage, String> {
     read_after(&[], keys, items, (json!({}), body))
 }
 
 /// Reads a page with its headers, as the one that follows these.
 #[track_caller]
 fn read_after(
-    earlier: &[Page],
+    earlier: &[AnswerPage],
     keys: &str,
     items: &str,
     (headers, body): (Value, Value),
-) -> Result<Page, String> {
+) -> Result<AnswerPage, String> {
     let items = if items.is_empty() { String::new() } else { format!(", items: {}", json!(items)) };
     let request = "http: 'https://a.test/?page={{ poll.cursor }}'";
     let workflow = parse(&with_trigger(&format!("poll: {{{request}, {keys}}}{items}")));
     let trigger = &workflow.triggers["t"];
-    let Source::Poll(poll) = &trigger.source else { panic!() };
+    let SourceKind::Poll(poll) = &trigger.source else { panic!() };
     let mut scope = scope(Value::Null);
     let number = earlier.len() as u64 + 1;
     scope.set("poll", json!({"cursor": (number > 1).then_some(number)}));
@@ -41,7 +41,7 @@ fn read_after(
 }
 
 #[track_caller]
-fn paged(cursor: &str, body: Value) -> Page {
+fn paged(cursor: &str, body: Value) -> AnswerPage {
     read(&format!("next: {{cursor: {}}}", json!(cursor)), "$.data", body).unwrap()
 }
 
@@ -152,7 +152,7 @@ fn fail_when_replaces_the_default() {
     }
     let fingerprint = |keys: &str| {
         let workflow = parse(&with_trigger(&format!("poll: {{{keys}}}")));
-        let Source::Poll(poll) = &workflow.triggers["t"].source else { panic!() };
+        let SourceKind::Poll(poll) = &workflow.triggers["t"].source else { panic!() };
         poll.source.fingerprint.to_owned()
     };
     let plain = fingerprint("http: 'https://a.test'");

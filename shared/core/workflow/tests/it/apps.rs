@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tripline_workflow::{Action, OnResume, Source, Start, Trigger};
+use tripline_workflow::{OnResume, SourceKind, Start, StepKind, Trigger};
 
 use crate::problems::{step, trigger};
 use crate::{action, assert_contains, catalogue, parse, scope, with_trigger};
@@ -48,7 +48,7 @@ fn every_event_and_filter_of_the_catalogue_can_be_written() {
                 let interest = trigger.interest().unwrap();
                 assert_eq!((interest.app(), interest.event()), (&*app.name, name));
                 assert_eq!((trigger.source.kind(), interest.connection()), ("app", Some("c")));
-                assert_eq!(interest.is_polled(), matches!(trigger.source, Source::Poll(_)));
+                assert_eq!(interest.is_polled(), matches!(trigger.source, SourceKind::Poll(_)));
             }
         }
     }
@@ -80,7 +80,7 @@ fn a_filter_is_sorted_text() {
 #[test]
 fn a_polled_app_is_a_poll() {
     let poll = |keys: &str| match listener(&format!("app: {{connection: c, {keys}}}")).source {
-        Source::Poll(poll) => poll,
+        SourceKind::Poll(poll) => poll,
         other => panic!("{other:?}"),
     };
     for (keys, kind, seconds, on_resume) in [
@@ -186,7 +186,7 @@ fn pattern_mistakes() {
 fn values_stay_text_in_slack() {
     let post = |text: &str, value: Value| {
         let keys = format!("slack: {{connection: c, channel: '#a', text: '{text}'}}");
-        let Action::Call(call) = action(&keys) else { panic!() };
+        let StepKind::Call(call) = action(&keys) else { panic!() };
         assert_eq!((call.kind(), call.connection()), ("slack", Some("c")));
         call.render(&scope(json!({"v": value})), &BTreeMap::new(), "{}")
     };

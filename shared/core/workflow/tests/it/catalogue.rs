@@ -2,7 +2,7 @@
 
 use tripline_workflow::Catalogue;
 use tripline_workflow::catalogue::{Description, Hooks};
-use tripline_workflow::syntax::Check;
+use tripline_workflow::syntax::CheckHook;
 
 use crate::assert_contains;
 
@@ -40,7 +40,7 @@ fn mistakes_in_a_description() {
         });
         assert_contains(&added.map(drop).unwrap_err(), want);
     }
-    let checks: &[(_, Check)] = &[("a.c", |_, _, _| None)];
+    let checks: &[(_, CheckHook)] = &[("a.c", |_, _, _| None)];
     let read = Description::read("actions: [{name: a}]", Hooks { checks, ..Hooks::default() });
     assert_eq!(read.unwrap_err(), "`a.c` is not described");
 }

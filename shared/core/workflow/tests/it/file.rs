@@ -65,7 +65,7 @@ fn applies_the_defaults() {
     );
 
     let webhook = |name| match &workflow.listener(name).unwrap().source {
-        Source::Webhook(webhook) => (webhook.provider.clone(), webhook.respond),
+        SourceKind::Webhook(webhook) => (webhook.provider.clone(), webhook.respond),
         other => panic!("{other:?}"),
     };
     assert_eq!(webhook("new-order"), (Provider::Preset("github".into()), Respond::Accepted));
@@ -73,20 +73,20 @@ fn applies_the_defaults() {
 
     let trigger = &workflow.triggers["new-order"];
     assert_eq!((trigger.enabled, trigger.max_payload, trigger.remember), (true, 4 << 20, 30 * DAY));
-    let Action::Wait(wait) = &workflow.steps[1].action else { panic!() };
+    let StepKind::Wait(wait) = &workflow.steps[1].action else { panic!() };
     assert_eq!((wait.timeout, wait.on_timeout), (30 * DAY, OnError::Fail));
     assert_eq!((workflow.steps[0].retry, workflow.steps[0].on_error), (None, OnError::Fail));
 
     let retried = parse(&with_step("http: 'https://a.test', retry: {attempts: 3}")).steps[1].retry;
     assert_eq!(retried, Some(Retry { attempts: 3, delay: Duration::from_secs(1) }));
-    let Action::Wait(wait) = action("wait: {for: plain}, timeout: 2d") else { panic!() };
+    let StepKind::Wait(wait) = action("wait: {for: plain}, timeout: 2d") else { panic!() };
     assert_eq!(wait.timeout, 2 * DAY);
 }
 
 #[test]
 fn words_stay_words() {
     let workflow = parse(ORDERS);
-    let Source::Schedule(spec) = &workflow.triggers["nightly"].source else { panic!() };
+    let SourceKind::Schedule(spec) = &workflow.triggers["nightly"].source else { panic!() };
     assert_eq!(json!(spec), json!({"weekly": {"on": ["mon", "thu"], "at": "09:30"}}));
     let inputs = trigger("manual: {}, inputs: {a: no, b: on, c: 007, d: 1.5, e: '1', f: true, g: ~, h: !!str 2, i: 18446744073709551615}").inputs;
     let want = json!({"a": "no", "b": "on", "c": "007", "d": 1.5, "e": "1", "f": true, "g": null, "h": "2", "i": u64::MAX});
@@ -151,7 +151,7 @@ fn knows_what_the_file_reads() {
         json!([workflow.vars, workflow.secrets]),
         json!([["erp"], ["ERP", "HOOK", "SIGNING"]])
     );
-    let Action::Call(call) = &workflow.steps[0].action else { panic!() };
+    let StepKind::Call(call) = &workflow.steps[0].action else { panic!() };
     assert_eq!(json!(call.secrets()), json!(["ERP", "SIGNING"]));
     for (path, want) in [
         (&["run", "others"][..], true),
@@ -255,7 +255,7 @@ fn resolves_inputs() {
 
 #[test]
 fn an_optional_input_that_is_left_out_reads_as_null() {
-    let Action::Log(log) = &parse(ORDERS).steps[2].action else { panic!() };
+    let StepKind::Log(log) = &parse(ORDERS).steps[2].action else { panic!() };
     let mut scope = Scope::new();
     scope.set("inputs", json!({}));
     scope.set("steps", json!({"approval": {"items": []}}));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use tripline_test_fuzz::fuzz_text;
-use tripline_workflow::{Action, Rate, Scope, Source, format_duration, parse_duration};
+use tripline_workflow::{Rate, Scope, SourceKind, StepKind, format_duration, parse_duration};
 
 use crate::{scope, try_parse, with_step, with_trigger};
 
@@ -81,16 +81,16 @@ fn is_usable(source: &str) -> bool {
         let _ = trigger.items.as_ref().map(|path| path.split(&event()).len());
         let _ = trigger.select.as_ref().map(|selection| selection.apply(&event()));
         match &trigger.source {
-            Source::Poll(poll) => drop(poll.source.render(&scope, &secrets)),
-            Source::Hotkey { keys, .. } => assert!(!keys.code().is_empty()),
+            SourceKind::Poll(poll) => drop(poll.source.render(&scope, &secrets)),
+            SourceKind::Hotkey { keys, .. } => assert!(!keys.code().is_empty()),
             _ => {}
         }
     }
     for step in &workflow.steps {
         let _ = step.condition.as_ref().map(|condition| condition.eval(&scope));
         match &step.action {
-            Action::Log(template) => drop(template.render(&scope)),
-            Action::Call(call) => drop(call.render(&scope, &secrets, "{}")),
+            StepKind::Log(template) => drop(template.render(&scope)),
+            StepKind::Call(call) => drop(call.render(&scope, &secrets, "{}")),
             _ => {}
         }
     }

@@ -1,7 +1,7 @@
 //! Both sides of each limit, and input that must be refused rather than crash or hang.
 
 use serde_json::{Value, json};
-use tripline_workflow::{Action, MAX_FILE_BYTES};
+use tripline_workflow::{MAX_FILE_BYTES, StepKind};
 
 use crate::{
     action, assert_contains, expr, parse, scope, try_bare_expr, try_expr, try_parse, with_step,
@@ -58,7 +58,8 @@ fn yaml_nests_64_deep() {
             with_step(&format!("end: {{output: {}}}", nest("{a: ", core, "}", depth)))
         };
         let deepest = format!("'{{{{ {} }}}}'", nest("[", &nest("1 + ", "1", "", 90), "]", 32));
-        let Action::End { output: template } = parse(&output(60, &deepest)).steps.remove(1).action
+        let StepKind::End { output: template } =
+            parse(&output(60, &deepest)).steps.remove(1).action
         else {
             panic!()
         };
@@ -164,7 +165,7 @@ fn work_is_bounded() {
             "too much work",
         );
     }
-    let Action::Log(log) = action(&format!("log: '{}'", "{{ event.text }}".repeat(1_000))) else {
+    let StepKind::Log(log) = action(&format!("log: '{}'", "{{ event.text }}".repeat(1_000))) else {
         panic!()
     };
     assert_contains(&log.render(&scope).map(drop).unwrap_err().to_string(), "too much work");

@@ -17,7 +17,7 @@ mod webhooks;
 
 use serde_json::{Value, json};
 use tripline_connectors::catalogue;
-use tripline_workflow::{Action, Expr, Invalid, Scope, Workflow};
+use tripline_workflow::{Expr, Invalid, Scope, StepKind, Workflow};
 
 fn try_parse(source: &str) -> Result<Workflow, Invalid> {
     Workflow::parse(source, &catalogue())
@@ -43,7 +43,7 @@ fn with_step(keys: &str) -> String {
 }
 
 #[track_caller]
-fn action(keys: &str) -> Action {
+fn action(keys: &str) -> StepKind {
     parse(&with_step(keys)).steps.remove(1).action
 }
 

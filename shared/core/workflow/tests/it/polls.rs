@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tripline_workflow::{NextPage, OnResume, Poll, Source, Start};
+use tripline_workflow::{NextPage, OnResume, Poll, SourceKind, Start};
 
 use crate::{assert_contains, parse, scope, with_trigger};
 
@@ -13,7 +13,9 @@ const SINCE: &str = "2027-03-14T01:30:00Z";
 #[track_caller]
 fn poll(keys: &str) -> Poll {
     let mut workflow = parse(&with_trigger(&format!("poll: {{{keys}}}")));
-    let Source::Poll(poll) = workflow.triggers.swap_remove("t").unwrap().source else { panic!() };
+    let SourceKind::Poll(poll) = workflow.triggers.swap_remove("t").unwrap().source else {
+        panic!()
+    };
     poll
 }
 
@@ -73,7 +75,7 @@ fn the_workflow_lists_what_its_polls_and_requests_name() {
     assert_eq!(json!([workflow.vars, workflow.secrets]), json!([["table"], ["S"]]));
     assert_eq!(workflow.triggers["a"].enrich["e"].connection(), Some("erp"));
     assert_eq!(workflow.checkpoints["c"].source.kind(), "poll");
-    let Source::Poll(poll) = &workflow.triggers["b"].source else { panic!() };
+    let SourceKind::Poll(poll) = &workflow.triggers["b"].source else { panic!() };
     assert_eq!(poll.source.call.secrets(), &workflow.secrets);
     assert_eq!(workflow.warnings, [""; 0]);
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tripline_workflow::Action;
+use tripline_workflow::StepKind;
 
 use crate::{action, assert_contains, parse, scope, with_trigger};
 
@@ -18,7 +18,7 @@ fn secrets() -> BTreeMap<String, String> {
 /// Renders a step for the event `{"v": value}`.
 #[track_caller]
 fn render(keys: &str, value: Value) -> Result<Value, String> {
-    let Action::Call(call) = action(keys) else { panic!("{keys}") };
+    let StepKind::Call(call) = action(keys) else { panic!("{keys}") };
     call.render(&scope(json!({"v": value})), &secrets(), DEFAULT_BODY)
         .map_err(|error| error.to_string())
 }
@@ -50,7 +50,7 @@ fn one_template_keeps_its_type() {
             json!({"a": [1, "no", null, ""], "b": {"c": null}}),
         ),
     ] {
-        let Action::End { output } = action(&format!("end: {{output: {written}}}")) else {
+        let StepKind::End { output } = action(&format!("end: {{output: {written}}}")) else {
             panic!()
         };
         assert_eq!(output.unwrap().render(&scope(event.clone())), Ok(want), "{written}");
@@ -204,7 +204,7 @@ fn a_text_body_is_escaped_for_its_content_type() {
 
 #[test]
 fn any_text_arrives_as_it_was() {
-    let Action::Call(call) = action(
+    let StepKind::Call(call) = action(
         "http: {url: 'https://a.test/p/x{{ event.v }}/q', query: {k: '{{ event.v }}'}, json: {k: '={{ event.v }}'}}",
     ) else {
         panic!()
@@ -291,7 +291,7 @@ fn a_calls_target_needs_only_vars() {
         ("eventbridge: {source: s, type: t}", "eventbridge", None),
         ("http: 'https://a.test'", "http", None),
     ] {
-        let Action::Call(call) = action(keys) else { panic!() };
+        let StepKind::Call(call) = action(keys) else { panic!() };
         let target = call.target().map(|target| target.render_text(&scope(json!(null))).unwrap());
         assert_eq!((call.kind(), target.as_deref()), (kind, want));
     }
@@ -325,7 +325,7 @@ fn a_connection_takes_a_path_or_a_url() {
         &render("http: \"{{ event.v }}\"", json!("/a")).unwrap_err(),
         "must start with",
     );
-    let Action::Call(call) = action("http: {connection: erp, url: /}") else { panic!() };
+    let StepKind::Call(call) = action("http: {connection: erp, url: /}") else { panic!() };
     assert_eq!(call.connection(), Some("erp"));
 }
 
@@ -357,7 +357,7 @@ fn attachments_stay_under_their_target() {
             render(&keys, json!(value)),
             Ok(json!({"id": null, "to": want, "pattern": null}))
         );
-        let Action::Call(call) = action(&keys) else { panic!() };
+        let StepKind::Call(call) = action(&keys) else { panic!() };
         assert_eq!(call.kind(), "save_attachments");
         assert_eq!(call.target().unwrap().render_text(&scope(json!({}))).unwrap(), target);
     }

@@ -2,7 +2,7 @@
 //! what it has seen, or a trigger subscribe a second time.
 
 use serde_json::{Value, json};
-use tripline_workflow::Source;
+use tripline_workflow::SourceKind;
 
 use crate::{parse, scope, with_trigger};
 
@@ -92,7 +92,7 @@ fn fingerprints_and_subscriptions_never_change() {
     for (keys, polled, subscribed) in TRIGGERS {
         let trigger = &parse(&with_trigger(keys)).triggers["t"];
         let fingerprint = match &trigger.source {
-            Source::Poll(poll) => &poll.source.fingerprint,
+            SourceKind::Poll(poll) => &poll.source.fingerprint,
             _ => "",
         };
         let subscription = trigger.interest().map_or_else(String::new, |interest| {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tripline_webhooks::{Encoding, Hash, Hmac};
-use tripline_workflow::{Provider, Respond, Source, Webhook};
+use tripline_workflow::{Provider, Respond, SourceKind, Webhook};
 
 use crate::problems::trigger;
 use crate::{parse, with_trigger};
@@ -10,7 +10,7 @@ use crate::{parse, with_trigger};
 #[track_caller]
 fn webhook(keys: &str) -> Webhook {
     let mut workflow = parse(&with_trigger(&format!("webhook: {{{keys}}}")));
-    let Source::Webhook(webhook) = workflow.triggers.swap_remove("t").unwrap().source else {
+    let SourceKind::Webhook(webhook) = workflow.triggers.swap_remove("t").unwrap().source else {
         panic!()
     };
     assert_eq!(json!(workflow.secrets), json!(webhook.secrets));

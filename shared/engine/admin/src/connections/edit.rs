@@ -5,7 +5,7 @@
 //! An edit that would keep one and stop using it is refused.
 
 use serde_json::{Map, Value};
-use tripline_ports::{App, Connection};
+use tripline_ports::{Connection, ConnectionApp};
 use tripline_runtime::connect::{ConnectionRecord, REFRESH_TOKEN, TOKEN};
 use tripline_workflow::Catalogue;
 
@@ -41,7 +41,7 @@ fn field<'c>(connection: &'c Connection, name: &str) -> Option<&'c Value> {
 
 /// The connection that `fields` make of `old`. A credential that is given as null is removed.
 pub(super) fn edit(
-    app: &dyn App,
+    app: &dyn ConnectionApp,
     catalogue: &Catalogue,
     mut fields: Map<String, Value>,
     old: Option<(&ConnectionRecord, &Connection)>,

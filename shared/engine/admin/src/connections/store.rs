@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 use tripline_mask::Mask;
-use tripline_ports::{App, Connection};
+use tripline_ports::{Connection, ConnectionApp};
 use tripline_records::{Error, Result, check_secret_size, keys};
 use tripline_rules::{Asset, Json, WorkflowRecord};
 use tripline_runtime::connect::{ConnectionRecord, MAX_NAME_BYTES, REFRESH_TOKEN, TOKEN};
@@ -54,7 +54,7 @@ impl ConnectionAdmin {
     async fn replace_connection(
         &self,
         name: &str,
-        app: &dyn App,
+        app: &dyn ConnectionApp,
         fields: &Map<String, Value>,
     ) -> Result<(Option<ConnectionRecord>, ConnectionRecord)> {
         self.connections.cache.forget(name);
@@ -134,7 +134,7 @@ impl ConnectionAdmin {
         }
     }
 
-    fn app_named(&self, name: Option<Value>) -> Result<&dyn App> {
+    fn app_named(&self, name: Option<Value>) -> Result<&dyn ConnectionApp> {
         let connectors = &self.connectors;
         name.as_ref().and_then(Value::as_str).and_then(|name| connectors.app(name)).ok_or_else(
             || {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use tripline_rules::screening::{body_as_read, trigger_scope, trigger_variable};
 use tripline_rules::{ErrorSource, Outcome, OverlapRule, clip, digest};
-use tripline_workflow::{Expr, Overlap, Scope, Source, Trigger, Workflow};
+use tripline_workflow::{Expr, Overlap, Scope, SourceKind, Trigger, Workflow};
 
 use crate::wire::{FieldRead, Fingerprint, Recorded, StageName};
 
@@ -18,7 +18,7 @@ pub(super) fn shown(value: &Value) -> String {
 
 pub(super) fn types_of(trigger: &Trigger) -> &[String] {
     match &trigger.source {
-        Source::Webhook(webhook) => &webhook.types,
+        SourceKind::Webhook(webhook) => &webhook.types,
         _ => &[],
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 use tripline_records::{KeyedEntry, Result};
 use tripline_rules::{Outcome, Run, RunId};
-use tripline_workflow::{Provider, Source, Trigger};
+use tripline_workflow::{Provider, SourceKind, Trigger};
 
 use super::Insight;
 use crate::history::{MAX_EVENT_BYTES, bytes_of, fill};
@@ -20,7 +20,7 @@ fn trace_of(run: &Run) -> RunTrace {
 }
 
 fn splits_deliveries(trigger: &Trigger) -> bool {
-    let Source::Webhook(webhook) = &trigger.source else { return true };
+    let SourceKind::Webhook(webhook) = &trigger.source else { return true };
     let lists = |name| tripline_webhooks::preset(name).is_some_and(|preset| preset.has_list());
     trigger.items.is_some() || matches!(&webhook.provider, Provider::Preset(name) if lists(name))
 }

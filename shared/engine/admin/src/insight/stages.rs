@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tripline_rules::{Outcome, OverlapRule, Status};
-use tripline_workflow::{Bucket, Expr, Overlap, Workflow, format_duration};
+use tripline_workflow::{BucketSettings, Expr, Overlap, Workflow, format_duration};
 
 use super::evidence::{Evidence, shown, types_of};
 use crate::wire::{Stage, StageName, StageVerdict};
@@ -14,7 +14,7 @@ fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect::<Vec<_>>().join(", ")
 }
 
-fn closing(bucket: &Bucket) -> String {
+fn closing(bucket: &BucketSettings) -> String {
     let ways = [
         bucket.size.map(|size| format!("at {size} items")),
         Some(format!("{} after its first item", format_duration(bucket.wait))),

@@ -9,7 +9,7 @@ use tripline_rules::{Actor, Json, Live, RunId, Version};
 use tripline_runtime::arrival::Target;
 use tripline_runtime::intake::{Accepted, Decision, Incoming};
 use tripline_runtime::schedule::fire_payload;
-use tripline_workflow::{Source, Trigger, Workflow};
+use tripline_workflow::{SourceKind, Trigger, Workflow};
 
 use super::Manual;
 use crate::wire::RunRequest;
@@ -43,7 +43,7 @@ fn pick_trigger<'w>(
 
 /// Lets a webhook trigger's expressions read `request` when there was none.
 fn stand_in_request(trigger: &Trigger, sample: &str) -> Option<Value> {
-    let Source::Webhook(_) = trigger.source else { return None };
+    let SourceKind::Webhook(_) = trigger.source else { return None };
     let mut request = json!({"method": "POST", "headers": {}, "query": {}});
     if let Some(body) = body_as_read(trigger, sample) {
         request["body"] = body;
@@ -86,7 +86,7 @@ impl Manual {
         let now = target.origin.created_at;
         let sample = match (request.event, &trigger.source) {
             (Some(event), _) => event.to_string(),
-            (None, Source::Schedule(_)) => fire_payload(now, now),
+            (None, SourceKind::Schedule(_)) => fire_payload(now, now),
             (None, _) => "{}".to_owned(),
         };
         target.request = stand_in_request(trigger, &sample).map(|it| it.to_string().into());

@@ -28,14 +28,14 @@ pub enum Bulk<'a> {
     Replay { filter: &'a EventFilter, actor: &'a Actor, force: bool },
 }
 
-pub(crate) struct Cursor {
+pub(crate) struct BulkCursor {
     /// What is listed later than this, such as a run that a retry has moved, is left alone.
     began_at: Timestamp,
     not_before: Timestamp,
     reached: Option<String>,
 }
 
-impl Cursor {
+impl BulkCursor {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split('.');
         let (began_at, not_before) = (parse_stamp(parts.next()?)?, parse_stamp(parts.next()?)?);
@@ -86,8 +86,8 @@ impl Recovery {
         let now = self.records.now();
         let stop_at = after(now, TIME_LIMIT);
         let mut cursor = match &options.cursor {
-            Some(text) => Cursor::parse(text).ok_or_else(Paging::bad_cursor)?,
-            None => Cursor { began_at: now, not_before: now, reached: None },
+            Some(text) => BulkCursor::parse(text).ok_or_else(Paging::bad_cursor)?,
+            None => BulkCursor { began_at: now, not_before: now, reached: None },
         };
 
         let mut counts = BulkCounts::default();

@@ -4,15 +4,17 @@ use jiff::Timestamp;
 use tripline_rules::{EventId, RunId, stamp};
 use tripline_test_fuzz::fuzz_text;
 
-use super::bulk::Cursor;
+use super::bulk::BulkCursor;
 
 #[test]
 fn cursors() {
     let at = stamp(Timestamp::from_second(1_800_000_000).unwrap());
     let samples = [format!("{at}.{at}."), format!("{at}.{at}.{at}0001abcdefghij")];
     fuzz_text("cursors", &samples, 5000, |text| {
-        let Some(written) = Cursor::parse(text).map(|cursor| cursor.text()) else { return false };
-        assert_eq!(Cursor::parse(&written).map(|cursor| cursor.text()), Some(written));
+        let Some(written) = BulkCursor::parse(text).map(|cursor| cursor.text()) else {
+            return false;
+        };
+        assert_eq!(BulkCursor::parse(&written).map(|cursor| cursor.text()), Some(written));
         true
     });
 }

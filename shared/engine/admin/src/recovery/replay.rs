@@ -10,7 +10,7 @@ use tripline_records::{Error, KeyedEntry, Result};
 use tripline_rules::{Actor, Item, Origin, Outcome, OverlapRule, Receipt};
 use tripline_runtime::arrival::{Arrival, arrival};
 use tripline_runtime::intake::Decision;
-use tripline_workflow::Source;
+use tripline_workflow::SourceKind;
 
 use super::Recovery;
 use super::runs::Mode;
@@ -93,7 +93,8 @@ impl Recovery {
         let payload = self.records.load(&event.payload).await?;
         let mut item = arrival.splitter(&delivery, None).item(event.position, payload, event.size);
         // With no `id` to evaluate, it keeps the one that its sender or its source gave it.
-        let was_polled = matches!(arrival.trigger.source, Source::Poll(_)) && event.claim.is_some();
+        let was_polled =
+            matches!(arrival.trigger.source, SourceKind::Poll(_)) && event.claim.is_some();
         if arrival.trigger.id.is_none() || arrival.origin.by_hand() || was_polled {
             (item.source_id, item.claim) = (event.source_id.clone(), event.claim.clone());
         }

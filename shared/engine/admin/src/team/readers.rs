@@ -35,10 +35,8 @@ impl Access {
         if reader.secrets.is_empty() && reader.connections.is_empty() {
             return Ok(());
         }
-        let mut txn = self.records.txn();
         let key = Key::new(keys::READER, digest(&[&serde_json::to_string(&reader)?]));
-        txn.overwrite(&key, &reader)?;
-        txn.commit().await
+        self.records.overwrite(&key, &reader).await
     }
 
     pub async fn check_var(&self, actor: &Actor, name: &str) -> Result<()> {

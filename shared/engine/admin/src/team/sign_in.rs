@@ -76,8 +76,6 @@ impl Access {
         if self.records.peek::<Session>(&key).await?.is_none() {
             return Ok(());
         }
-        let mut txn = self.records.txn();
-        txn.delete(key);
-        txn.commit().await
+        self.records.delete([key]).await
     }
 }

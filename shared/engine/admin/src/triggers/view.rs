@@ -10,7 +10,7 @@ use tripline_runtime::stats::Stats;
 use tripline_runtime::subscriptions::SubscriptionRecord;
 use tripline_runtime::timers::{Purpose, schedule_of, timer_key};
 use tripline_runtime::workflows::why_stopped;
-use tripline_workflow::{Interest, Scope, Source, Trigger, format_duration};
+use tripline_workflow::{Interest, Scope, SourceKind, Trigger, format_duration};
 
 use super::Triggers;
 use crate::wire::{TriggerState, TriggerView};
@@ -36,7 +36,7 @@ fn last_event_problem(stats: &Stats) -> Option<String> {
 
 /// What the trigger needs that has been deleted since it was published.
 fn unset(settings: &StackSettings, file: &File, trigger: &Trigger) -> Option<String> {
-    if let Source::Webhook(hook) = &trigger.source
+    if let SourceKind::Webhook(hook) = &trigger.source
         && let Some(name) = hook.secrets.first()
         && !hook.secrets.iter().any(|name| settings.has_secret(name))
     {
@@ -209,21 +209,23 @@ impl Triggers {
         vars.set("vars", self.records.vars_of(file).await?);
         let schedule = schedule_of(&record.listeners[name], trigger)?.map(|it| it.describe());
         Ok(match &trigger.source {
-            Source::Manual => "runs by hand or through the API".to_owned(),
-            Source::Webhook(_) => self.records.hook_url(&record.name, name),
-            Source::Schedule(_) => schedule.unwrap_or_default(),
-            Source::Poll(poll) => {
+            SourceKind::Manual => "runs by hand or through the API".to_owned(),
+            SourceKind::Webhook(_) => self.records.hook_url(&record.name, name),
+            SourceKind::Schedule(_) => schedule.unwrap_or_default(),
+            SourceKind::Poll(poll) => {
                 let kind = || poll.source.call.kind().to_owned();
                 let what = trigger.interest().map_or_else(kind, |it| in_words(it, &vars));
                 let every = || format!("every {}", format_duration(poll.every));
                 format!("{what}, {}", schedule.unwrap_or_else(every))
             }
-            Source::App(interest) | Source::EventBridge(interest) => in_words(interest, &vars),
-            Source::File { folder, pattern, .. } => {
+            SourceKind::App(interest) | SourceKind::EventBridge(interest) => {
+                in_words(interest, &vars)
+            }
+            SourceKind::File { folder, pattern, .. } => {
                 let folder = folder.render_text(&vars).unwrap_or_default();
                 format!("{} in {folder}", pattern.as_deref().unwrap_or("files"))
             }
-            Source::Hotkey { keys, .. } => keys.to_string(),
+            SourceKind::Hotkey { keys, .. } => keys.to_string(),
         })
     }
 
@@ -235,8 +237,8 @@ impl Triggers {
         trigger: &Trigger,
     ) -> Option<String> {
         match &trigger.source {
-            Source::Webhook(_) => Some(self.records.hook_url(workflow, name)),
-            Source::App(interest)
+            SourceKind::Webhook(_) => Some(self.records.hook_url(workflow, name)),
+            SourceKind::App(interest)
                 if self.records.catalogue().push(interest.app())?.shares_address() =>
             {
                 Some(self.subscriptions.delivery_url(interest.connection()?, None))

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tripline_records::{Error, File, Result};
-use tripline_workflow::{Action, Call, Interest, Scope, Source, Trigger, Workflow};
+use tripline_workflow::{Call, Interest, Scope, SourceKind, StepKind, Trigger, Workflow};
 
 use super::Needs;
 
@@ -46,7 +46,7 @@ impl Needs {
             self.check_trigger(trigger).err().map(|why| format!("trigger `{name}`: {why}"))
         });
         let steps = workflow.steps.iter().filter_map(|step| {
-            let Action::Call(call) = &step.action else { return None };
+            let StepKind::Call(call) = &step.action else { return None };
             self.check_call(workflow, call, vars)
                 .err()
                 .map(|why| format!("step `{}`: {why}", step.name))
@@ -55,7 +55,7 @@ impl Needs {
     }
 
     fn check_trigger(&self, trigger: &Trigger) -> Result<(), String> {
-        if let Source::Poll(poll) = &trigger.source {
+        if let SourceKind::Poll(poll) = &trigger.source {
             let kind = poll.source.call.kind();
             let source = self.connectors.source(kind);
             source.ok_or_else(|| format!("this build of tripline cannot poll `{kind}`"))?;

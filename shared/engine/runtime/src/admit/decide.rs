@@ -5,7 +5,7 @@ use tripline_ports::Revision;
 use tripline_records::{Error, INLINE_BYTES, KeyedEntry, Prepared, Result, Txn};
 use tripline_rules::screening::{Passed, request_for_steps};
 use tripline_rules::{Item, Json, Lease, Obstacle, Outcome, Run, RunId, Status};
-use tripline_workflow::Source;
+use tripline_workflow::SourceKind;
 
 use super::Admitter;
 use super::claims::{Located, Lookup};
@@ -119,8 +119,8 @@ impl Admitter {
             }
             Screened::Stopped(obstacle) => {
                 // A polled item's id stays free, as the item is looked at again when it changes.
-                let is_polled =
-                    matches!(arrival.trigger.source, Source::Poll(_)) && !arrival.origin.by_hand();
+                let is_polled = matches!(arrival.trigger.source, SourceKind::Poll(_))
+                    && !arrival.origin.by_hand();
                 self.record_obstacle(&mut txn, &mut keyed, obstacle).await? && !is_polled
             }
         };

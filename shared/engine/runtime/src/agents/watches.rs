@@ -7,7 +7,7 @@ use tripline_ports::{Index, Range};
 use tripline_protocol::{Subject, Watch};
 use tripline_records::{Result, WATCHING};
 use tripline_rules::{AgentRecord, digest};
-use tripline_workflow::{Scope, Source};
+use tripline_workflow::{Scope, SourceKind};
 
 use super::AgentGateway;
 
@@ -43,7 +43,7 @@ impl AgentGateway {
                 let (mut scope, mut since) = (Scope::new(), listener.resumed_at);
                 scope.set("vars", settings.vars_of(&file.workflow)?);
                 let subject = match &file.trigger(name)?.source {
-                    Source::File { folder, pattern, recursive, settle, .. } => {
+                    SourceKind::File { folder, pattern, recursive, settle, .. } => {
                         // A var that moves the folder must not make new files of what is there.
                         let moves = folder.vars().filter_map(|var| settings.var_changed_at(var));
                         since = moves.fold(since, jiff::Timestamp::max);
@@ -51,7 +51,7 @@ impl AgentGateway {
                         let (pattern, settle_ms) = (pattern.clone(), settle.as_millis() as u64);
                         Subject::File { folder, pattern, recursive: *recursive, settle_ms }
                     }
-                    Source::Hotkey { keys, .. } => {
+                    SourceKind::Hotkey { keys, .. } => {
                         Subject::Hotkey { keys: keys.code().to_string() }
                     }
                     _ => continue,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tripline_records::{Error, Result};
 use tripline_rules::screening::{body_as_read, reads_request};
 use tripline_rules::{ListenerState, Obstacle, Outcome};
-use tripline_webhooks::{Body, Delivery, Notice, Reply, Verified};
+use tripline_webhooks::{Body, Delivery, DeliveryKind, Reply, Verified};
 use tripline_workflow::{Trigger, Workflow};
 
 pub(crate) const MAX_HOPS: u32 = 16;
@@ -43,11 +43,11 @@ impl HookRequest<'_> {
         Ok(hops)
     }
 
-    pub(crate) fn read(&self, sender: Option<Verified>) -> Result<Notice> {
+    pub(crate) fn read(&self, sender: Option<Verified>) -> Result<DeliveryKind> {
         let body = tripline_webhooks::decode(self.headers, self.body.clone())?;
         match sender {
             Some(sender) => Ok(sender.read(body)?),
-            None => Ok(Notice::Event { body, delivery_id: None, types: Vec::new() }),
+            None => Ok(DeliveryKind::Event { body, delivery_id: None, types: Vec::new() }),
         }
     }
 

@@ -10,7 +10,7 @@ use tripline_records::Records;
 use crate::stats::Statistics;
 
 pub(crate) use post::{Mailbox, await_signal, stop_waiting};
-pub(crate) use take::{Look, Span};
+pub(crate) use take::{Look, SignalWindow};
 
 #[derive(Clone)]
 pub struct Mailboxes {

@@ -20,7 +20,7 @@ use super::post::{BATCH, Mailbox, Signal};
 const HEAD_START: Duration = Duration::from_secs(1);
 
 /// When a signal must have been posted to count for a run.
-pub(crate) struct Span {
+pub(crate) struct SignalWindow {
     /// When the run's own event was received.
     pub since: Timestamp,
     /// How long that event may have lain at its source before, waiting to be polled.
@@ -52,7 +52,7 @@ impl Mailboxes {
         &self,
         id: &str,
         run: &Run,
-        Span { since, lag, until }: Span,
+        SignalWindow { since, lag, until }: SignalWindow,
     ) -> Result<Look> {
         let Some(mailbox) = self.records.peek::<Mailbox>(&keys::mailbox(id)).await? else {
             return Ok(Look::Empty { posted: 0 });

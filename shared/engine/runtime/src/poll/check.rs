@@ -12,7 +12,7 @@ use tripline_records::{Deadline, Error, Result, Txn, bounded_timeout, keys};
 use tripline_rules::{
     Check, Level, Listener, Notice, NoticeKind, PollState, WorkflowRecord, after, until,
 };
-use tripline_workflow::{Poll, Source};
+use tripline_workflow::{Poll, SourceKind};
 
 use super::Poller;
 use super::emit::Staged;
@@ -90,7 +90,7 @@ impl Poller {
         let Some((listener, live)) = record.listener(&name) else { return Ok(()) };
         let target = Target::live(&self.records, record, live, &name).await?;
         let (trigger, now) = (target.file.trigger(&name)?, target.origin.created_at);
-        let Source::Poll(poll) = &trigger.source else { return Ok(()) };
+        let SourceKind::Poll(poll) = &trigger.source else { return Ok(()) };
 
         let state: PollState =
             self.records.peek(&keys::poll(&record.id, &name)).await?.unwrap_or_default();

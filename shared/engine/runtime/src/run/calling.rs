@@ -8,7 +8,7 @@ use tripline_ports::{ActionCall, Progress, Severity};
 use tripline_protocol::Work as Task;
 use tripline_records::{Result, call_timeout};
 use tripline_rules::{Fault, Remote, StepStatus, after, clip};
-use tripline_workflow::{Action, Call, Scope, Step, format_duration};
+use tripline_workflow::{Call, Scope, Step, StepKind, format_duration};
 
 use super::steps::{Attempt, NoOutput, Stop, Work};
 use crate::agents::TaskProgress;
@@ -185,7 +185,7 @@ impl Work<'_> {
         let kind = step.map_or("", |step| step.action.kind());
         // Of an action that may run on an agent, only the agent leaves work pending.
         if step.is_some_and(
-            |it| matches!(&it.action, Action::Call(call) if call.capabilities.on_agent),
+            |it| matches!(&it.action, StepKind::Call(call) if call.capabilities.on_agent),
         ) {
             Box::pin(self.runner.tasks.stop(run)).await?;
         } else if let Some(action) = self.runner.connectors.action(kind)

@@ -11,13 +11,17 @@ use serde_json::value::RawValue;
 use tripline_ports::{Failure, Severity};
 use tripline_records::{Deadline, Error, File, KeyedEntry, Result};
 use tripline_rules::screening::mailbox_id;
-use tripline_rules::{AfterFailure, Fault, Next, RunError, Status, StepRecord, StepStatus, after};
-use tripline_workflow::{Action, EvalError, OnError, Scope, Source, Step, Wait, format_duration};
+use tripline_rules::{
+    AfterFailure, Fault, NextStep, RunError, Status, StepRecord, StepStatus, after,
+};
+use tripline_workflow::{
+    EvalError, OnError, Scope, SourceKind, Step, StepKind, Wait, format_duration,
+};
 
 use super::Runner;
 use super::scope::Context;
 use crate::connect::CallError;
-use crate::mailbox::{Look, Span};
+use crate::mailbox::{Look, SignalWindow};
 
 /// Why the run has to be committed.
 pub(super) enum Stop {
@@ -114,16 +118,16 @@ impl<'e> Work<'e> {
         loop {
             let run = self.keyed.run()?;
             let next = if run.status.is_final() {
-                Next::Finish(run.status, run.error.clone())
+                NextStep::Finish(run.status, run.error.clone())
             } else {
                 run.next(&self.file.workflow.steps)
             };
             match next {
-                Next::Finish(status, error) => {
+                NextStep::Finish(status, error) => {
                     self.abandon_pending().await?;
                     return Ok(Stop::Finish(status, error));
                 }
-                Next::Step(step) => {
+                NextStep::Step(step) => {
                     if let Some(stop) = self.perform(step).await? {
                         return Ok(stop);
                     }
@@ -175,12 +179,12 @@ impl<'e> Work<'e> {
 
     async fn attempt(&mut self, step: &Step, scope: &Scope, body: &str) -> Attempt {
         match &step.action {
-            Action::Log(text) => Ok(Value::String(text.render_text(scope)?).to_string()),
-            Action::End { output: Some(output) } => Ok(output.render(scope)?.to_string()),
-            Action::End { output: None } => Ok("null".to_owned()),
-            Action::Sleep(duration) => self.sleep(*duration),
-            Action::Wait(wait) => self.wait(wait, scope).await,
-            Action::Call(call) => self.call(step, call, scope, body).await,
+            StepKind::Log(text) => Ok(Value::String(text.render_text(scope)?).to_string()),
+            StepKind::End { output: Some(output) } => Ok(output.render(scope)?.to_string()),
+            StepKind::End { output: None } => Ok("null".to_owned()),
+            StepKind::Sleep(duration) => self.sleep(*duration),
+            StepKind::Wait(wait) => self.wait(wait, scope).await,
+            StepKind::Call(call) => self.call(step, call, scope, body).await,
         }
     }
 
@@ -214,7 +218,7 @@ impl<'e> Work<'e> {
     fn conclude(&mut self, step: &Step, attempt: Attempt) -> Result<Option<Stop>> {
         let (now, chance) = (self.runner.records.now(), self.runner.records.draw());
         let record = self.record()?;
-        if matches!(step.action, Action::Log(_) | Action::End { .. }) {
+        if matches!(step.action, StepKind::Log(_) | StepKind::End { .. }) {
             record.attempts += 1;
         }
         match attempt {
@@ -261,10 +265,10 @@ impl<'e> Work<'e> {
         let has_timed_out = until <= self.runner.records.now();
         let lag = match &self.file.trigger(&entry.origin.trigger)?.source {
             // Without a key, nothing ties an earlier event to this run.
-            Source::Poll(poll) if !entry.origin.by_hand() && wait.key.is_some() => poll.every,
+            SourceKind::Poll(poll) if !entry.origin.by_hand() && wait.key.is_some() => poll.every,
             _ => Duration::ZERO,
         };
-        let span = Span { since: since.unwrap_or(entry.origin.created_at), lag, until };
+        let span = SignalWindow { since: since.unwrap_or(entry.origin.created_at), lag, until };
         match self.runner.mailboxes.look(&mailbox, run, span).await? {
             Look::Found(found) => {
                 let items = self.runner.mailboxes.take(found, self.keyed.run_mut()?).await?;

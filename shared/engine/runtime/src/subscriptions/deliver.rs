@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tripline_ports::Missed;
 use tripline_records::{Error, Handled, Result, unreadable_secret};
 use tripline_rules::{Listener, ListenerState, Obstacle, Outcome, WorkflowRecord, digest};
-use tripline_webhooks::{Endpoint, Notice};
+use tripline_webhooks::{DeliveryKind, Endpoint};
 use tripline_workflow::catalogue::{Push, Wanted};
 
 use super::Deliveries;
@@ -147,8 +147,8 @@ impl Deliveries {
         let sender = verified.map_err(|error| Error::Unauthorized(error.to_string()))?;
         let body = tripline_webhooks::decode(request.headers, request.body.clone())?;
         let (body, id, types) = match sender.read(body)? {
-            Notice::Handshake(reply) => return Ok(reply),
-            Notice::Event { body, delivery_id, types } => (body, delivery_id, types),
+            DeliveryKind::Handshake(reply) => return Ok(reply),
+            DeliveryKind::Event { body, delivery_id, types } => (body, delivery_id, types),
         };
         for subscription in &app_sender.subscriptions {
             let (delivery, id) = (&self.records.nonce(), id.as_deref());

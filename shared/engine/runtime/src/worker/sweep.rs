@@ -74,9 +74,7 @@ impl Sweeper {
 
     /// Takes up what the last process left: its leases, and wake-ups that it had yet to send.
     async fn take_over(&self) -> Result<()> {
-        let mut txn = self.records.txn();
-        (0..DUE_SHARDS).for_each(|shard| txn.delete(keys::sweep(shard)));
-        txn.commit().await?;
+        self.records.delete((0..DUE_SHARDS).map(keys::sweep)).await?;
         let now = self.records.now();
         let running = self.records.all_in_state(Status::Running.as_str()).await?;
         let mut leased: Vec<_> = running.into_iter().map(|hit| hit.key).collect();

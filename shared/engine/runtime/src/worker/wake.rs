@@ -133,11 +133,7 @@ impl Worker {
             (Some(record), Purpose::Silence) => {
                 self.stats.check_silence(&record, &timer.trigger).await
             }
-            (None, _) => {
-                let mut txn = self.records.txn();
-                txn.delete(key.clone());
-                txn.commit().await
-            }
+            (None, _) => self.records.delete([key.clone()]).await,
         };
         handled.map(|()| Handled::Done)
     }

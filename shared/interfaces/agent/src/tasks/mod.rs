@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tripline_protocol::{Task, TaskVerdict, Work};
 
-use crate::client::{CallError, RETRY};
+use crate::client::{RETRY, ServerError};
 use crate::context::Context;
 
 const CANCELLED: &str = "the server withdrew the task";
@@ -136,7 +136,7 @@ async fn fetch(context: &Context, task: &Task) -> Result<Work, TaskVerdict> {
                 json.extend(bytes);
                 part += 1;
             }
-            Err(CallError::Status(StatusCode::NOT_FOUND)) => {
+            Err(ServerError::Status(StatusCode::NOT_FOUND)) => {
                 return Err(TaskVerdict::Failed(format!("not started: {CANCELLED}")));
             }
             Err(_) => tokio::time::sleep(RETRY).await,
@@ -160,7 +160,7 @@ async fn recall(context: &Arc<Context>, id: &str) -> TaskVerdict {
 async fn deliver(context: &Arc<Context>, id: &str, mut verdict: TaskVerdict) {
     while let Err(failure) = context.client.conclude(id, &verdict).await {
         // The same verdict would be refused for ever, and the agent could take no other task.
-        if let CallError::Status(StatusCode::PAYLOAD_TOO_LARGE) = failure {
+        if let ServerError::Status(StatusCode::PAYLOAD_TOO_LARGE) = failure {
             verdict =
                 TaskVerdict::Failed(format!("the task ran, but its output is lost: {failure}"));
         }

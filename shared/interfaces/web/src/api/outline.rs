@@ -2,7 +2,7 @@
 
 use axum::Json;
 use serde::Serialize;
-use tripline_workflow::{Action, Expr, Step, Trigger, Workflow, format_duration};
+use tripline_workflow::{Expr, Step, StepKind, Trigger, Workflow, format_duration};
 use utoipa::ToSchema;
 
 use super::{Routes, Shared, routes_of};
@@ -68,10 +68,10 @@ impl Outline {
             condition: written(&step.condition),
             for_each: written(&step.for_each),
             subject: match &step.action {
-                Action::Wait(wait) => Some(wait.checkpoint.clone()),
-                Action::Sleep(length) => Some(format_duration(*length)),
-                Action::Call(call) => call.connection().map(str::to_owned),
-                Action::Log(_) | Action::End { .. } => None,
+                StepKind::Wait(wait) => Some(wait.checkpoint.clone()),
+                StepKind::Sleep(length) => Some(format_duration(*length)),
+                StepKind::Call(call) => call.connection().map(str::to_owned),
+                StepKind::Log(_) | StepKind::End { .. } => None,
             },
         };
         Self {
