@@ -40,7 +40,7 @@ impl SharedArgs {
         let (data, public_url) = (self.data.clone(), self.public_url.clone());
         let options = Options { data, bind, public_url, guard, clock: Arc::new(SystemClock) };
         #[cfg(feature = "aws")]
-        let actions = tripline_connectors::aws::local_steps(self.allow_arn.clone()).await;
+        let actions = tripline_aws_steps::local_steps(self.allow_arn.clone()).await;
         #[cfg(not(feature = "aws"))]
         let actions = Vec::new();
         let connectors = Connectors { actions, ..Connectors::default() };

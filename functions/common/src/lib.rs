@@ -65,7 +65,7 @@ pub fn connected_ports(stack: &Stack) -> Result<Ports, Error> {
 pub async fn all_ports(stack: &Stack) -> Result<Ports, Error> {
     let ports = connected_ports(stack)?;
     let aws = Connectors {
-        actions: tripline_connectors::aws::stack_steps(stack).await?,
+        actions: tripline_aws_steps::stack_steps(stack).await?,
         subscribers: vec![Arc::new(stack.rules()?)],
         ..Connectors::default()
     };

@@ -15,7 +15,7 @@ macro_rules! describe {
 }
 
 mod attachments;
-pub mod aws;
+mod aws;
 mod command;
 mod common;
 mod feed;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tripline_connectors::aws::{Targets, steps};
+use tripline_aws_steps::{Targets, steps};
 use tripline_ports::{Failure, Progress, Severity};
 use tripline_tests::stack::loopback_config;
 

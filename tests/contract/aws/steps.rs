@@ -5,7 +5,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tripline_connectors::aws::{Targets, steps};
+use tripline_aws_steps::{Targets, steps};
 use tripline_ports::{ActionCall, Failure, Progress, Severity};
 use tripline_tests::stack::loopback_config;
 

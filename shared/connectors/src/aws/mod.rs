@@ -1,9 +1,4 @@
-//! The steps that call AWS services. A build without the `aws` feature knows them, and cannot run them.
-
-#[cfg(feature = "aws")]
-pub(crate) mod steps;
-
-#[cfg(feature = "aws")]
-pub use steps::{Targets, local_steps, stack_steps, steps};
+//! The steps that call AWS services. Every build knows them, but their I/O is the crate in
+//! `aws-steps`, so that a local server need not compile the AWS SDK.
 
 describe!();

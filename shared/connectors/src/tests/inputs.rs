@@ -30,9 +30,8 @@ const ACTIONS: &[Row] = &[
     }),
 ];
 
-#[cfg(feature = "aws")]
 const AWS_ACTIONS: &[Row] = {
-    use crate::aws::steps::{eventbridge, lambda, sqs, step_functions};
+    use tripline_aws_steps::{eventbridge, lambda, sqs, step_functions};
     &[
         ("lambda", "{function: f}", reads::<lambda::Settings>),
         ("lambda", "{function: 1, payload: [1]}", reads::<lambda::Settings>),
@@ -43,8 +42,6 @@ const AWS_ACTIONS: &[Row] = {
         ("eventbridge", "{bus: b, source: s, type: t, detail: {}}", reads::<eventbridge::Settings>),
     ]
 };
-#[cfg(not(feature = "aws"))]
-const AWS_ACTIONS: &[Row] = &[];
 
 const SOURCES: &[Row] = &[
     ("http", REQUEST, reads::<http::request::Input>),
@@ -119,8 +116,7 @@ fn each_action_reads_what_it_is_given() {
     }
     reads::<http::request::Input>(Request::post("https://a.test", "{}", "secret"));
     for action in catalogue().actions() {
-        let is_built = cfg!(feature = "aws") || !action.capabilities.needs_aws;
-        assert_eq!(rows.iter().any(|row| row.0 == action.name), is_built, "{}", action.name);
+        assert!(rows.iter().any(|row| row.0 == action.name), "{}", action.name);
     }
 }
 

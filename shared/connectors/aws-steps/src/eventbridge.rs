@@ -16,7 +16,7 @@ use tripline_aws::put_event;
 const BUS: Kind = Kind { service: "events", resource_prefix: "event-bus/" };
 
 #[derive(Deserialize)]
-pub(crate) struct Settings {
+pub struct Settings {
     bus: Option<String>,
     source: String,
     #[serde(rename = "type")]

@@ -17,7 +17,7 @@ const QUEUE: Kind = Kind { service: "sqs", resource_prefix: "" };
 const MAX_GROUP_BYTES: usize = 128;
 
 #[derive(Deserialize)]
-pub(crate) struct Settings {
+pub struct Settings {
     queue: String,
     body: String,
     group: Option<String>,

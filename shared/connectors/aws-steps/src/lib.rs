@@ -2,11 +2,11 @@
 //!
 //! Invariant: a step reaches only an ARN that [`Targets`] permits, whatever its role could reach.
 
-pub(crate) mod eventbridge;
-pub(crate) mod lambda;
+pub mod eventbridge;
+pub mod lambda;
 mod save_attachments;
-pub(crate) mod sqs;
-pub(crate) mod step_functions;
+pub mod sqs;
+pub mod step_functions;
 mod targets;
 
 use std::error::Error as StdError;
@@ -23,12 +23,15 @@ use tripline_ports::{Action, ActionCall, Failure, Severity};
 
 use self::targets::Arn;
 pub use self::targets::Targets;
-use crate::common::permanent;
 use tripline_aws::sdk::{CONNECT_TIMEOUT, ProvideErrorMetadata, SdkError, SdkFault, describe};
 
 /// How much of a target's own account of its failure is kept.
 const MAX_CAUSE_CHARS: usize = 1000;
 const DEFAULT_REGION: &str = "us-east-1";
+
+fn permanent(message: impl Into<String>) -> Failure {
+    Failure::new(Severity::Permanent, message)
+}
 
 /// Every step that calls AWS, with the credentials of `config`.
 pub fn steps(config: &SdkConfig, targets: Targets) -> Vec<Arc<dyn Action>> {

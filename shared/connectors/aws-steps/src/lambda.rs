@@ -15,7 +15,7 @@ use super::{Reach, execution_failure, flat_origin, parsed, permanent, sdk_failur
 const FUNCTION: Kind = Kind { service: "lambda", resource_prefix: "function:" };
 
 #[derive(Deserialize)]
-pub(crate) struct Settings {
+pub struct Settings {
     function: String,
     payload: String,
 }

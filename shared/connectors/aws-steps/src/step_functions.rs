@@ -23,7 +23,7 @@ const MISSING: Option<&str> = Some("ExecutionDoesNotExist");
 const TIME_TO_APPEAR: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Deserialize)]
-pub(crate) struct Settings {
+pub struct Settings {
     state_machine: String,
     input: String,
 }
