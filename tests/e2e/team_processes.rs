@@ -8,9 +8,12 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tripline_engine::wire::{NewMember, Role, TriggerState};
+use serde_json::json;
+use tripline_engine::wire::{CheckStatus, NewMember, Role, TriggerState};
 use tripline_engine::{Actor, Engine, Ports, Settings};
+use tripline_outbound::Guard;
 use tripline_ports::{Clock, Error, Outgoing, Queue, SystemEntropy};
+use tripline_test_mocks::{CLIENT_ID, CLIENT_SECRET, Identity};
 use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 
 use crate::rig::MINUTE;
@@ -45,18 +48,18 @@ impl Queue for World {
     }
 }
 
-/// Two processes, and the key of `ana`, who has published a webhook through the second.
-async fn two_processes(world: &Arc<World>) -> ([Engine; 2], String) {
+fn engines(world: &Arc<World>) -> [Engine; 2] {
+    let secrets = Arc::new(MemorySecrets::default());
     let (store, blobs) = (Arc::new(MemoryStore::default()), Arc::new(MemoryBlobs::default()));
-    let engines = [(); 2].map(|()| {
+    [(); 2].map(|()| {
         let ports = Ports {
             store: store.clone(),
             queue: world.clone(),
             blobs: blobs.clone(),
-            secrets: Arc::new(MemorySecrets::default()),
+            secrets: secrets.clone(),
             clock: world.clone(),
             entropy: Arc::new(SystemEntropy),
-            connectors: Default::default(),
+            connectors: tripline_connectors::connectors(Guard::development()),
             bus: None,
         };
         let public_url = "https://tripline.test".into();
@@ -69,7 +72,12 @@ async fn two_processes(world: &Arc<World>) -> ([Engine; 2], String) {
                 sole_process: false,
             },
         )
-    });
+    })
+}
+
+/// Two processes, and the key of `ana`, who has published a webhook through the second.
+async fn two_processes(world: &Arc<World>) -> ([Engine; 2], String) {
+    let engines = engines(world);
     let new = NewMember { name: "ana".into(), role: Role::Developer };
     let key = engines[0].admin.members.add_member(&Actor::host_owner(), new).await.unwrap().key;
     let file = "{name: w, triggers: {in: {webhook: {}}}, steps: [{name: note, log: x}]}";
@@ -107,4 +115,23 @@ async fn a_removal_that_dies_halfway_still_stops_the_triggers() {
     let wake_up = world.sent.lock().pop().unwrap();
     second.runtime.worker.handle(&wake_up.body, None).await.unwrap();
     assert_eq!(state(&second).await, TriggerState::Stopped);
+}
+
+#[tokio::test]
+async fn a_token_that_another_process_renewed_earlier_is_renewed_in_its_turn() {
+    let (world, provider) = (Arc::new(World::default()), Identity::start().await);
+    let [first, second] = engines(&world).map(|engine| engine.admin.connection_admin);
+    let fields = json!({
+        "app": "http", "base_url": provider.url(), "token_url": provider.url() + "/token",
+        "client_id": CLIENT_ID, "client_secret": CLIENT_SECRET,
+        "refresh_token": provider.issue_refresh_token(),
+    });
+    first.set("api", fields.as_object().unwrap().clone()).await.unwrap();
+    // Each finds in its cache a token that the other has replaced since.
+    for process in [&first, &second, &first, &second] {
+        provider.expire_tokens();
+        world.sleep(Duration::from_millis(10)).await;
+        let checked = process.test("api").await.unwrap();
+        assert!(matches!(checked.status, CheckStatus::Ok), "{}", checked.message);
+    }
 }

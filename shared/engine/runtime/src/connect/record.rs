@@ -105,8 +105,7 @@ impl Connections {
                     if stored.is_none_or(|stored| stored.credentials != record.credentials) {
                         return Err(Error::Contended);
                     }
-                    let written_at = record.credentials_at.unwrap_or(record.updated_at);
-                    text = self.records.late_secret(written_at, read).await?;
+                    text = self.records.late_secret(record.credentials_written_at(), read).await?;
                 }
                 Ok(Some((
                     record.clone(),
@@ -205,6 +204,10 @@ pub fn lost_credentials(name: &str) -> String {
 }
 
 impl ConnectionRecord {
+    pub(super) fn credentials_written_at(&self) -> Timestamp {
+        self.credentials_at.unwrap_or(self.updated_at)
+    }
+
     /// Why no call may be made through it, if an edit has cleared a credential.
     pub fn lack(&self) -> Option<String> {
         (!self.cleared.is_empty()).then(|| {

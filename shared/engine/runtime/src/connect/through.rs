@@ -31,7 +31,8 @@ impl Connections {
         let Some(name) = name else {
             return call(None, timeout).await.map_err(|it| CallError::Failed(mask.failure(it)));
         };
-        let (ends_at, mut is_renewed) = (after(self.records.now(), timeout), false);
+        let began_at = self.records.now();
+        let (ends_at, mut is_renewed) = (after(began_at, timeout), false);
         loop {
             let Some((record, credentials)) = self.read(name).await? else {
                 let message = format!("the connection `{name}` has been removed");
@@ -65,9 +66,9 @@ impl Connections {
             // the refusal is about this call.
             let tells_of_health = is_authorized && !(is_renewed && result.is_some());
             if result.is_none() {
-                is_renewed = true;
-                if let Err(error) = self.renew_token(&record, connection).await {
-                    result = Some(Err(error.failure()?));
+                match self.renew_token(&record, connection, began_at).await {
+                    Ok(is_fresh) => is_renewed = is_fresh,
+                    Err(error) => result = Some(Err(error.failure()?)),
                 }
             }
             if let Some(result) = result {

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tripline_ports::{Connection, Failure, Grant, OAuth, Severity, Tokens};
 use tripline_records::Result;
 use tripline_rules::{Json, after};
@@ -51,12 +52,15 @@ impl Connections {
         self.can_renew(connection) && (is_ending || !connection.credentials.contains_key(TOKEN))
     }
 
-    /// Replaces the token that `record` names, or waits for whoever is doing so.
+    /// Replaces the token that `record` names, or waits for whoever is doing so. Returns false if
+    /// it had been replaced before `since`: `record` came from a cache, and the stored token may
+    /// need renewing in its turn.
     pub(super) async fn renew_token(
         &self,
         record: &ConnectionRecord,
         connection: Connection,
-    ) -> Result<(), CallError> {
+        since: Timestamp,
+    ) -> Result<bool, CallError> {
         let name = &record.name;
         let lease = |stored: &mut ConnectionRecord| {
             let is_free = stored.renewing_until.is_none_or(|until| until <= self.records.now());
@@ -74,14 +78,15 @@ impl Connections {
             Some(true) => {}
             Some(false) => {
                 self.cache.forget(name);
-                return Ok(());
+                let stored = self.cached(name).await?;
+                return Ok(stored.is_none_or(|it| it.credentials_written_at() >= since));
             }
             None => {
                 let message = format!("the token of `{name}` is still being renewed");
                 return Err(CallError::failed(Severity::Transient, message));
             }
         }
-        let Some((oauth, grant)) = self.renewal(&connection) else { return Ok(()) };
+        let Some((oauth, grant)) = self.renewal(&connection) else { return Ok(true) };
         match oauth.exchange(&connection, grant).await {
             Ok(tokens) => {
                 // The old refresh token may be spent, so one failed write must not lose the new one.
@@ -91,7 +96,7 @@ impl Connections {
                 if kept.await.is_none() {
                     keep().await?;
                 }
-                Ok(())
+                Ok(true)
             }
             Err(failure) => {
                 self.change(name, |stored| stored.renewing_until.take().is_some()).await?;
