@@ -14,6 +14,8 @@ cases! {
         names_made_from_a_masked_word_still_count,
         a_value_that_was_seen_is_known_until_it_changes,
         an_item_that_was_filtered_is_looked_at_again,
+        so_is_one_that_changed_before_the_first_check,
+        entries_that_only_an_enclosure_tells_apart_do_not_fire,
         entries_and_their_parts_are_known_by_their_former_names,
         a_workflow_that_was_left_suspended_catches_up,
     ],
@@ -104,6 +106,37 @@ async fn an_item_that_was_filtered_is_looked_at_again(rig: &Rig) {
         assert_eq!(rig.check().await, line);
     }
     rig.fired([1, 2]).await;
+}
+
+async fn so_is_one_that_changed_before_the_first_check(rig: &Rig) {
+    let source = Source::start().await;
+    let items = |sum| json!([{"id": 1, "sum": 9}, {"id": 2, "sum": sum}, {"id": 3, "sum": 3}]);
+    let file = |when| format!("{}, when: event.sum > {when}", on_request(&source, "start: all"));
+    source.set(items(1));
+    rig.poll(&file(5)).await;
+    rig.fired([1]).await;
+    // The third item passes from now on, but it has not changed.
+    rig.poll(&file(2)).await;
+    rig.remember_as_released(&["1", "2", "3"].map(|id| name(id, ""))).await;
+    source.set(items(9));
+    assert_eq!([rig.check().await, rig.check().await], ["1 new", "No new data"]);
+    rig.fired([1, 2]).await;
+}
+
+async fn entries_that_only_an_enclosure_tells_apart_do_not_fire(rig: &Rig) {
+    let source = Source::answering(|_, files| {
+        let item = |file| format!("<item><enclosure url='http://x.test/{file}'/></item>");
+        let items: String = files.iter().map(item).collect();
+        format!("<rss version='2.0'><channel>{items}</channel></rss>")
+    })
+    .await;
+    rig.poll(&format!("poll: {{feed: '{}'}}", source.url)).await;
+    // The id that the release gave to an entry with no link, title, date or text.
+    rig.remember_as_released(&[name("8855508aade16ec573d21e6a485dfd0a", "")]).await;
+    source.set(json!([1, 2]));
+    assert_eq!([rig.check().await, rig.check().await], ["No new data"; 2]);
+    source.add(json!([3]));
+    assert_eq!(rig.check().await, "1 new");
 }
 
 async fn entries_and_their_parts_are_known_by_their_former_names(first: &Rig) {

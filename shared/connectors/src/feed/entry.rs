@@ -12,6 +12,9 @@ const MAX_ENCLOSURES: usize = 100;
 pub(super) struct Entry {
     /// Empty when the feed gives none.
     pub id: String,
+    /// Release 0.1.0 did not tell entries apart by their enclosures, and gave it this id.
+    #[serde(skip)]
+    pub former_id: Option<String>,
     pub title: Option<String>,
     pub link: Option<String>,
     pub published: Option<Timestamp>,
@@ -59,7 +62,8 @@ pub(super) fn list(entries: Vec<Entry>) -> Result<Vec<Polled>, String> {
             return Err(format!("entries over the limit of {} MB", MAX_PAGE_BYTES >> 20));
         }
         let date = entry.published.or(entry.updated);
-        Ok(Polled { json, id: Some(entry.id.into()), date, ..Polled::default() })
+        let (id, former_id) = (Some(entry.id.into()), entry.former_id.map(Into::into));
+        Ok(Polled { json, id, former_id, date, ..Polled::default() })
     });
     polled.collect()
 }

@@ -109,6 +109,7 @@ pub(super) fn give_ids(entries: &mut [Entry], remembered: &str) -> String {
                 _ => TEXT,
             };
         entry.id = ids[kind..].iter().flatten().next().cloned().unwrap_or_default();
+        entry.former_id = ids[TEXT].clone().filter(|_| kind == FILE);
         if remember.len() < MAX_REMEMBERED {
             remember.push(format!("{}.{kind}", marks.join(".")));
         }

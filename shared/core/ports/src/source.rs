@@ -80,6 +80,8 @@ pub struct Polled {
     pub json: String,
     /// Its identity, for a trigger with no `id`. Without one its `id` field counts, else its content.
     pub id: Option<Value>,
+    /// The `id` that release 0.1.0 gave it, where that differs. Seen sets may still hold it.
+    pub former_id: Option<Value>,
     /// Tells apart items whose senders gave them one `id`. A trigger's own `id` overrides it too.
     pub fingerprint: Option<String>,
     /// It may have been seen before it had a fingerprint, and is then known by its `id` alone.

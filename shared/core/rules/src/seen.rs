@@ -122,6 +122,9 @@ pub enum Review {
     CheckClaim,
     /// It goes through its trigger again, unless an event has used its id.
     LookAgain,
+    /// An earlier release saw it, and did not note whether it passed. It is looked at again if its
+    /// event was filtered with other content, and otherwise remembered as passed.
+    CheckEvent,
 }
 
 impl Review {
@@ -144,6 +147,7 @@ impl Review {
             // refreshed record does.
             Filtered(_) | Failed(_) if is_due => Self::CheckClaim,
             Unknown if now().is_some_and(|now| now != Passed) => Self::CheckClaim,
+            Unknown => Self::CheckEvent,
             _ if is_due => Self::Refresh,
             _ => Self::Leave,
         }

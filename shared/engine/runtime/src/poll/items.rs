@@ -12,9 +12,8 @@ pub(super) struct Listed {
     pub polled: Polled,
     /// Why it cannot start a run.
     pub fault: Option<Obstacle>,
-    /// Its text and its id as release 0.1.0 made them, where they differ.
+    /// Its text as release 0.1.0 made it, where that differs.
     former_json: Option<String>,
-    former_id: Option<Value>,
 }
 
 impl Listed {
@@ -39,10 +38,10 @@ impl Checker<'_> {
         for polled in listed {
             let mut entry = Listed { polled, ..Listed::default() };
             if !self.poll.source.polling.exact_items {
-                let Polled { json, id, .. } = &mut entry.polled;
+                let Polled { json, id, former_id, .. } = &mut entry.polled;
                 entry.former_json = mask.formerly(json);
-                let former_id = id.as_ref().and_then(|id| mask.formerly(&id.to_string()));
-                entry.former_id = former_id.and_then(|id| serde_json::from_str(&id).ok());
+                let masked = id.as_ref().and_then(|id| mask.formerly(&id.to_string()));
+                *former_id = former_id.take().or_else(|| serde_json::from_str(&masked?).ok());
                 *json = mask.json(std::mem::take(json));
                 *id = id.take().map(|id| mask.value(id));
             }
@@ -69,17 +68,18 @@ impl Checker<'_> {
             entry.fault = Some(Obstacle { outcome: Outcome::Filtered, reason });
             return vec![entry];
         }
-        let Listed { polled: entry, former_json, former_id, .. } = entry;
+        let Listed { polled: entry, former_json, .. } = entry;
         let former: Option<Value> = former_json.and_then(|json| serde_json::from_str(&json).ok());
         let former_parts = former.as_ref().map(|body| path.split(body)).unwrap_or_default();
         // A source is told nothing until every item of the check is queued.
         self.marks.extend(entry.mark);
         let ids = entry.id.as_ref().map(|id| content::part_ids(id, &parts));
-        let (mut ids, former_id) = (ids.into_iter().flatten(), former_id.or(entry.id));
+        let (mut ids, former_id) = (ids.into_iter().flatten(), entry.former_id.or(entry.id));
         let part = |(position, json): (usize, String)| Listed {
             polled: Polled {
                 json,
                 id: ids.next(),
+                former_id: former_id.as_ref().map(|id| json!([id, position])),
                 fingerprint: entry.fingerprint.clone(),
                 predates_fingerprint: entry.predates_fingerprint,
                 is_preexisting: entry.is_preexisting,
@@ -88,8 +88,7 @@ impl Checker<'_> {
                 ..Polled::default()
             },
             former_json: former_parts.get(position).map(|part| part.to_string()),
-            former_id: former_id.as_ref().map(|id| json!([id, position])),
-            ..Listed::default()
+            fault: None,
         };
         parts.into_iter().enumerate().map(part).collect()
     }
@@ -109,7 +108,7 @@ impl Checker<'_> {
         }
         let Hints { id, fingerprint, modified, date } = item.hints();
         let hints = Hints {
-            id: item.former_id.clone().or(id).map(content::with_doubles),
+            id: item.polled.former_id.clone().or(id).map(content::with_doubles),
             fingerprint: fingerprint.filter(|_| !item.polled.predates_fingerprint),
             modified: modified.map(content::with_doubles),
             date,

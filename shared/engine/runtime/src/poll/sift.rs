@@ -54,7 +54,7 @@ impl Checker<'_> {
             |it: &Listed| intake.identify_polled(it.polled.json.as_str().into(), it.hints());
         let identities: Vec<Identity> = items.iter().map(identify).collect();
         let found = self.look_up(&intake, &items, &identities).await?;
-        let actions = self.decide(&intake, &identities, found.items).await?;
+        let actions = self.decide(&intake, &items, &identities, found.items).await?;
         self.raise_latest(&identities)?;
         self.listed_so_far.shrinking.extend(found.with_several_values);
 
@@ -100,6 +100,7 @@ impl Checker<'_> {
     async fn decide(
         &self,
         intake: &Splitter<'_>,
+        listed: &[Listed],
         items: &[Identity],
         states: Vec<SeenState>,
     ) -> Result<Vec<Action>> {
@@ -113,7 +114,7 @@ impl Checker<'_> {
                 SeenState::Known { memory: SeenValue { screening, round, .. }, is_due } => {
                     let content = || content::hash(item.payload());
                     let review = Review::of(&screening, is_due, content, || intake.screening(item));
-                    let is_in_doubt = matches!(review, Review::CheckClaim | Review::LookAgain);
+                    let is_in_doubt = !matches!(review, Review::Leave | Review::Refresh);
                     let claim = is_in_doubt.then(|| intake.polled_claim(self.basis(), item, round));
                     let action = match review {
                         Review::Leave => Action::Nothing,
@@ -129,18 +130,31 @@ impl Checker<'_> {
         }
         let entries = self.poller.records.peek_many::<Entry>(&claims).await?;
         for ((index, review, round, screening), entry) in doubts.into_iter().zip(entries) {
-            let (item, is_used) = (&items[index], entry.is_some_and(|entry| entry.claim.is_some()));
-            if !is_used {
-                actions[index] = match (review, &screening) {
-                    (Review::LookAgain, _) => {
-                        self.take(intake, item, round, true, &content::hash(item.payload()))
-                    }
-                    (_, Screening::Failed(_)) => Action::Remember(mark(item, screening, round)),
-                    _ => Action::Remember(mark(item, filtered(item), round)),
-                };
+            if entry.as_ref().is_some_and(|entry| entry.claim.is_some()) {
+                continue;
             }
+            let item = &items[index];
+            actions[index] = match (review, &screening) {
+                (Review::CheckEvent, _) if !self.was_filtered(entry, &listed[index]).await? => {
+                    continue;
+                }
+                (Review::LookAgain | Review::CheckEvent, _) => {
+                    self.take(intake, item, round, true, &content::hash(item.payload()))
+                }
+                (_, Screening::Failed(_)) => Action::Remember(mark(item, screening, round)),
+                _ => Action::Remember(mark(item, filtered(item), round)),
+            };
         }
         Ok(actions)
+    }
+
+    /// Whether an earlier release filtered this item when its content was different.
+    async fn was_filtered(&self, entry: Option<Entry>, item: &Listed) -> Result<bool> {
+        let event = entry.and_then(|entry| entry.event);
+        let event = event.filter(|event| event.outcome == Outcome::Filtered);
+        let Some((event, (now, _))) = event.zip(self.formerly(item)) else { return Ok(false) };
+        let then = self.poller.records.load_value(Some(&event.payload)).await?;
+        Ok(content::hash(&content::with_doubles(then).to_string()) != content::hash(&now))
     }
 
     /// For an item that is new, or is looked at again as this `version`.
