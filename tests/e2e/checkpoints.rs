@@ -14,6 +14,7 @@ cases! {
         a_delivery_of_megabytes_resumes_the_run,
         an_event_that_beats_a_poll_counts_for_one_run,
         an_id_that_came_twice_before_the_wait_is_taken_once,
+        keys_that_round_alike_are_apart,
     ],
     local: [
         an_event_from_before_the_run_does_not_count,
@@ -21,6 +22,7 @@ cases! {
         a_wait_lasts_thirty_days_and_across_a_restart,
         an_event_from_before_the_run_can_be_replayed,
         a_delivery_that_is_replayed_resumes_its_run_whole,
+        what_the_release_left_under_a_rounded_key_is_found_by_the_exact_one,
     ],
 }
 
@@ -243,4 +245,42 @@ async fn an_event_that_beats_a_poll_counts_for_one_run(rig: &Rig) {
     source.add(json!([{"id": 2, "order": 7}]));
     rig.check().await;
     rig.list_becomes("/runs?workflow=$W", json!([{"status": "waiting"}, paid])).await;
+}
+
+fn ordered(number: &str) -> Value {
+    serde_json::from_str(&format!(r#"{{"order": {number}}}"#)).unwrap()
+}
+
+async fn keys_that_round_alike_are_apart(rig: &Rig) {
+    rig.publish(FILE).await;
+    rig.run_to("waiting", "order", ordered("0.1")).await;
+    let paid = rig.decide("paid", ordered("0.10000000000000001")).await;
+    assert_has(&paid, json!({"outcome": "no_listener"}));
+}
+
+/// The release rounded its keys, so short numbers stand in here for what it stored.
+async fn what_the_release_left_under_a_rounded_key_is_found_by_the_exact_one(first: &Rig) {
+    let (rounded, exact) = ("1798880000.1234567", "1798880000.123456789");
+    let as_released = "UPDATE records SET body = json_remove(body, '$.may_be_rounded') \
+                       WHERE partition LIKE 'mailbox%';";
+    let unrounded = format!("UPDATE records SET body = replace(body, '{rounded}', '{exact}');");
+    // A run keeps its event as it was sent, but what `select` gave has lost its digits.
+    for rewrite in [format!("{as_released}{unrounded}"), as_released.to_owned()] {
+        let rig = first.sibling().await;
+        rig.publish(FILE).await;
+        let run = rig.run_to("waiting", "order", ordered(rounded)).await;
+        rig.local().rewrite(&rewrite).await;
+        rig.event_becomes(&rig.decide("paid", ordered(exact)).await, json!({"outcome": "resumed"}))
+            .await;
+        let output = &rig.run_is("succeeded", text(&run["id"])).await["output"];
+        assert_eq!(*output, resumed_by(json!([ordered(exact)])));
+    }
+
+    let rig = first.sibling().await;
+    rig.publish(&FILE.replace("steps:", "steps:\n      - {name: nap, sleep: 1h}")).await;
+    let run = rig.run_to("waiting", "order", ordered(exact)).await;
+    rig.decide("paid", ordered(rounded)).await;
+    rig.local().rewrite(as_released).await;
+    rig.pass(60 * MINUTE).await;
+    rig.run_is("succeeded", text(&run["id"])).await;
 }

@@ -222,8 +222,7 @@ pub struct Keys {
     pub overlap: Option<String>,
     /// The id of its bucket.
     pub bucket: Option<String>,
-    /// The id of its checkpoint's mailbox.
-    pub mailbox: Option<String>,
+    pub mailbox: Option<MailboxId>,
     /// The agent or group that its run will need.
     pub pool: Option<String>,
 }
@@ -240,7 +239,7 @@ impl Keys {
             value.map(Option::unwrap_or_default).map_err(|error| trigger_error(name, &error))
         };
         if workflow.checkpoints.contains_key(&origin.trigger) {
-            let mailbox = mailbox_id(origin, &origin.trigger, &evaluate("key", &trigger.key)?);
+            let mailbox = MailboxId::of(origin, &origin.trigger, &evaluate("key", &trigger.key)?);
             return Ok(Self { mailbox: Some(mailbox), ..Self::default() });
         }
         let bucket = trigger.bucket.as_ref().filter(|_| !origin.by_hand());
@@ -260,12 +259,23 @@ impl Keys {
     pub fn ordering_key(self, workflow: &Workflow, origin: &Origin) -> Option<String> {
         let rule = || OverlapRule::of(workflow, &origin.trigger);
         let lock = || self.overlap.and_then(|key| Some(rule()?.lock_id(origin, &key)));
-        self.mailbox.or(self.bucket).or_else(lock).or(self.pool)
+        self.mailbox.map(|it| it.id).or(self.bucket).or_else(lock).or(self.pool)
     }
 }
 
-pub fn mailbox_id(origin: &Origin, checkpoint: &str, key: &str) -> String {
-    digest(&[&origin.workflow_id, checkpoint, key])
+/// Names the mailbox of one checkpoint and key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MailboxId {
+    pub id: String,
+    /// The mailbox that release 0.1.0 used for this key, if it rounded a number in it.
+    pub former: Option<String>,
+}
+
+impl MailboxId {
+    pub fn of(origin: &Origin, checkpoint: &str, key: &str) -> Self {
+        let id = |key: &str| digest(&[&origin.workflow_id, checkpoint, key]);
+        Self { id: id(key), former: tripline_workflow::rounded_key(key).map(|key| id(&key)) }
+    }
 }
 
 /// An item that has passed its trigger.

@@ -2,6 +2,9 @@
 //!
 //! Invariant: two values share a key only if they are equal once numbers and booleans are read as text.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Cause, MAX_EXACT_DOUBLE, digits};
@@ -15,6 +18,18 @@ pub(super) fn canonical(value: Value) -> Result<String, Cause> {
         Value::String(text) if !could_pass_for_json(&text) => Ok(text),
         other => Ok(other.to_string()),
     }
+}
+
+/// The key that release 0.1.0 made in this one's place, if that rounded a number in it.
+pub fn rounded_key(key: &str) -> Option<String> {
+    static LONG: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[0-9][0-9.]{16,}").expect("it is valid"));
+    let round = |number: &Captures| match number[0].parse::<f64>() {
+        Ok(double) if number[0].parse::<u64>().is_err() => double.to_string(),
+        _ => number[0].to_owned(),
+    };
+    let is_long = key.bytes().filter(u8::is_ascii_digit).count() > 15;
+    is_long.then(|| LONG.replace_all(key, round).into_owned()).filter(|rounded| rounded != key)
 }
 
 /// Such a string is quoted, which keeps it apart from the list or map that it spells.

@@ -167,7 +167,7 @@ impl Batches {
         let is_for_signal = |event: &Event| {
             matches!(event.outcome, Outcome::NoListener | Outcome::Resumed) && event.tries == 0
         };
-        let mut signals = BTreeMap::<String, Vec<Event>>::new();
+        let mut signals = BTreeMap::<_, Vec<Event>>::new();
         for (item, event) in items.iter().zip(events) {
             if let Some(event) = event.filter(is_for_signal)
                 && let Some(mailbox) = arrival.keys(item).mailbox

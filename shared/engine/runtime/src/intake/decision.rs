@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_records::Result;
+use tripline_rules::screening::MailboxId;
 use tripline_rules::{Entry, EventId, Item, Outcome, RunId};
 use utoipa::ToSchema;
 
@@ -44,7 +45,7 @@ impl Intake {
     ) -> Decision {
         let (at, mailbox) = (arrival.origin.created_at, arrival.keys(item).mailbox);
         let decided =
-            self.records.watch(patience, || self.decision(item, at, mailbox.as_deref())).await;
+            self.records.watch(patience, || self.decision(item, at, mailbox.as_ref())).await;
         decided.unwrap_or_else(|| Decision::of(&item.id, "accepted", None))
     }
 
@@ -60,7 +61,7 @@ impl Intake {
         &self,
         item: &Item,
         accepted_at: Timestamp,
-        mailbox: Option<&str>,
+        mailbox: Option<&MailboxId>,
     ) -> Result<Option<Decision>> {
         // A waiting run marks the event `resumed` before it stops waiting, so look for one first.
         let is_awaited = match mailbox {

@@ -12,6 +12,7 @@ use tripline_ports::{Key, Range};
 use tripline_records::{
     Deadline, Document, Handled, INLINE_BYTES, Result, RunPointer, Txn, keys, transit_folder,
 };
+use tripline_rules::screening::MailboxId;
 use tripline_rules::{Event, Json, RETENTION, Run, RunId, Status, after, digest, stamp};
 
 use super::Mailboxes;
@@ -27,6 +28,13 @@ pub(crate) struct Mailbox {
     awaited: bool,
     nudge_at: Option<Timestamp>,
     keep_until: Timestamp,
+    /// Release 0.1.0 made it, perhaps for keys whose long numbers it rounded to this one's.
+    #[serde(default = "yes")]
+    may_be_rounded: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl Document for Mailbox {
@@ -90,6 +98,28 @@ impl Mailboxes {
     pub(crate) async fn post(
         &self,
         txn: &mut Txn<'_>,
+        mailbox: &MailboxId,
+        accepted_at: Timestamp,
+        events: &[Event],
+    ) -> Result<()> {
+        if let Some(former) = self.former(mailbox).await?
+            && self.is_awaited(former).await?
+        {
+            self.post_to(txn, former, accepted_at, events).await?;
+        }
+        self.post_to(txn, &mailbox.id, accepted_at, events).await
+    }
+
+    /// Where release 0.1.0 may have left runs or signals that belong in this mailbox.
+    pub(super) async fn former<'a>(&self, mailbox: &'a MailboxId) -> Result<Option<&'a str>> {
+        let Some(id) = mailbox.former.as_deref() else { return Ok(None) };
+        let header = self.records.peek::<Mailbox>(&keys::mailbox(id)).await?;
+        Ok(header.filter(|header| header.may_be_rounded).map(|_| id))
+    }
+
+    async fn post_to(
+        &self,
+        txn: &mut Txn<'_>,
         id: &str,
         accepted_at: Timestamp,
         events: &[Event],
@@ -128,7 +158,14 @@ impl Mailboxes {
         txn.put(&header, &mailbox)
     }
 
-    pub(crate) async fn has_waiters(&self, id: &str) -> Result<bool> {
+    pub(crate) async fn has_waiters(&self, mailbox: &MailboxId) -> Result<bool> {
+        Ok(match self.former(mailbox).await? {
+            Some(former) if self.is_awaited(former).await? => true,
+            _ => self.is_awaited(&mailbox.id).await?,
+        })
+    }
+
+    async fn is_awaited(&self, id: &str) -> Result<bool> {
         Ok(!self.records.store.query(&Range::first(keys::waiters(id), 1)).await?.is_empty())
     }
 
@@ -159,7 +196,7 @@ impl Mailboxes {
         Ok(Handled::Done)
     }
 
-    /// A run that is being worked on needs no wake_waiter: it checks the header before it waits again.
+    /// A run that is being worked on needs no waking: it checks the header before it waits again.
     async fn wake_waiter(&self, run: &RunId, mailbox: &str) -> Result<()> {
         let mut txn = self.records.txn();
         let Some(mut keyed) = txn.entry(&run.0).await? else { return Ok(()) };

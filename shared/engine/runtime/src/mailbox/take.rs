@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tripline_ports::{Key, Range};
 use tripline_records::{Result, keys};
+use tripline_rules::screening::MailboxId;
 use tripline_rules::{EventId, Outcome, Run, RunId, stamp};
 
 use super::Mailboxes;
@@ -20,6 +21,7 @@ use super::post::{BATCH, Mailbox, Signal};
 const HEAD_START: Duration = Duration::from_secs(1);
 
 /// When a signal must have been posted to count for a run.
+#[derive(Clone, Copy)]
 pub(crate) struct SignalWindow {
     /// When the run's own event was received.
     pub since: Timestamp,
@@ -49,6 +51,20 @@ type TakenIds = BTreeSet<String>;
 impl Mailboxes {
     /// Looks for the oldest signal that the run has not taken.
     pub(crate) async fn look(
+        &self,
+        mailbox: &MailboxId,
+        run: &Run,
+        window: SignalWindow,
+    ) -> Result<Look> {
+        if let Some(former) = self.former(mailbox).await?
+            && let found @ Look::Found(_) = self.look_in(former, run, window).await?
+        {
+            return Ok(found);
+        }
+        self.look_in(&mailbox.id, run, window).await
+    }
+
+    async fn look_in(
         &self,
         id: &str,
         run: &Run,

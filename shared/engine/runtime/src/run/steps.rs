@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tripline_ports::{Failure, Severity};
 use tripline_records::{Deadline, Error, File, KeyedEntry, Result};
-use tripline_rules::screening::mailbox_id;
+use tripline_rules::screening::MailboxId;
 use tripline_rules::{
     AfterFailure, Fault, NextStep, RunError, Status, StepRecord, StepStatus, after,
 };
@@ -261,7 +261,7 @@ impl<'e> Work<'e> {
         let (entry, run) = (&self.keyed.entry, self.keyed.run()?);
         let own_event_at = entry.event.as_ref().map(|event| event.received_at);
         let since = own_event_at.or(run.bucket.map(|bucket| bucket.last_received_at));
-        let mailbox = mailbox_id(&entry.origin, &wait.checkpoint, &key);
+        let mailbox = MailboxId::of(&entry.origin, &wait.checkpoint, &key);
         let has_timed_out = until <= self.runner.records.now();
         let lag = match &self.file.trigger(&entry.origin.trigger)?.source {
             // Without a key, nothing ties an earlier event to this run.
@@ -276,7 +276,12 @@ impl<'e> Work<'e> {
             }
             Look::Empty { posted } if !has_timed_out => {
                 let waiting_for = format!("checkpoint `{}`, until {until:.0}", wait.checkpoint);
-                Err(NoOutput::Stopped(Stop::AwaitSignal { mailbox, posted, until, waiting_for }))
+                Err(NoOutput::Stopped(Stop::AwaitSignal {
+                    mailbox: mailbox.id,
+                    posted,
+                    until,
+                    waiting_for,
+                }))
             }
             Look::Empty { .. } if wait.on_timeout == OnError::Continue => {
                 Ok(r#"{"items":[],"timed_out":true}"#.to_owned())
