@@ -101,10 +101,10 @@ impl Configuration {
     }
 
     async fn store_secret(&self, name: &str, value: Option<&str>) -> Result<()> {
-        let mut version = None;
-        if let Some(value) = value {
-            let version = version.insert(self.records.nonce()[..10].to_owned());
-            self.records.put_secret(&secret_place(name, version), value).await?;
+        let version = value.map(|_| self.records.nonce()[..10].to_owned());
+        let new = version.as_ref().map(|version| secret_place(name, version));
+        if let Some((place, value)) = new.as_ref().zip(value) {
+            self.records.put_secret(place, value).await?;
         }
         let changed = self.change_settings(|settings| {
             let old = settings.place_of(name).map(|(place, _)| place);
@@ -116,8 +116,7 @@ impl Configuration {
             }
             old
         });
-        let (changed, new) =
-            (changed.await, version.as_ref().map(|version| secret_place(name, version)));
+        let changed = changed.await;
         match &changed {
             // A commit that was repeated after a lost answer finds its own value there.
             Ok(old) => self.records.discard_secret(old.clone().filter(|_| *old != new)).await,
@@ -148,9 +147,8 @@ impl Configuration {
                 return Err(Error::invalid("`url` must be a whole http:// or https:// address"));
             }
             if secret.is_empty() {
-                return Err(Error::invalid(
-                    "`secret` cannot be empty: notifications are signed with it",
-                ));
+                let why = "`secret` cannot be empty: notifications are signed with it";
+                return Err(Error::invalid(why));
             }
         }
         let value = webhook.as_ref().map(serde_json::to_string).transpose()?;

@@ -13,7 +13,7 @@ impl<T> Page<T> {
         Self { items, next }
     }
 
-    pub(crate) fn map<U>(self, view: impl FnMut(T) -> U) -> Page<U> {
+    pub fn map<U>(self, view: impl FnMut(T) -> U) -> Page<U> {
         Page { items: self.items.into_iter().map(view).collect(), next: self.next }
     }
 }

@@ -21,9 +21,8 @@ fn check_groups(groups: &[String]) -> Result<()> {
 
 fn check_name(kind: &str, name: &str) -> Result<()> {
     let rule = "1 to 64 lower-case letters, digits, `_` and `-`, and starts with a letter or digit";
-    is_agent_name(name)
-        .then_some(())
-        .ok_or_else(|| Error::invalid(format!("{kind}'s name is {rule}")))
+    let invalid = || Error::invalid(format!("{kind}'s name is {rule}"));
+    is_agent_name(name).then_some(()).ok_or_else(invalid)
 }
 
 fn no_such_agent(name: &str) -> Error {

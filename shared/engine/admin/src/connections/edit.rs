@@ -64,15 +64,11 @@ pub(super) fn edit(
         None => fields.contains_key(name) && old.credentials.contains_key(name),
     };
     let is_new_sign_in = SIGN_IN.into_iter().any(is_new);
-    let has_new_owner = |name: &str| {
-        OWNERS
-            .iter()
-            .filter(|(owned, _)| *owned == name)
-            .any(|(_, owner)| field(old, owner) != field(&given, owner) && is_new_sign_in)
-    };
-    let has_new_tokens = [TOKEN, REFRESH_TOKEN]
-        .into_iter()
-        .any(|it| given.credentials.contains_key(it) && is_new(it));
+    let is_another = |owner: &str| is_new_sign_in && field(old, owner) != field(&given, owner);
+    let has_new_owner =
+        |name: &str| OWNERS.iter().any(|(it, owner)| *it == name && is_another(owner));
+    let is_given_anew = |name: &str| given.credentials.contains_key(name) && is_new(name);
+    let has_new_tokens = is_given_anew(TOKEN) || is_given_anew(REFRESH_TOKEN);
     let is_oauth = app.oauth(&given).is_some();
     let described =
         catalogue.connections().filter(|kind| kind.name == given.app).flat_map(|it| &it.fields);

@@ -135,13 +135,11 @@ impl ConnectionAdmin {
     }
 
     fn app_named(&self, name: Option<Value>) -> Result<&dyn ConnectionApp> {
-        let connectors = &self.connectors;
-        name.as_ref().and_then(Value::as_str).and_then(|name| connectors.app(name)).ok_or_else(
-            || {
-                let names: Vec<_> = connectors.apps.iter().map(|app| app.name()).collect();
-                Error::invalid(format!("`app` must be one of: {}", names.join(", ")))
-            },
-        )
+        let app = name.and_then(|name| self.connectors.app(name.as_str()?));
+        app.ok_or_else(|| {
+            let names: Vec<_> = self.connectors.apps.iter().map(|app| app.name()).collect();
+            Error::invalid(format!("`app` must be one of: {}", names.join(", ")))
+        })
     }
 
     /// Has the triggers that use a connection try it again at once.

@@ -27,6 +27,7 @@ pub(super) struct Bounds {
 }
 
 /// Consecutive entries of a list, with none missing, from the start of some [`Bounds`].
+#[derive(Default)]
 pub(super) struct Chunk {
     pub hits: Vec<Hit>,
     /// The order of its last entry. Absent if it runs to the end.
@@ -45,15 +46,16 @@ pub(super) fn order_of(hit: &Hit) -> &str {
 }
 
 pub(super) fn slices(index: Index, list_names: &[String], prefix: &str) -> Vec<Slice> {
-    let slice = |list_name, shard| Slice {
-        index,
-        partition: format!("{list_name}#{shard}"),
-        prefix: prefix.to_owned(),
-    };
-    list_names
-        .iter()
-        .flat_map(|list_name| (0..LIST_SHARDS).map(move |n| slice(list_name, n)))
-        .collect()
+    let shards = |name| (0..LIST_SHARDS).map(move |shard| format!("{name}#{shard}"));
+    let slice = |partition| Slice { index, partition, prefix: prefix.to_owned() };
+    list_names.iter().flat_map(shards).map(slice).collect()
+}
+
+impl Default for Bounds {
+    /// Everything, newest first.
+    fn default() -> Self {
+        Self { above: None, below: None, order: Order::Descending }
+    }
 }
 
 impl Bounds {
@@ -101,10 +103,8 @@ impl History {
         bounds: &Bounds,
         limit: usize,
     ) -> Result<Chunk> {
-        let mut reading = Vec::new();
-        for slice in slices {
-            reading.push(self.read_slice(slice, bounds.range(slice, limit)));
-        }
+        let reading: Vec<_> =
+            slices.iter().map(|slice| self.read_slice(slice, bounds.range(slice, limit))).collect();
         let read = try_join_all(reading).await?;
         // A slice that reached `limit` may have more entries, so the merged list is complete only
         // up to the earliest point at which one of those stopped.

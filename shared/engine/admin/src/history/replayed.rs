@@ -68,15 +68,14 @@ pub(super) fn received_order(entry: &Entry) -> String {
 impl History {
     /// Call it before the replay is queued. A marker with no replay changes no list.
     pub(crate) async fn mark_replayed(&self, keyed: &KeyedEntry) -> Result<()> {
-        let (mut txn, origin) = (self.records.txn(), &keyed.entry.origin);
+        let origin = &keyed.entry.origin;
         let marker = Marker {
             workflow: origin.workflow.clone(),
             trigger: origin.trigger.clone(),
             order: received_order(&keyed.entry),
-            replayed_at: txn.now,
+            replayed_at: self.records.now(),
         };
-        txn.overwrite(&marker_key(&keyed.key), &marker)?;
-        txn.commit().await
+        self.records.overwrite(&marker_key(&keyed.key), &marker).await
     }
 
     /// Whether the event belongs at this order in a list of events.

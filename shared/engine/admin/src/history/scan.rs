@@ -21,15 +21,16 @@ const BATCH: usize = 200;
 const HITS_AT_ONCE: usize = 1_600;
 const MAX_WITH_SOURCE_ID: usize = 20_000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Wanted {
     Runs,
     Events,
+    #[default]
     Either,
 }
 
 /// A search for runs or for events.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Search<'a> {
     wanted: Wanted,
     workflow: Option<&'a str>,
@@ -56,17 +57,7 @@ pub(crate) struct EntryPage {
 impl<'a> Search<'a> {
     /// Everything under these names, whichever workflow had them.
     pub(super) fn anything(workflow: Option<&'a str>, trigger: Option<&'a str>) -> Self {
-        Self {
-            wanted: Wanted::Either,
-            workflow,
-            workflow_id: None,
-            trigger,
-            status: None,
-            outcome: None,
-            source_id: None,
-            text: None,
-            bounds: Bounds { above: None, below: None, order: Order::Descending },
-        }
+        Self { workflow, trigger, ..Self::default() }
     }
 
     fn between(mut self, since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
@@ -105,9 +96,7 @@ impl<'a> Search<'a> {
         let states: &[&str] = match (self.status, self.outcome) {
             (Some(Status::Succeeded), _) | (None, None | Some(Outcome::Started)) => &[],
             (Some(status), _) => &[status.as_str()],
-            (None, Some(Outcome::Queued | Outcome::Failed)) => {
-                &[self.outcome.map_or("", Outcome::as_str)]
-            }
+            (None, Some(outcome @ (Outcome::Queued | Outcome::Failed))) => &[outcome.as_str()],
             (None, Some(Outcome::Dropped)) => &["dropped", "cancelled"],
             // A retry after a trigger error leaves a dropped run beside such an outcome.
             (None, Some(outcome)) => &[outcome.as_str(), "dropped"],
@@ -132,12 +121,12 @@ impl<'a> Search<'a> {
     /// Alternative lists to read, each of which holds every match. `own` is the workflow's own
     /// slices, if they are known.
     fn lists(&self, own: Option<Vec<Slice>>) -> Vec<Vec<Slice>> {
-        let mut by_state =
-            Some(slices(Index::State, &self.states(), "")).filter(|it| !it.is_empty());
-        if let Some(by_state) = &mut by_state {
+        let mut lists = Vec::from_iter(own);
+        let mut by_state = slices(Index::State, &self.states(), "");
+        if !by_state.is_empty() {
             by_state.extend(slices(Index::Time, self.markers(None).as_slice(), ""));
+            lists.insert(0, by_state);
         }
-        let lists: Vec<_> = by_state.into_iter().chain(own).collect();
         if lists.is_empty() { vec![slices(Index::Time, &self.list_names(None), "")] } else { lists }
     }
 
@@ -287,7 +276,7 @@ impl History {
             let hits = self.with_source_id(bounds, source_id).await?;
             return Ok(Chunk { hits, reached: None, cost: 0 });
         }
-        let mut best = Chunk { hits: Vec::new(), reached: None, cost: 0 };
+        let mut best = Chunk::default();
         for (position, slices) in lists.iter().enumerate() {
             let limit = (HITS_AT_ONCE / slices.len().max(1)).clamp(1, batch);
             let chunk = self.read_chunk(slices, bounds, limit).await?;

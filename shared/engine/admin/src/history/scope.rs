@@ -58,10 +58,8 @@ impl History {
         let mut names = self.tombstones.deleted_workflows().await?;
         names.extend(records.into_iter().map(|record| record.name));
         for names in names.chunks(ASKED_AT_ONCE) {
-            let mut asking = Vec::new();
-            for name in names {
-                asking.push(self.history_has(Some(name), Some(trigger)));
-            }
+            let ask = |name| self.history_has(Some(name), Some(trigger));
+            let asking: Vec<_> = names.iter().map(String::as_str).map(ask).collect();
             if try_join_all(asking).await?.contains(&true) {
                 return Ok(());
             }

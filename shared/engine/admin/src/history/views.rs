@@ -62,27 +62,23 @@ impl History {
         let (origin, run) = (keyed.entry.origin.clone(), keyed.run()?);
         let events = match &keyed.entry.event {
             Some(event) => vec![event.id.to_string()],
-            None => self
-                .records
-                .collected(&run.id, extent.events)
-                .await?
-                .iter()
-                .map(|item| item.event.to_string())
-                .collect(),
+            None => {
+                let items = self.records.collected(&run.id, extent.events).await?;
+                items.iter().map(|item| item.event.to_string()).collect()
+            }
         };
-        let mut steps = Vec::new();
-        for step in &run.steps {
+        let step_view = |step: &StepRecord| {
             let was_cut_short = run.status == Status::Cancelled
                 && matches!(step.status, StepStatus::Running | StepStatus::Waiting);
-            steps.push(StepView {
+            StepView {
                 name: step.name.clone(),
                 status: if was_cut_short { StepStatus::Cancelled } else { step.status },
                 attempts: step.attempts,
                 output: Value::Null,
                 error: step.error.clone(),
                 omitted: Vec::new(),
-            });
-        }
+            }
+        };
         let mut view = RunView {
             id: run.id.to_string(),
             workflow: origin.workflow,
@@ -98,7 +94,7 @@ impl History {
             events,
             event_count: run.bucket.map_or(1, |bucket| bucket.items),
             inputs: serde_json::Map::new(),
-            steps,
+            steps: run.steps.iter().map(step_view).collect(),
             output: Value::Null,
             error: run.error.clone(),
             omitted: Vec::new(),

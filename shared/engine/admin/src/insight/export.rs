@@ -67,6 +67,7 @@ impl Insight {
             _ => None,
         };
         let bucket = event.run.as_ref().filter(|_| event.outcome == Outcome::Collected);
+        let settings = Fingerprint::of(&file.workflow, (&origin.trigger, trigger), &Map::new());
         let trace = Trace {
             workflow_id: origin.workflow_id.clone(),
             version: Some(origin.version),
@@ -76,11 +77,7 @@ impl Insight {
             by_hand,
             bucket: bucket.map(ToString::to_string),
             run,
-            settings: Some(Fingerprint::of(
-                &file.workflow,
-                (&origin.trigger, trigger),
-                &Map::new(),
-            )),
+            settings: Some(settings),
             ..Trace::default()
         };
         let request = self.records.load_value(event.request.as_ref()).await?;

@@ -44,10 +44,6 @@ impl Prediction {
     }
 }
 
-fn stopped_by(Obstacle { outcome, reason }: Obstacle) -> End {
-    End::Stops(SimOutcome::new(outcome, reason))
-}
-
 pub(super) fn origin_of(record: &Recorded) -> Origin {
     Origin {
         workflow: record.workflow.clone(),
@@ -86,11 +82,8 @@ impl Trial<'_> {
     }
 
     fn knows(&self, exprs: &[Option<&Expr>], stage: StageName) -> Result<(), Unknown> {
-        exprs
-            .iter()
-            .flatten()
-            .find_map(|expr| self.evidence.why_unknown(expr, stage))
-            .map_or(Ok(()), Err)
+        let unknown = exprs.iter().flatten().find_map(|it| self.evidence.why_unknown(it, stage));
+        unknown.map_or(Ok(()), Err)
     }
 
     /// The prediction if every stage gives its recorded result.
@@ -111,9 +104,7 @@ impl Trial<'_> {
             return Ok(Prediction::ending(Outcome::Paused, "The trigger has `enabled: false`."));
         }
         if record.trace.by_hand.is_none() && self.has_changed(|settings| &settings.items) {
-            return Err(
-                "`items` has changed, and the record does not have its delivery.".to_owned()
-            );
+            return Err("`items` has changed, and the record does not have its delivery.".into());
         }
         if record.is_over_the_plan() {
             return Ok(Prediction::as_recorded(record));
@@ -122,7 +113,7 @@ impl Trial<'_> {
         let intake = Splitter { origin, trigger, scope, delivery: &record.id, delivery_id: None };
         let item = intake.item(0, arrived.clone(), record.size.unwrap_or(arrived.len()));
         if let Some(obstacle) = item.obstacle.clone().filter(|it| it.outcome == Outcome::TooLarge) {
-            return Ok(Prediction { claim: None, end: stopped_by(obstacle) });
+            return Ok(Prediction::ending(obstacle.outcome, &obstacle.reason));
         }
         let is_same_id = self.is_same(|settings| &settings.id);
         let claim = match stage {
@@ -135,7 +126,7 @@ impl Trial<'_> {
             _ => {
                 self.knows(&[trigger.id.as_ref(), trigger.modified.as_ref()], StageName::Id)?;
                 if let Some(obstacle) = item.obstacle {
-                    return Ok(Prediction { claim: None, end: stopped_by(obstacle) });
+                    return Ok(Prediction::ending(obstacle.outcome, &obstacle.reason));
                 }
                 item.claim.map(|claim| <[&str; 2]>::from(claim.split()).concat())
             }
@@ -175,7 +166,7 @@ impl Trial<'_> {
                 };
                 let screened = screen(self.workflow, origin, trigger, scope, enriched.clone());
                 if let Some(obstacle) = screened.err().filter(is_when) {
-                    return Ok(stopped_by(obstacle));
+                    return Ok(End::Stops(SimOutcome::new(obstacle.outcome, obstacle.reason)));
                 }
             }
         }

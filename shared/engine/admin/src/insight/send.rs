@@ -97,21 +97,15 @@ impl Insight {
         }
         let mut counts = SendCounts::default();
         for (event, live) in checked {
-            let is_new = self.send_event(actor, &record, live, event).await?;
+            let mut target = Target::live(&self.records, &record, live, &event.trigger).await?;
+            target.origin.started_by = actor.started_by();
+            let is_new = self.send_event(target, event).await?;
             *(if is_new { &mut counts.accepted } else { &mut counts.known }) += 1;
         }
         Ok(counts)
     }
 
-    async fn send_event(
-        &self,
-        actor: &Actor,
-        record: &WorkflowRecord,
-        live: &Live,
-        event: &Recorded,
-    ) -> Result<bool> {
-        let mut target = Target::live(&self.records, record, live, &event.trigger).await?;
-        target.origin.started_by = actor.started_by();
+    async fn send_event(&self, mut target: Target, event: &Recorded) -> Result<bool> {
         target.origin.supplied = supplied(event).map(|inputs| Json::Inline(inputs.into()));
         let trigger = target.file.trigger(&event.trigger)?;
         let payload: Arc<str> = event.payload_with(|_| false).to_string().into();
@@ -119,10 +113,11 @@ impl Insight {
         let arrival = target.arrival(&self.records).await?;
         let item = item_of(&arrival, event, payload);
 
+        let workflow_id = &target.origin.workflow_id;
         // The event's original id is looked up too, in case it was exported from this very stack.
         for id in [Some(item.id.clone()), EventId::parse(&event.id)].into_iter().flatten() {
             let found = self.records.txn().entry(&id.0).await?;
-            if found.is_some_and(|keyed| keyed.entry.origin.workflow_id == record.id) {
+            if found.is_some_and(|keyed| keyed.entry.origin.workflow_id == *workflow_id) {
                 return Ok(false);
             }
         }

@@ -34,7 +34,7 @@ const MAX_LISTED: usize = 1000;
 
 struct Comparison<'a> {
     workflow: &'a Workflow,
-    records: Vec<&'a Recorded>,
+    records: &'a [&'a Recorded],
     settings: BTreeMap<&'a str, (&'a Trigger, Fingerprint)>,
     /// The indexes of the events whose outcome cannot be predicted.
     unknown: BTreeSet<usize>,
@@ -85,19 +85,13 @@ fn compare(
         to: records.last().map(|record| record.accepted_at()),
         ..Simulation::default()
     };
-    let mut comparison = Comparison {
-        workflow,
-        records,
-        settings: settings.collect(),
-        unknown: BTreeSet::new(),
-        keyless: 0,
-        report,
-    };
+    let (records, settings) = (records.as_slice(), settings.collect());
+    let mut comparison =
+        Comparison { workflow, records, settings, unknown: BTreeSet::new(), keyless: 0, report };
     let (control, trial) = comparison.predict(Vars { values: vars, lacking: "the var is not set" });
 
-    let records = comparison.records.clone();
-    let (recorded, typical) = (SimOutcome::as_recorded(&records), typical_duration(&records));
-    let scenario = Scenario { workflow, records: &records, recorded: &recorded, typical, now };
+    let (recorded, typical) = (SimOutcome::as_recorded(records), typical_duration(records));
+    let scenario = Scenario { workflow, records, recorded: &recorded, typical, now };
     let (control, trial) = (play(&scenario, &control), play(&scenario, &trial));
     comparison.compare(&recorded, &control, &trial);
     comparison.note_assumptions(&trial, typical);
@@ -171,8 +165,8 @@ impl Comparison<'_> {
                     source_id: record.source_id.clone(),
                     received_at: record.received_at,
                     version: record.trace.version,
-                    before: before.shown(&self.records),
-                    after: after.shown(&self.records),
+                    before: before.shown(self.records),
+                    after: after.shown(self.records),
                 });
             }
         }
@@ -188,50 +182,45 @@ impl Comparison<'_> {
             self.records.iter().filter_map(|it| Some(it.trace.version?.to_string())).collect();
         let has_changes = self.report.changed > 0;
         let (guessed, keyless) = (trial.guessed, self.keyless);
-        let lasting = match typical {
-            ENDLESS => "to be still going, as most others are".to_owned(),
-            _ => format!("to last {:.3} s, the median of the others", typical.as_secs_f64()),
-        };
-        let notes = [
-            (
-                versions.len() > 1,
-                "Several versions decided these events. Each is compared with \
-                what it really got."
-                    .to_owned(),
-            ),
-            (
-                any(&enriches),
-                "`enrich` was not called: kept answers were used, and other calls \
-                are taken to succeed."
-                    .to_owned(),
-            ),
-            (
-                any(&|it| it.duplicates > 0)
-                    && (has_changes || any(&|it| self.differs(it, |s| &s.id))),
-                "Duplicates are counted but not kept, so they were not simulated.".to_owned(),
-            ),
-            (
-                guessed > 0,
-                format!(
-                    "Runs that did not really run to their end ({guessed}) are taken {lasting}."
-                ),
-            ),
-            (
-                keyless > 0 && has_changes,
-                format!(
-                    "Events whose record no longer has their key \
-                ({keyless}) took no place in a bucket or a queue."
-                ),
-            ),
-            (
-                any(&|it| it.stopped_at() == Some(StageName::Run)) || self.workflow.agent.is_some(),
+        let mut notes = Vec::new();
+        let mut note = |text: &str| notes.push(text.to_owned());
+        if versions.len() > 1 {
+            note(
+                "Several versions decided these events. Each is compared with what it really got.",
+            );
+        }
+        if any(&enriches) {
+            note(
+                "`enrich` was not called: kept answers were used, and other calls are taken to \
+                 succeed.",
+            );
+        }
+        let has_new_id = |record: &Recorded| self.differs(record, |settings| &settings.id);
+        if any(&|it| it.duplicates > 0) && (has_changes || any(&has_new_id)) {
+            note("Duplicates are counted but not kept, so they were not simulated.");
+        }
+        if guessed > 0 {
+            let lasting = match typical {
+                ENDLESS => "to be still going, as most others are".to_owned(),
+                _ => format!("to last {:.3} s, the median of the others", typical.as_secs_f64()),
+            };
+            note(&format!(
+                "Runs that did not really run to their end ({guessed}) are taken {lasting}."
+            ));
+        }
+        if keyless > 0 && has_changes {
+            note(&format!(
+                "Events whose record no longer has their key ({keyless}) took no place in a \
+                 bucket or a queue."
+            ));
+        }
+        if any(&|it| it.stopped_at() == Some(StageName::Run)) || self.workflow.agent.is_some() {
+            note(
                 "The monthly limit, agents and cancellations by hand were not simulated: what \
-                they held back is left as recorded."
-                    .to_owned(),
-            ),
-        ];
-        self.report.notes =
-            notes.into_iter().filter_map(|(is_so, it)| is_so.then_some(it)).collect();
+                 they held back is left as recorded.",
+            );
+        }
+        self.report.notes = notes;
     }
 }
 

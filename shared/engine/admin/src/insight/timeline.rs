@@ -248,9 +248,8 @@ impl<'a> Timeline<'a> {
             timeline.conclude(run, Outcome::Queued, &reason);
             timeline.result.waited += usize::from(!state.lock.can_start(timeline.now));
             state.queue.push_back((run, give_up_at));
-            timeline
-                .alarms
-                .extend(give_up_at.map(|at| (at, Alarm::GiveUp { lock: id.clone(), run })));
+            let give_up = Alarm::GiveUp { lock: id.clone(), run };
+            timeline.alarms.extend(give_up_at.map(|at| (at, give_up)));
         });
     }
 

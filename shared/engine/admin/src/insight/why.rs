@@ -134,23 +134,17 @@ impl Insight {
                 let names: BTreeSet<_> = page.items.iter().map(|it| &it.event.workflow).collect();
                 let mut clues = Vec::new();
                 for name in names {
-                    clues.extend(self.clues(Some(name), query.trigger.as_ref()).await?);
+                    clues.extend(self.clues(Some(name), query).await?);
                 }
                 clues
             }
-            _ => self.clues(query.workflow.as_ref(), query.trigger.as_ref()).await?,
+            _ => self.clues(query.workflow.as_ref(), query).await?,
         };
         if may_hide_a_later_one(&clues, &page.items) {
             summary += " A later delivery may have been turned away, and those are not kept.";
         }
-        Ok(Why {
-            id: query.id.clone(),
-            found_by,
-            summary,
-            items: page.items,
-            next: page.next,
-            clues,
-        })
+        let Page { items, next } = page;
+        Ok(Why { id: query.id.clone(), found_by, summary, items, next, clues })
     }
 
     /// Whether a workflow that was deleted, and whose name another now has, had the id.
@@ -208,15 +202,11 @@ impl Insight {
     }
 
     /// Clues from the triggers' present states, followed by the newest clues from their logs.
-    async fn clues(
-        &self,
-        workflow: Option<&String>,
-        trigger: Option<&String>,
-    ) -> Result<Vec<Clue>> {
+    async fn clues(&self, workflow: Option<&String>, query: &WhyQuery) -> Result<Vec<Clue>> {
         let filter = TriggerFilter { workflow: workflow.cloned(), state: None };
         let paging = Paging { limit: Some(MAX_TRIGGERS), cursor: None };
         let mut views = self.triggers.list(&filter, &paging).await?.items;
-        views.retain(|view| trigger.is_none_or(|name| *name == view.name));
+        views.retain(|view| query.trigger.as_ref().is_none_or(|name| *name == view.name));
 
         let (mut clues, mut reading) = (Vec::<Clue>::new(), Vec::new());
         for views in views.chunk_by(|a, b| a.workflow == b.workflow) {

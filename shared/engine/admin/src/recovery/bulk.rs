@@ -39,20 +39,13 @@ impl BulkCursor {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split('.');
         let (began_at, not_before) = (parse_stamp(parts.next()?)?, parse_stamp(parts.next()?)?);
-        Some(Self {
-            began_at,
-            not_before,
-            reached: parts.next().filter(|p| !p.is_empty()).map(str::to_owned),
-        })
+        let reached = parts.next().filter(|part| !part.is_empty()).map(str::to_owned);
+        Some(Self { began_at, not_before, reached })
     }
 
     pub(crate) fn text(&self) -> String {
-        format!(
-            "{}.{}.{}",
-            stamp(self.began_at),
-            stamp(self.not_before),
-            self.reached.as_deref().unwrap_or_default()
-        )
+        let reached = self.reached.as_deref().unwrap_or_default();
+        format!("{}.{}.{reached}", stamp(self.began_at), stamp(self.not_before))
     }
 }
 
@@ -80,9 +73,8 @@ impl Recovery {
         let rate = options.rate.as_deref().map(str::parse::<Rate>).transpose();
         let rate = rate.map_err(|error| Error::invalid(format!("`rate`: {error}")))?;
         let mode = if options.dry_run { Mode::DryRun } else { Mode::Bulk };
-        let spacing = rate
-            .filter(|_| mode == Mode::Bulk)
-            .map_or(Duration::ZERO, |rate| rate.per / rate.count);
+        let rate = rate.filter(|_| !options.dry_run);
+        let spacing = rate.map_or(Duration::ZERO, |rate| rate.per / rate.count);
         let now = self.records.now();
         let stop_at = after(now, TIME_LIMIT);
         let mut cursor = match &options.cursor {

@@ -57,21 +57,7 @@ impl Recovery {
         }
     }
 
-    /// A run that failed at its trigger is retried by taking its event through the trigger again.
-    pub(super) async fn retry_from_trigger(
-        &self,
-        keyed: &KeyedEntry,
-        force: bool,
-        mode: Mode,
-    ) -> Result<()> {
-        if !keyed.entry.can_be_decided_again() {
-            return Err(Error::conflict("its event has since been used by another run"));
-        }
-        let origin = self.live_origin(&keyed.entry).await?;
-        self.requeue(keyed, origin, force, mode, None).await.map(drop)
-    }
-
-    async fn requeue(
+    pub(super) async fn requeue(
         &self,
         keyed: &KeyedEntry,
         origin: Origin,
@@ -82,13 +68,8 @@ impl Recovery {
         let event = keyed.event()?;
         let file = self.records.file(&origin.file).await?;
         let origin = Origin { created_at: self.records.now(), ..origin };
-        let arrival = arrival(
-            &self.records,
-            &file,
-            origin,
-            self.records.load_optional(event.request.as_ref()).await?,
-        )
-        .await?;
+        let request = self.records.load_optional(event.request.as_ref()).await?;
+        let arrival = arrival(&self.records, &file, origin, request).await?;
         let delivery = self.records.nonce();
         let payload = self.records.load(&event.payload).await?;
         let mut item = arrival.splitter(&delivery, None).item(event.position, payload, event.size);
@@ -137,9 +118,8 @@ impl Recovery {
         };
         self.queue_held(held.take_if(|delivery| !is_its_own(delivery))).await?;
         let (origin, request) = (origin.clone(), request.clone());
-        held.get_or_insert(Delivery { origin, request, received_at, items: Vec::new() })
-            .items
-            .push(item);
+        let empty = Delivery { origin, request, received_at, items: Vec::new() };
+        held.get_or_insert(empty).items.push(item);
         Ok(())
     }
 
@@ -162,11 +142,7 @@ impl Recovery {
         self.records.put_entry(&mut txn, &mut keyed).await?;
         txn.commit().await?;
         let status = Outcome::NoListener.as_str().to_owned();
-        Ok(Decision {
-            status,
-            run: None,
-            events: vec![id.to_owned()],
-            reason: Some(reason.to_owned()),
-        })
+        let (events, reason) = (vec![id.to_owned()], Some(reason.to_owned()));
+        Ok(Decision { status, run: None, events, reason })
     }
 }

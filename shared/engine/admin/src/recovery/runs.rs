@@ -18,45 +18,40 @@ pub(super) enum Mode {
     DryRun,
 }
 
-async fn commit_unless(txn: Txn<'_>, mode: Mode) -> Result<()> {
-    if mode == Mode::DryRun { Ok(()) } else { txn.commit().await }
-}
-
 impl Recovery {
+    async fn save(&self, mut txn: Txn<'_>, mut keyed: KeyedEntry, mode: Mode) -> Result<()> {
+        self.records.put_entry(&mut txn, &mut keyed).await?;
+        if mode == Mode::DryRun { Ok(()) } else { txn.commit().await }
+    }
+
     pub async fn cancel_run(&self, id: &str) -> Result<RunView> {
         self.cancel(id, Mode::Single).await?;
         self.history.run(id).await
     }
 
     pub(super) async fn cancel(&self, id: &str, mode: Mode) -> Result<()> {
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                let mut keyed = listed_run(&mut txn, id).await?;
-                let run = keyed.run()?;
-                if run.status.is_final() {
-                    return Err(Error::conflict(format!(
-                        "the run has already finished: {}",
-                        run.status.as_str()
-                    )));
-                }
-                self.lifecycle.cancel(&mut txn, &mut keyed).await?;
-                self.records.put_entry(&mut txn, &mut keyed).await?;
-                commit_unless(txn, mode).await
-            })
-            .await
+        let attempt = || async {
+            let mut txn = self.records.txn();
+            let mut keyed = listed_run(&mut txn, id).await?;
+            let status = keyed.run()?.status;
+            if status.is_final() {
+                let status = status.as_str();
+                return Err(Error::conflict(format!("the run has already finished: {status}")));
+            }
+            self.lifecycle.cancel(&mut txn, &mut keyed).await?;
+            self.save(txn, keyed, mode).await
+        };
+        self.records.retrying(attempt).await
     }
 
     pub async fn prioritize_run(&self, id: &str) -> Result<RunView> {
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                let mut keyed = listed_run(&mut txn, id).await?;
-                self.lifecycle.move_to_front(&mut txn, &mut keyed).await?;
-                self.records.put_entry(&mut txn, &mut keyed).await?;
-                txn.commit().await
-            })
-            .await?;
+        let attempt = || async {
+            let mut txn = self.records.txn();
+            let mut keyed = listed_run(&mut txn, id).await?;
+            self.lifecycle.move_to_front(&mut txn, &mut keyed).await?;
+            self.save(txn, keyed, Mode::Single).await
+        };
+        self.records.retrying(attempt).await?;
         self.history.run(id).await
     }
 
@@ -93,8 +88,13 @@ impl Recovery {
             if options.live || run.stopped_at_its_trigger() {
                 self.check_use_of_live(actor, &keyed.entry.origin).await?;
             }
+            // A run that failed at its trigger is retried by taking its event through that again.
             if run.stopped_at_its_trigger() {
-                return self.retry_from_trigger(&keyed, options.force, mode).await;
+                if !keyed.entry.can_be_decided_again() {
+                    return Err(Error::conflict("its event has since been used by another run"));
+                }
+                let origin = self.live_origin(&keyed.entry).await?;
+                return self.requeue(&keyed, origin, options.force, mode, None).await.map(drop);
             }
             if options.live {
                 self.move_to_live(&mut keyed).await?;
@@ -109,8 +109,7 @@ impl Recovery {
             if let Some(Refusal::Overlap(why) | Refusal::Plan(why)) = opened.await? {
                 return Err(Error::conflict(format!("the run cannot be retried now. {why}")));
             }
-            self.records.put_entry(&mut txn, &mut keyed).await?;
-            commit_unless(txn, mode).await
+            self.save(txn, keyed, mode).await
         })
         .await
     }
@@ -137,7 +136,7 @@ impl Recovery {
         }))
     }
 
-    pub(super) async fn live_origin(&self, entry: &Entry) -> Result<Origin> {
+    async fn live_origin(&self, entry: &Entry) -> Result<Origin> {
         self.on_live_version(&entry.origin).await?.ok_or_else(|| not_live(entry))
     }
 

@@ -43,12 +43,11 @@ impl Members {
         let NewMember { name, role } = new;
         let (id, record, key) =
             self.mint(by, FIRST_KEY_NAME, KeyHolder::Member(name.clone())).await?;
-        self.access
-            .change_team(|team| {
-                team.add_member(by, &name, Member { role, created_at: record.created_at })?;
-                team.insert_key(&id, record.clone())
-            })
-            .await?;
+        let add = |team: &mut Team| {
+            team.add_member(by, &name, Member { role, created_at: record.created_at })?;
+            team.insert_key(&id, record.clone())
+        };
+        self.access.change_team(add).await?;
         Ok(AddedMember { name, role, key })
     }
 

@@ -132,7 +132,7 @@ impl Triggers {
                 title: trigger.title.clone(),
                 kind: trigger.source.kind().to_owned(),
                 checkpoint: listener.checkpoint,
-                listens_to: self.listens_to(record, name, &file, trigger).await?,
+                listens_to: self.listens_to(record, name, &file).await?,
                 has_token: Listener::uses_token(trigger),
                 connection: listener.connection.clone(),
                 agent: listener.agent.clone().or_else(|| file.workflow.agent.clone()),
@@ -198,13 +198,8 @@ impl Triggers {
         Ok(own.map(|it| it.problem.clone()))
     }
 
-    async fn listens_to(
-        &self,
-        record: &WorkflowRecord,
-        name: &str,
-        file: &File,
-        trigger: &Trigger,
-    ) -> Result<String> {
+    async fn listens_to(&self, record: &WorkflowRecord, name: &str, file: &File) -> Result<String> {
+        let trigger = file.trigger(name)?;
         let mut vars = Scope::new();
         vars.set("vars", self.records.vars_of(file).await?);
         let schedule = schedule_of(&record.listeners[name], trigger)?.map(|it| it.describe());

@@ -19,10 +19,8 @@ impl Needs {
         };
         let vars = workflow.vars.iter().filter(|name| !settings.has_var(name));
         let secrets = workflow.secrets.iter().filter(|name| !settings.has_secret(name));
-        let mut problems: Vec<_> = vars
-            .map(|name| unset("var", name))
-            .chain(secrets.map(|name| unset("secret", name)))
-            .collect();
+        let mut problems: Vec<_> = vars.map(|name| unset("var", name)).collect();
+        problems.extend(secrets.map(|name| unset("secret", name)));
         for (name, fitting) in &workflow.connections {
             match self.connections.find(name).await?.map(|connection| connection.app) {
                 None => problems.push(unset("connection", name)),
@@ -47,9 +45,8 @@ impl Needs {
         });
         let steps = workflow.steps.iter().filter_map(|step| {
             let StepKind::Call(call) = &step.action else { return None };
-            self.check_call(workflow, call, vars)
-                .err()
-                .map(|why| format!("step `{}`: {why}", step.name))
+            let why = self.check_call(workflow, call, vars).err()?;
+            Some(format!("step `{}`: {why}", step.name))
         });
         triggers.chain(steps).collect()
     }

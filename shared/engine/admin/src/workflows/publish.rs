@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 use tripline_records::{Error, File, Result, Txn, VersionRecord, keys};
@@ -30,29 +29,30 @@ pub(crate) fn parse(name: &str, source: &str, catalogue: &Catalogue) -> Result<A
     let file = File::parse(source.into(), catalogue)?;
     if file.workflow.name != name {
         let written = &file.workflow.name;
-        return Err(Error::invalid(format!(
-            "the file has `name: {written}`, but was sent as `{name}`"
-        )));
+        let why = format!("the file has `name: {written}`, but was sent as `{name}`");
+        return Err(Error::invalid(why));
     }
     Ok(Arc::new(file))
+}
+
+async fn commit_draft(mut txn: Txn<'_>, record: WorkflowRecord, file: &File) -> Result<()> {
+    let record = WorkflowRecord { draft: file.hash.clone(), updated_at: txn.now, ..record };
+    txn.put(&keys::workflow(&record.name), &record)?;
+    txn.commit().await
 }
 
 impl Workflows {
     pub async fn save_draft(&self, actor: &Actor, name: &str, source: &str) -> Result<Drafted> {
         let file = parse(name, source, self.records.catalogue())?;
         self.access.check_use(actor, &file.workflow).await?;
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                self.access.note_reader(&file.workflow).await?;
-                self.records.store_file(&mut txn, &file).await?;
-                let record = self.workflow_or_new(&mut txn, name).await?;
-                let record =
-                    WorkflowRecord { draft: file.hash.clone(), updated_at: txn.now, ..record };
-                txn.put(&keys::workflow(name), &record)?;
-                txn.commit().await
-            })
-            .await?;
+        let attempt = || async {
+            let mut txn = self.records.txn();
+            self.access.note_reader(&file.workflow).await?;
+            self.records.store_file(&mut txn, &file).await?;
+            let record = self.workflow_or_new(&mut txn, name).await?;
+            commit_draft(txn, record, &file).await
+        };
+        self.records.retrying(attempt).await?;
         let mut warnings = file.workflow.warnings.clone();
         match self.needs.check(&file).await {
             Err(Error::Invalid(need)) => {
@@ -149,8 +149,7 @@ impl Workflows {
         let (mut txn, key) = (self.records.txn(), keys::workflow(&file.workflow.name));
         let is_live = |it: &WorkflowRecord| it.live.as_ref().is_some_and(|it| it.file == file.hash);
         let record = txn.get(&key).await?.filter(is_live).ok_or(Error::Contended)?;
-        txn.put(&key, &WorkflowRecord { draft: file.hash.clone(), updated_at: txn.now, ..record })?;
-        txn.commit().await
+        commit_draft(txn, record, file).await
     }
 
     async fn plan_release(
@@ -175,11 +174,9 @@ impl Workflows {
             recall_zones(txn, &mut record, &file.workflow, number, &actor.name).await?;
         }
 
-        let buckets = outgoing
-            .iter()
-            .flat_map(|old| old.workflow.triggers.values())
-            .filter_map(|t| t.bucket.as_ref());
-        let buckets_close_in = buckets.map(|bucket| bucket.wait).max().unwrap_or(Duration::ZERO);
+        let old_triggers = outgoing.iter().flat_map(|old| old.workflow.triggers.values());
+        let waits = old_triggers.filter_map(|trigger| Some(trigger.bucket.as_ref()?.wait));
+        let buckets_close_in = waits.max().unwrap_or_default();
         let publisher = (actor.name.as_str(), options.timezone.as_deref());
         let mut warnings = file.workflow.warnings.clone();
         let made_live = record.go_live(&file.workflow, live, publisher, buckets_close_in, txn.now);
@@ -195,12 +192,11 @@ impl Workflows {
         warnings.extend(self.needs.unknown_agents(&file.workflow).await?);
 
         if number > before.latest {
-            let (published_at, published_by) = (txn.now, actor.name.clone());
             let version = VersionRecord {
                 version: number,
                 file: file.hash.clone(),
-                published_at,
-                published_by,
+                published_at: txn.now,
+                published_by: actor.name.clone(),
                 sources: BTreeMap::new(),
             };
             txn.put(&keys::version(&record.id, number), &version)?;
@@ -230,12 +226,8 @@ impl Workflows {
     ) -> BTreeMap<String, Hook> {
         let mut hooks = BTreeMap::new();
         for (name, trigger) in file.workflow.listeners() {
-            let (Some(url), Some(listener)) = (
-                self.triggers.address_of(&record.name, name, trigger),
-                record.listeners.get_mut(name),
-            ) else {
-                continue;
-            };
+            let Some(url) = self.triggers.address_of(&record.name, name, trigger) else { continue };
+            let Some(listener) = record.listeners.get_mut(name) else { continue };
             let needs_token = Listener::uses_token(trigger) && listener.token.is_none() && !dry_run;
             let token = needs_token.then(|| self.triggers.issue_token(listener));
             hooks.insert(name.clone(), Hook { url, token });

@@ -20,9 +20,7 @@ pub(super) async fn leave_version(txn: &mut Txn<'_>, record: &WorkflowRecord) ->
         is_kept.then(|| (name.clone(), PastSource { timing: listener.timing.clone(), basis }))
     };
     let sources: BTreeMap<_, _> = record.listeners.iter().filter_map(source).collect();
-    let Some(live) = record.live.as_ref().filter(|_| !sources.is_empty()) else {
-        return Ok(());
-    };
+    let Some(live) = record.live.as_ref().filter(|_| !sources.is_empty()) else { return Ok(()) };
     let key = keys::version(&record.id, live.version);
     match txn.get::<VersionRecord>(&key).await? {
         Some(version) => txn.put(&key, &VersionRecord { sources, ..version }),
