@@ -13,8 +13,8 @@ use serde_json::Value;
 use crate::body::MAX_BODY_BYTES;
 use crate::problem::Problem;
 
-/// The variable parts of the address.
-pub(crate) struct Path<T>(pub T);
+/// The variable parts of the address. Most addresses have one, a name or an id.
+pub(crate) struct Path<T = String>(pub T);
 
 impl<T> Deref for Path<T> {
     type Target = T;
@@ -40,8 +40,12 @@ pub(crate) struct Text(pub String);
 
 impl Text {
     /// Without a byte order mark or surrounding space.
-    pub(crate) fn content(&self) -> &str {
+    fn content(&self) -> &str {
         self.0.trim_start_matches('\u{feff}').trim()
+    }
+
+    pub(crate) fn unless_blank(&self) -> Option<&str> {
+        (!self.content().is_empty()).then_some(&self.0)
     }
 
     /// An empty body is an empty object. The error never quotes the body.
@@ -52,6 +56,10 @@ impl Text {
             Ok(_) => Err(Problem::invalid("the body must be a JSON object")),
             Err(error) => Err(Problem::unreadable(format!("the body is not JSON: {error}"))),
         }
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        typed(self.json()?)
     }
 
     /// For a body that holds a secret. Serde's errors quote values, so `shape` is said instead.
@@ -71,17 +79,6 @@ impl<S: Send + Sync> FromRequest<S> for Text {
         String::from_utf8(bytes.into())
             .map(Self)
             .map_err(|error| Problem::unreadable(format!("the body is not UTF-8 text: {error}")))
-    }
-}
-
-/// The body as a JSON object.
-pub(crate) struct Payload<T>(pub T);
-
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Payload<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        typed(Text::from_request(request, state).await?.json()?).map(Self)
     }
 }
 

@@ -3,10 +3,10 @@
 //! Invariant: every name given is used or refused, so a typo never widens a bulk action.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
+use axum::RequestExt;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::{Map, Value};
 use tripline_engine::{Engine, OpenAudit};
 
-use crate::extract::{Payload, typed};
+use crate::extract::{Text, typed};
 use crate::problem::Problem;
 
 /// The options in the query, in up to two structs that share out its names. A bare `Query` takes
@@ -23,6 +23,9 @@ pub(crate) struct Query<A = NoOptions, B = NoOptions>(pub A, pub B);
 
 /// As [`Query`], but the body may hold options too.
 pub(crate) struct Options<A = NoOptions, B = NoOptions, C = NoOptions>(pub A, pub B, pub C);
+
+/// The body as a JSON object, on a route that takes no options.
+pub(crate) struct Payload<T>(pub T);
 
 #[derive(Deserialize)]
 pub(crate) struct NoOptions {}
@@ -78,9 +81,18 @@ impl<S: Send + Sync, A: Part, B: Part, C: Part> FromRequest<S> for Options<A, B,
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         let (uri, accepted) = (request.uri().clone(), request.extensions().get().cloned());
-        let Payload(body) = Payload::from_request(request, state).await?;
+        let body = Text::from_request(request, state).await?.parse()?;
         let (a, b, c) = accept(accepted, read(uri.query().unwrap_or_default(), body)?).await?;
         Ok(Self(a, b, c))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Payload<T> {
+    type Rejection = Problem;
+
+    async fn from_request(mut request: Request, state: &S) -> Result<Self, Problem> {
+        request.extract_parts::<Query>().await?;
+        Text::from_request(request, state).await?.parse().map(Self)
     }
 }
 
@@ -121,15 +133,11 @@ struct Given(BTreeMap<String, String>);
 
 impl Given {
     fn add(&mut self, name: String, value: String) -> Result<(), Problem> {
-        match self.0.entry(name) {
-            Entry::Occupied(earlier) if *earlier.get() != value => {
-                Err(Problem::invalid(format!("`{}` is given twice; give it once", earlier.key())))
-            }
-            entry => {
-                entry.or_insert(value);
-                Ok(())
-            }
+        if self.0.get(&name).is_some_and(|earlier| *earlier != value) {
+            return Err(Problem::invalid(format!("`{name}` is given twice; give it once")));
         }
+        self.0.insert(name, value);
+        Ok(())
     }
 
     fn pick<T: DeserializeOwned>(&self) -> Result<T, Problem> {

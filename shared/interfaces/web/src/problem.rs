@@ -69,10 +69,6 @@ impl Problem {
     pub(crate) fn invalid(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
     }
-
-    fn in_file(invalid: &Invalid) -> Self {
-        Self { errors: Mistake::all_of(invalid), ..Self::invalid(invalid.to_string()) }
-    }
 }
 
 impl From<Error> for Problem {
@@ -85,7 +81,9 @@ impl From<Error> for Problem {
             Error::Conflict(detail) => Self::new(StatusCode::CONFLICT, detail),
             Error::TooLarge(detail) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, detail),
             Error::Invalid(detail) => Self::invalid(detail),
-            Error::File(invalid) => Self::in_file(&invalid),
+            Error::File(file) => {
+                Self { errors: Mistake::all_of(&file), ..Self::invalid(file.to_string()) }
+            }
             Error::Body(error) => Self::new(status_of(error.status()), error.to_string()),
             Error::Contended | Error::StartOver => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())

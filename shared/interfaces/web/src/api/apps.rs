@@ -3,7 +3,7 @@
 use axum::Json;
 use tripline_engine::wire::{AppView, ConnectorsView, HooksMoving, Page, Paging};
 
-use super::{Answer, Routes, Shared, routes_of};
+use super::{Answer, Paged, Routes, Shared, routes_of};
 use crate::options::{Options, Query};
 
 pub(super) fn routes() -> Routes {
@@ -14,7 +14,7 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/apps", tag = "connections",
     params(Paging),
     responses((status = 200, body = Page<AppView>, description = "A page of apps")))]
-async fn list_apps(engine: Shared, paging: Query<Paging>) -> Answer<Page<AppView>> {
+async fn list_apps(engine: Shared, paging: Query<Paging>) -> Paged<AppView> {
     Ok(Json(AppView::page(engine.catalogue(), &paging)?))
 }
 

@@ -11,10 +11,10 @@ use axum::middleware::Next;
 use axum::response::Response;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tripline_engine::Actor;
 use tripline_engine::wire::{AuditEntry, AuditFilter, Page, Paging};
-use tripline_engine::{Actor, Engine, OpenAudit};
 
-use super::{Answer, Routes, Shared, routes_of};
+use super::{Paged, Routes, Shared, routes_of};
 use crate::options::{Accepted, Query};
 use crate::problem::Problem;
 
@@ -50,7 +50,7 @@ pub(super) fn routes() -> Routes {
 async fn list_audit(
     engine: Shared,
     Query(filter, paging): Query<AuditFilter, Paging>,
-) -> Answer<Page<AuditEntry>> {
+) -> Paged<AuditEntry> {
     Ok(Json(engine.admin.audit.list(&filter, &paging).await?))
 }
 
@@ -92,7 +92,11 @@ pub(super) async fn record(
         let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
         let answer = serde_json::from_slice(&body).unwrap_or_default();
         let details = details(options.into_map(), answer, target.as_deref());
-        conclude(&engine, &audit, head.status, details).await;
+        if changed_nothing(head.status, &details) {
+            engine.admin.audit.withdraw(&audit).await;
+        } else if head.status.is_success() {
+            engine.admin.audit.confirm(&audit, details).await;
+        }
         Ok::<_, Problem>(Response::from_parts(head, Body::from(body)))
     });
     call.await.map_err(|_| {
@@ -112,19 +116,10 @@ fn details(
     options
 }
 
-async fn conclude(
-    engine: &Engine,
-    audit: &OpenAudit,
-    status: StatusCode,
-    details: Map<String, Value>,
-) {
+fn changed_nothing(status: StatusCode, details: &Map<String, Value>) -> bool {
     let is_refused = status.is_client_error() || status == StatusCode::BAD_GATEWAY;
     let is_dry_run = details.get("dry_run").is_some_and(|it| it == "true");
     let is_unchanged = details.get("changes").and_then(Value::as_array).is_some_and(Vec::is_empty)
         && !details.contains_key("draft_replaced");
-    if is_refused || is_dry_run || is_unchanged {
-        engine.admin.audit.withdraw(audit).await;
-    } else if status.is_success() {
-        engine.admin.audit.confirm(audit, details).await;
-    }
+    is_refused || is_dry_run || is_unchanged
 }

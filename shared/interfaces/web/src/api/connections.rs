@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use tripline_engine::Engine;
 use tripline_engine::wire::{Asset, Authorization, Checked, ConnectionView, Page, Paging};
 
-use super::{Answer, Authenticated, Deleted, Routes, Shared, routes_of};
+use super::{Answer, Authenticated, Done, Paged, Routes, Shared, routes_of};
 use crate::extract::{Path, Text, typed};
 use crate::options::{Options, Query};
 use crate::problem::{Problem, status_of};
@@ -33,9 +33,8 @@ async fn list_connections(
     engine: Shared,
     actor: Authenticated,
     paging: Query<Paging>,
-) -> Answer<Page<ConnectionView>> {
-    let Page { items, next } = engine.admin.connection_admin.list(&paging).await?;
-    Ok(Json(Page { items: items.into_iter().map(|view| view.shown_to(&actor)).collect(), next }))
+) -> Paged<ConnectionView> {
+    Ok(Json(engine.admin.connection_admin.list(&paging).await?.map(|view| view.shown_to(&actor))))
 }
 
 /// Read a connection, without its credentials
@@ -44,7 +43,7 @@ async fn list_connections(
 async fn get_connection(
     engine: Shared,
     actor: Authenticated,
-    name: Path<String>,
+    name: Path,
 ) -> Answer<ConnectionView> {
     Ok(Json(engine.admin.connection_admin.get(&name).await?.shown_to(&actor)))
 }
@@ -58,7 +57,7 @@ async fn get_connection(
 async fn set_connection(
     engine: Shared,
     actor: Authenticated,
-    name: Path<String>,
+    name: Path,
     _: Query,
     body: Text,
 ) -> Answer<ConnectionView> {
@@ -75,7 +74,7 @@ async fn set_connection(
 /// Delete a connection
 #[utoipa::path(delete, path = "/v1/connections/{name}", tag = "connections",
     responses((status = 204, description = "It is gone, and its triggers are stopped")))]
-async fn delete_connection(engine: Shared, name: Path<String>, _: Options) -> Deleted {
+async fn delete_connection(engine: Shared, name: Path, _: Options) -> Done {
     engine.admin.connection_admin.delete(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -83,18 +82,14 @@ async fn delete_connection(engine: Shared, name: Path<String>, _: Options) -> De
 /// Sign in through a connection, changing nothing
 #[utoipa::path(post, path = "/v1/connections/{name}/test", tag = "connections",
     responses((status = 200, body = Checked, description = "What it reached, or why it failed")))]
-async fn test_connection(engine: Shared, name: Path<String>, _: Options) -> Answer<Checked> {
+async fn test_connection(engine: Shared, name: Path, _: Options) -> Answer<Checked> {
     Ok(Json(engine.admin.connection_admin.test(&name).await?))
 }
 
 /// Begin an OAuth authorisation
 #[utoipa::path(post, path = "/v1/connections/{name}/authorize", tag = "connections",
     responses((status = 200, body = Authorization, description = "The page to open in a browser")))]
-async fn authorize_connection(
-    engine: Shared,
-    name: Path<String>,
-    _: Options,
-) -> Answer<Authorization> {
+async fn authorize_connection(engine: Shared, name: Path, _: Options) -> Answer<Authorization> {
     Ok(Json(engine.admin.connection_admin.authorize(&name).await?))
 }
 

@@ -9,7 +9,7 @@ use tripline_engine::wire::{
 };
 use utoipa::ToSchema;
 
-use super::{Accepted, Answer, Authenticated, Routes, Shared, routes_of};
+use super::{Accepted, Answer, Authenticated, Paged, Routes, Shared, routes_of};
 use crate::extract::Path;
 use crate::options::{Options, Query};
 
@@ -48,37 +48,29 @@ struct BulkReplay {
 async fn list_events(
     engine: Shared,
     Query(filter, paging): Query<EventFilter, Paging>,
-) -> Answer<Page<EventView>> {
+) -> Paged<EventView> {
     Ok(Json(engine.admin.history.events(&filter, &paging).await?))
 }
 
 /// Read an event
 #[utoipa::path(get, path = "/v1/events/{id}", tag = "events",
     responses((status = 200, body = EventView, description = "The event")))]
-async fn get_event(engine: Shared, id: Path<String>) -> Answer<EventView> {
+async fn get_event(engine: Shared, id: Path) -> Answer<EventView> {
     Ok(Json(engine.admin.history.event(&id).await?))
 }
 
 /// Read an event's payload
 #[utoipa::path(get, path = "/v1/events/{id}/payload", tag = "events", params(Reading),
     responses((status = 200, body = Value, description = "The value, or a piece of its text")))]
-async fn get_event_payload(
-    engine: Shared,
-    id: Path<String>,
-    Query(reading, _): Query<Reading>,
-) -> Answer<Stored> {
-    Ok(Json(engine.admin.history.event_payload(&id, reading).await?))
+async fn get_event_payload(engine: Shared, id: Path, reading: Query<Reading>) -> Answer<Stored> {
+    Ok(Json(engine.admin.history.event_payload(&id, *reading).await?))
 }
 
 /// Read an event's request
 #[utoipa::path(get, path = "/v1/events/{id}/request", tag = "events", params(Reading),
     responses((status = 200, body = Value, description = "The value, or a piece of its text")))]
-async fn get_event_request(
-    engine: Shared,
-    id: Path<String>,
-    Query(reading, _): Query<Reading>,
-) -> Answer<Stored> {
-    Ok(Json(engine.admin.history.event_request(&id, reading).await?))
+async fn get_event_request(engine: Shared, id: Path, reading: Query<Reading>) -> Answer<Stored> {
+    Ok(Json(engine.admin.history.event_request(&id, *reading).await?))
 }
 
 /// Queue an event that has no run again, on the live version
@@ -88,7 +80,7 @@ async fn get_event_request(
 async fn replay_event(
     engine: Shared,
     actor: Authenticated,
-    id: Path<String>,
+    id: Path,
     Options(replay, ..): Options<ReplayOptions>,
 ) -> Accepted<Decision> {
     let decision = engine.admin.recovery.replay_event(&actor, &id, replay.force).await?;

@@ -52,12 +52,11 @@ async fn admit(engine: Shared, mut request: Request, next: Next) -> Result<Respo
         parts.map_err(|rejection| Problem::new(rejection.status(), rejection.body_text()))?;
     let names = parts.iter().filter(|(part, _)| *part != "version").map(|(_, name)| name);
     let target = names.collect::<Vec<_>>().join("/");
+    let access = &engine.admin.access;
     match row.named {
-        Some(Named::Secret) => engine.admin.access.check_secret(&actor, &target).await?,
-        Some(Named::Connection) => {
-            engine.admin.access.check_asset(&actor, Asset::Connection, &target).await?
-        }
-        Some(Named::Var) => engine.admin.access.check_var(&actor, &target).await?,
+        Some(Named::Secret) => access.check_secret(&actor, &target).await?,
+        Some(Named::Connection) => access.check_asset(&actor, Asset::Connection, &target).await?,
+        Some(Named::Var) => access.check_var(&actor, &target).await?,
         None => {}
     }
     if let Some(action) = row.action {

@@ -7,9 +7,9 @@ use tripline_engine::wire::{
     SendRequest, Simulation, SimulationWindow, Why, WhyQuery,
 };
 
-use super::{Accepted, Answer, Authenticated, Routes, Shared, routes_of};
-use crate::extract::{Path, Payload, Text};
-use crate::options::Query;
+use super::{Accepted, Answer, Authenticated, Paged, Routes, Shared, routes_of};
+use crate::extract::{Path, Text};
+use crate::options::{Payload, Query};
 
 pub(super) fn routes() -> Routes {
     routes_of![explain_event, why, activity, simulate, export_events, send_events]
@@ -18,7 +18,7 @@ pub(super) fn routes() -> Routes {
 /// Show an event's way through each stage of its trigger
 #[utoipa::path(get, path = "/v1/events/{id}/explain", tag = "events",
     responses((status = 200, body = Explanation, description = "What became of it, and why")))]
-async fn explain_event(engine: Shared, id: Path<String>) -> Answer<Explanation> {
+async fn explain_event(engine: Shared, id: Path) -> Answer<Explanation> {
     Ok(Json(engine.admin.insight.explain(&id).await?))
 }
 
@@ -44,12 +44,11 @@ async fn activity(engine: Shared, filter: Query<ActivityFilter>) -> Answer<Activ
 async fn simulate(
     engine: Shared,
     actor: Authenticated,
-    workflow: Path<String>,
+    workflow: Path,
     window: Query<SimulationWindow>,
     body: Text,
 ) -> Answer<Simulation> {
-    let source = Some(body.0.as_str()).filter(|_| !body.content().is_empty());
-    Ok(Json(engine.admin.insight.simulate(&actor, &workflow, source, &window).await?))
+    Ok(Json(engine.admin.insight.simulate(&actor, &workflow, body.unless_blank(), &window).await?))
 }
 
 /// List events oldest first, with what a simulation needs
@@ -58,7 +57,7 @@ async fn simulate(
 async fn export_events(
     engine: Shared,
     Query(filter, paging): Query<EventFilter, Paging>,
-) -> Answer<Page<Recorded>> {
+) -> Paged<Recorded> {
     Ok(Json(engine.admin.insight.export(&filter, &paging).await?))
 }
 
@@ -69,8 +68,7 @@ async fn export_events(
 async fn send_events(
     engine: Shared,
     actor: Authenticated,
-    workflow: Path<String>,
-    _: Query,
+    workflow: Path,
     Payload(request): Payload<SendRequest>,
 ) -> Accepted<SendCounts> {
     let counts = engine.admin.insight.send_events(&actor, &workflow, &request).await?;

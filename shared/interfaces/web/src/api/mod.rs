@@ -24,7 +24,7 @@ use axum::middleware;
 use axum::routing::any;
 use axum::{Extension, Json, Router};
 use serde::Serialize;
-use tripline_engine::wire::StatusView;
+use tripline_engine::wire::{Page, StatusView};
 use tripline_engine::{Actor, Engine};
 use utoipa::ToSchema;
 use utoipa::openapi::OpenApi;
@@ -38,8 +38,9 @@ type Shared = State<Arc<Engine>>;
 /// The caller, as the guard found them.
 type Authenticated = Extension<Actor>;
 type Answer<T> = Result<Json<T>, Problem>;
+type Paged<T> = Answer<Page<T>>;
 type Accepted<T> = Result<(StatusCode, Json<T>), Problem>;
-type Deleted = Result<StatusCode, Problem>;
+type Done = Result<StatusCode, Problem>;
 
 /// Routes each handler at the method and path of its `#[utoipa::path]`.
 macro_rules! routes_of {

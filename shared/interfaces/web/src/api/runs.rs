@@ -9,9 +9,9 @@ use tripline_engine::wire::{
 };
 use utoipa::ToSchema;
 
-use super::{Accepted, Answer, Authenticated, Routes, Shared, routes_of};
-use crate::extract::{Path, Payload, header};
-use crate::options::{Options, Query};
+use super::{Accepted, Answer, Authenticated, Paged, Routes, Shared, routes_of};
+use crate::extract::{Path, header};
+use crate::options::{Options, Payload, Query};
 
 pub(super) fn routes() -> Routes {
     routes_of![
@@ -57,9 +57,8 @@ struct BulkCancel {
 async fn start_run(
     engine: Shared,
     actor: Authenticated,
-    workflow: Path<String>,
+    workflow: Path,
     headers: HeaderMap,
-    _: Query,
     Payload(request): Payload<RunRequest>,
 ) -> Accepted<Decision> {
     let key = header(&headers, "Idempotency-Key")?;
@@ -70,11 +69,7 @@ async fn start_run(
 /// List a workflow's queued runs, the next to start first
 #[utoipa::path(get, path = "/v1/workflows/{workflow}/queue", tag = "runs", params(Paging),
     responses((status = 200, body = Page<RunView>, description = "A page of runs")))]
-async fn list_queue(
-    engine: Shared,
-    workflow: Path<String>,
-    paging: Query<Paging>,
-) -> Answer<Page<RunView>> {
+async fn list_queue(engine: Shared, workflow: Path, paging: Query<Paging>) -> Paged<RunView> {
     Ok(Json(engine.admin.history.queue(&workflow, &paging).await?))
 }
 
@@ -84,26 +79,22 @@ async fn list_queue(
 async fn list_runs(
     engine: Shared,
     Query(filter, paging): Query<RunFilter, Paging>,
-) -> Answer<Page<RunView>> {
+) -> Paged<RunView> {
     Ok(Json(engine.admin.history.runs(&filter, &paging).await?))
 }
 
 /// Read a run
 #[utoipa::path(get, path = "/v1/runs/{id}", tag = "runs",
     responses((status = 200, body = RunView, description = "The run")))]
-async fn get_run(engine: Shared, id: Path<String>) -> Answer<RunView> {
+async fn get_run(engine: Shared, id: Path) -> Answer<RunView> {
     Ok(Json(engine.admin.history.run(&id).await?))
 }
 
 /// Read a run's inputs
 #[utoipa::path(get, path = "/v1/runs/{id}/inputs", tag = "runs", params(Reading),
     responses((status = 200, body = Value, description = "The value, or a piece of its text")))]
-async fn get_run_inputs(
-    engine: Shared,
-    id: Path<String>,
-    Query(reading, _): Query<Reading>,
-) -> Answer<Stored> {
-    Ok(Json(engine.admin.history.run_inputs(&id, reading).await?))
+async fn get_run_inputs(engine: Shared, id: Path, reading: Query<Reading>) -> Answer<Stored> {
+    Ok(Json(engine.admin.history.run_inputs(&id, *reading).await?))
 }
 
 /// Read one step's output
@@ -112,22 +103,22 @@ async fn get_run_inputs(
 async fn get_step_output(
     engine: Shared,
     Path((id, step)): Path<(String, String)>,
-    Query(reading, _): Query<Reading>,
+    reading: Query<Reading>,
 ) -> Answer<Stored> {
-    Ok(Json(engine.admin.history.step_output(&id, &step, reading).await?))
+    Ok(Json(engine.admin.history.step_output(&id, &step, *reading).await?))
 }
 
 /// Cancel a run, or take it out of its queue
 #[utoipa::path(post, path = "/v1/runs/{id}/cancel", tag = "runs",
     responses((status = 200, body = RunView, description = "The run")))]
-async fn cancel_run(engine: Shared, id: Path<String>, _: Options) -> Answer<RunView> {
+async fn cancel_run(engine: Shared, id: Path, _: Options) -> Answer<RunView> {
     Ok(Json(engine.admin.recovery.cancel_run(&id).await?))
 }
 
 /// Move a queued run to the front of its queue
 #[utoipa::path(post, path = "/v1/runs/{id}/prioritize", tag = "runs",
     responses((status = 200, body = RunView, description = "The run")))]
-async fn prioritize_run(engine: Shared, id: Path<String>, _: Options) -> Answer<RunView> {
+async fn prioritize_run(engine: Shared, id: Path, _: Options) -> Answer<RunView> {
     Ok(Json(engine.admin.recovery.prioritize_run(&id).await?))
 }
 
@@ -138,7 +129,7 @@ async fn prioritize_run(engine: Shared, id: Path<String>, _: Options) -> Answer<
 async fn retry_run(
     engine: Shared,
     actor: Authenticated,
-    id: Path<String>,
+    id: Path,
     Options(retry, ..): Options<RetryOptions>,
 ) -> Answer<RunView> {
     Ok(Json(engine.admin.recovery.retry_run(&actor, &id, retry).await?))

@@ -10,9 +10,9 @@ use tripline_engine::wire::{
 };
 use utoipa::ToSchema;
 
-use super::{Answer, Authenticated, Deleted, Routes, Shared, routes_of};
-use crate::extract::{Path, Payload, Text};
-use crate::options::{Options, Query};
+use super::{Answer, Authenticated, Done, Paged, Routes, Shared, routes_of};
+use crate::extract::{Path, Text};
+use crate::options::{Options, Payload, Query};
 
 pub(super) fn routes() -> Routes {
     routes_of![
@@ -55,27 +55,22 @@ struct StoredWebhook {
 /// List vars
 #[utoipa::path(get, path = "/v1/vars", tag = "settings", params(Paging),
     responses((status = 200, body = Page<VarView>, description = "A page of vars")))]
-async fn list_vars(engine: Shared, paging: Query<Paging>) -> Answer<Page<VarView>> {
+async fn list_vars(engine: Shared, paging: Query<Paging>) -> Paged<VarView> {
     Ok(Json(engine.admin.configuration.vars(&paging).await?))
 }
 
 /// Set a var
 #[utoipa::path(put, path = "/v1/vars/{name}", tag = "settings", request_body = NewVar,
     responses((status = 200, body = VarView, description = "The var")))]
-async fn set_var(
-    engine: Shared,
-    name: Path<String>,
-    _: Query,
-    Payload(NewVar { value }): Payload<NewVar>,
-) -> Answer<VarView> {
-    engine.admin.configuration.set_var(&name, value.clone()).await?;
-    Ok(Json(VarView { name: name.0, value }))
+async fn set_var(engine: Shared, name: Path, Payload(new): Payload<NewVar>) -> Answer<VarView> {
+    engine.admin.configuration.set_var(&name, new.value.clone()).await?;
+    Ok(Json(VarView { name: name.0, value: new.value }))
 }
 
 /// Delete a var
 #[utoipa::path(delete, path = "/v1/vars/{name}", tag = "settings",
     responses((status = 204, description = "It is gone")))]
-async fn delete_var(engine: Shared, name: Path<String>, _: Options) -> Deleted {
+async fn delete_var(engine: Shared, name: Path, _: Options) -> Done {
     engine.admin.configuration.delete_var(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -83,7 +78,7 @@ async fn delete_var(engine: Shared, name: Path<String>, _: Options) -> Deleted {
 /// List the names of secrets
 #[utoipa::path(get, path = "/v1/secrets", tag = "settings", params(Paging),
     responses((status = 200, body = Page<SecretView>, description = "A page of names")))]
-async fn list_secrets(engine: Shared, paging: Query<Paging>) -> Answer<Page<SecretView>> {
+async fn list_secrets(engine: Shared, paging: Query<Paging>) -> Paged<SecretView> {
     Ok(Json(engine.admin.configuration.secrets(&paging).await?))
 }
 
@@ -93,7 +88,7 @@ async fn list_secrets(engine: Shared, paging: Query<Paging>) -> Answer<Page<Secr
 async fn set_secret(
     engine: Shared,
     actor: Authenticated,
-    name: Path<String>,
+    name: Path,
     _: Query,
     body: Text,
 ) -> Answer<LimitView> {
@@ -109,7 +104,7 @@ async fn set_secret(
 /// Delete a secret
 #[utoipa::path(delete, path = "/v1/secrets/{name}", tag = "settings",
     responses((status = 204, description = "It is gone")))]
-async fn delete_secret(engine: Shared, name: Path<String>, _: Options) -> Deleted {
+async fn delete_secret(engine: Shared, name: Path, _: Options) -> Done {
     engine.admin.configuration.delete_secret(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -124,7 +119,7 @@ async fn get_plan(engine: Shared) -> Answer<PlanView> {
 /// Replace the plan
 #[utoipa::path(put, path = "/v1/plan", tag = "settings", request_body = NewPlan,
     responses((status = 200, body = PlanView, description = "The plan")))]
-async fn set_plan(engine: Shared, _: Query, Payload(plan): Payload<NewPlan>) -> Answer<PlanView> {
+async fn set_plan(engine: Shared, Payload(plan): Payload<NewPlan>) -> Answer<PlanView> {
     Ok(Json(engine.admin.configuration.set_plan(plan.into()).await?))
 }
 
@@ -138,10 +133,7 @@ async fn get_usage(engine: Shared) -> Answer<Usage> {
 /// List notifications
 #[utoipa::path(get, path = "/v1/notifications", tag = "settings", params(Paging),
     responses((status = 200, body = Page<NotificationView>, description = "A page of notifications")))]
-async fn list_notifications(
-    engine: Shared,
-    paging: Query<Paging>,
-) -> Answer<Page<NotificationView>> {
+async fn list_notifications(engine: Shared, paging: Query<Paging>) -> Paged<NotificationView> {
     Ok(Json(engine.admin.configuration.notifications(&paging).await?))
 }
 
@@ -159,7 +151,7 @@ async fn set_notification_webhook(engine: Shared, _: Query, body: Text) -> Answe
 /// Stop sending notifications to the webhook
 #[utoipa::path(delete, path = "/v1/notifications/webhook", tag = "settings",
     responses((status = 204, description = "None is set now")))]
-async fn delete_notification_webhook(engine: Shared, _: Options) -> Deleted {
+async fn delete_notification_webhook(engine: Shared, _: Options) -> Done {
     engine.admin.configuration.set_notification_webhook(None).await?;
     Ok(StatusCode::NO_CONTENT)
 }

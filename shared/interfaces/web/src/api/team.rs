@@ -11,9 +11,10 @@ use tripline_engine::wire::{
 };
 use utoipa::ToSchema;
 
-use super::{Accepted, Answer, Authenticated, Deleted, Routes, Shared, routes_of};
-use crate::extract::{Path, Payload};
-use crate::options::{Options, Query};
+use super::triggers::Address;
+use super::{Accepted, Answer, Authenticated, Done, Paged, Routes, Shared, routes_of};
+use crate::extract::Path;
+use crate::options::{Options, Payload, Query};
 
 pub(super) fn routes() -> Routes {
     routes_of![
@@ -60,7 +61,7 @@ struct Assignment {
 /// List members
 #[utoipa::path(get, path = "/v1/members", tag = "team", params(Paging),
     responses((status = 200, body = Page<MemberView>, description = "A page of members")))]
-async fn list_members(engine: Shared, paging: Query<Paging>) -> Answer<Page<MemberView>> {
+async fn list_members(engine: Shared, paging: Query<Paging>) -> Paged<MemberView> {
     Ok(Json(engine.admin.members.list(&paging).await?))
 }
 
@@ -70,7 +71,6 @@ async fn list_members(engine: Shared, paging: Query<Paging>) -> Answer<Page<Memb
 async fn add_member(
     engine: Shared,
     actor: Authenticated,
-    _: Query,
     Payload(new): Payload<NewMember>,
 ) -> Accepted<AddedMember> {
     Ok((StatusCode::CREATED, Json(engine.admin.members.add_member(&actor, new).await?)))
@@ -82,8 +82,7 @@ async fn add_member(
 async fn set_role(
     engine: Shared,
     actor: Authenticated,
-    name: Path<String>,
-    _: Query,
+    name: Path,
     Payload(NewRole { role }): Payload<NewRole>,
 ) -> Answer<MemberView> {
     Ok(Json(engine.admin.members.set_role(&actor, &name, role).await?))
@@ -92,12 +91,7 @@ async fn set_role(
 /// Remove a member
 #[utoipa::path(delete, path = "/v1/members/{name}", tag = "team",
     responses((status = 204, description = "Their keys are dead, and their triggers stopped")))]
-async fn remove_member(
-    engine: Shared,
-    actor: Authenticated,
-    name: Path<String>,
-    _: Options,
-) -> Deleted {
+async fn remove_member(engine: Shared, actor: Authenticated, name: Path, _: Options) -> Done {
     engine.admin.members.remove_member(&actor, &name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -105,11 +99,7 @@ async fn remove_member(
 /// List your keys or, for an admin, all
 #[utoipa::path(get, path = "/v1/keys", tag = "team", params(Paging),
     responses((status = 200, body = Page<KeyView>, description = "A page of keys")))]
-async fn list_keys(
-    engine: Shared,
-    actor: Authenticated,
-    paging: Query<Paging>,
-) -> Answer<Page<KeyView>> {
+async fn list_keys(engine: Shared, actor: Authenticated, paging: Query<Paging>) -> Paged<KeyView> {
     Ok(Json(engine.admin.members.api_keys(&actor, &paging).await?))
 }
 
@@ -119,7 +109,6 @@ async fn list_keys(
 async fn add_key(
     engine: Shared,
     actor: Authenticated,
-    _: Query,
     Payload(new): Payload<NewKey>,
 ) -> Accepted<AddedKey> {
     Ok((StatusCode::CREATED, Json(engine.admin.members.add_key(&actor, new).await?)))
@@ -128,7 +117,7 @@ async fn add_key(
 /// Revoke a key
 #[utoipa::path(delete, path = "/v1/keys/{id}", tag = "team",
     responses((status = 204, description = "It is dead, with its sessions")))]
-async fn revoke_key(engine: Shared, actor: Authenticated, id: Path<String>, _: Options) -> Deleted {
+async fn revoke_key(engine: Shared, actor: Authenticated, id: Path, _: Options) -> Done {
     engine.admin.members.revoke_key(&actor, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -139,8 +128,7 @@ async fn revoke_key(engine: Shared, actor: Authenticated, id: Path<String>, _: O
 async fn limit_secret(
     engine: Shared,
     actor: Authenticated,
-    name: Path<String>,
-    _: Query,
+    name: Path,
     Payload(NewLimit { limited_to }): Payload<NewLimit>,
 ) -> Answer<LimitView> {
     Ok(Json(engine.admin.access.set_limit(&actor, Asset::Secret, &name, limited_to).await?))
@@ -152,8 +140,7 @@ async fn limit_secret(
 async fn limit_connection(
     engine: Shared,
     actor: Authenticated,
-    name: Path<String>,
-    _: Query,
+    name: Path,
     Payload(NewLimit { limited_to }): Payload<NewLimit>,
 ) -> Answer<LimitView> {
     Ok(Json(engine.admin.access.set_limit(&actor, Asset::Connection, &name, limited_to).await?))
@@ -166,7 +153,7 @@ async fn limit_connection(
 async fn reassign(
     engine: Shared,
     actor: Authenticated,
-    Path((workflow, trigger)): Path<(String, String)>,
+    Path(Address { workflow, trigger }): Path<Address>,
     Options(Assignment { run_as }, ..): Options<Assignment>,
 ) -> Answer<TriggerView> {
     Ok(Json(engine.admin.triggers.reassign(&actor, &workflow, &trigger, run_as.as_deref()).await?))

@@ -10,7 +10,7 @@ use tripline_engine::wire::{
 };
 use utoipa::IntoParams;
 
-use super::{Answer, Authenticated, Deleted, Routes, Shared, routes_of};
+use super::{Answer, Authenticated, Done, Paged, Routes, Shared, routes_of};
 use crate::extract::{Path, Text, header};
 use crate::options::{Options, Query};
 use crate::problem::Problem;
@@ -53,21 +53,21 @@ fn file(source: String) -> Response {
 /// List workflows
 #[utoipa::path(get, path = "/v1/workflows", tag = "workflows", params(Paging),
     responses((status = 200, body = Page<WorkflowView>, description = "A page of workflows")))]
-async fn list_workflows(engine: Shared, paging: Query<Paging>) -> Answer<Page<WorkflowView>> {
+async fn list_workflows(engine: Shared, paging: Query<Paging>) -> Paged<WorkflowView> {
     Ok(Json(engine.admin.workflows.list(&paging).await?))
 }
 
 /// Read a workflow's state
 #[utoipa::path(get, path = "/v1/workflows/{workflow}", tag = "workflows",
     responses((status = 200, body = WorkflowView, description = "The workflow")))]
-async fn get_workflow(engine: Shared, name: Path<String>) -> Answer<WorkflowView> {
+async fn get_workflow(engine: Shared, name: Path) -> Answer<WorkflowView> {
     Ok(Json(engine.admin.workflows.get(&name).await?))
 }
 
 /// Delete a workflow
 #[utoipa::path(delete, path = "/v1/workflows/{workflow}", tag = "workflows",
     responses((status = 204, description = "It is gone")))]
-async fn delete_workflow(engine: Shared, name: Path<String>, _: Options) -> Deleted {
+async fn delete_workflow(engine: Shared, name: Path, _: Options) -> Done {
     engine.admin.workflows.delete(&name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -75,7 +75,7 @@ async fn delete_workflow(engine: Shared, name: Path<String>, _: Options) -> Dele
 /// Read the draft's file
 #[utoipa::path(get, path = "/v1/workflows/{workflow}/draft", tag = "workflows",
     responses((status = 200, body = String, content_type = "application/yaml", description = "The file")))]
-async fn get_draft(engine: Shared, name: Path<String>) -> Result<Response, Problem> {
+async fn get_draft(engine: Shared, name: Path) -> Result<Response, Problem> {
     Ok(file(engine.admin.workflows.draft_source(&name).await?))
 }
 
@@ -86,7 +86,7 @@ async fn get_draft(engine: Shared, name: Path<String>) -> Result<Response, Probl
 async fn save_draft(
     engine: Shared,
     actor: Authenticated,
-    name: Path<String>,
+    name: Path,
     _: Query,
     Text(source): Text,
 ) -> Answer<Drafted> {
@@ -104,24 +104,19 @@ async fn save_draft(
 async fn publish(
     engine: Shared,
     actor: Authenticated,
-    name: Path<String>,
+    name: Path,
     Query(rehearsal, _): Query<Rehearsal>,
     headers: HeaderMap,
     body: Text,
 ) -> Answer<Published> {
-    let source = (!body.content().is_empty()).then_some(body.0.as_str());
     let options = rehearsal.with_zone(&headers)?;
-    Ok(Json(engine.admin.workflows.publish(&actor, &name, source, &options).await?))
+    Ok(Json(engine.admin.workflows.publish(&actor, &name, body.unless_blank(), &options).await?))
 }
 
 /// List a workflow's versions
 #[utoipa::path(get, path = "/v1/workflows/{workflow}/versions", tag = "workflows", params(Paging),
     responses((status = 200, body = Page<VersionView>, description = "A page of versions")))]
-async fn list_versions(
-    engine: Shared,
-    name: Path<String>,
-    paging: Query<Paging>,
-) -> Answer<Page<VersionView>> {
+async fn list_versions(engine: Shared, name: Path, paging: Query<Paging>) -> Paged<VersionView> {
     Ok(Json(engine.admin.workflows.versions(&name, &paging).await?))
 }
 
@@ -156,13 +151,13 @@ async fn publish_version(
 /// Turn off every listening trigger
 #[utoipa::path(post, path = "/v1/workflows/{workflow}/pause", tag = "workflows",
     responses((status = 200, body = WorkflowView, description = "The workflow")))]
-async fn pause(engine: Shared, name: Path<String>, _: Options) -> Answer<WorkflowView> {
+async fn pause(engine: Shared, name: Path, _: Options) -> Answer<WorkflowView> {
     Ok(Json(engine.admin.workflows.set_paused(&name, true).await?))
 }
 
 /// Listen again, from this moment
 #[utoipa::path(post, path = "/v1/workflows/{workflow}/resume", tag = "workflows",
     responses((status = 200, body = WorkflowView, description = "The workflow")))]
-async fn resume(engine: Shared, name: Path<String>, _: Options) -> Answer<WorkflowView> {
+async fn resume(engine: Shared, name: Path, _: Options) -> Answer<WorkflowView> {
     Ok(Json(engine.admin.workflows.set_paused(&name, false).await?))
 }
