@@ -22,6 +22,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Client(Arc<Pools>);
 
 /// Two pools, each made at first use, because reading the trusted roots slows start-up.
+#[derive(Default)]
 struct Pools {
     guard: Arc<Guard>,
     http: OnceCell<reqwest::Client>,
@@ -76,11 +77,7 @@ impl Request {
 
 impl Client {
     pub fn new(guard: Guard) -> Self {
-        Self(Arc::new(Pools {
-            guard: Arc::new(guard),
-            http: OnceCell::new(),
-            https: OnceCell::new(),
-        }))
+        Self(Arc::new(Pools { guard: Arc::new(guard), ..Pools::default() }))
     }
 
     pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
@@ -133,29 +130,23 @@ impl Client {
     /// Also judges an IP literal, which never reaches the resolver.
     async fn pool_for(&self, url: &Url) -> Result<&reqwest::Client, Error> {
         let Pools { guard, http, https } = &*self.0;
-        let (pool, tls) = match url.scheme() {
-            "http" => (http, false),
-            "https" => (https, true),
-            _ => {
-                return Err(Error::InvalidUrl("it does not begin with http:// or https://".into()));
-            }
-        };
+        let tls = url.scheme() == "https";
+        if !tls && url.scheme() != "http" {
+            return Err(Error::InvalidUrl("it does not begin with http:// or https://".into()));
+        }
         match url.host() {
             Some(Host::Ipv4(address)) => guard.check(host_of(url), address.into())?,
             Some(Host::Ipv6(address)) => guard.check(host_of(url), address.into())?,
             Some(Host::Domain(_)) | None => {}
         }
-        pool.get_or_try_init(|| async {
+        let build = || async {
             let guard = Arc::clone(guard);
             let built = tokio::task::spawn_blocking(move || build_pool(guard, tls)).await;
-            built
-                .map_err(|error| Error::Network {
-                    host: host_of(url).into(),
-                    cause: error.to_string(),
-                })?
-                .map_err(|error| Error::from_transport(url, error))
-        })
-        .await
+            let built = built.map_err(|error| Error::network(host_of(url), error))?;
+            built.map_err(|error| Error::from_transport(url, error))
+        };
+        let pool = if tls { https } else { http };
+        pool.get_or_try_init(build).await
     }
 }
 

@@ -39,14 +39,17 @@ impl Error {
         }
     }
 
+    pub(crate) fn network(host: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Network { host: host.into(), cause: cause.to_string() }
+    }
+
     pub(crate) fn from_transport(url: &Url, error: reqwest::Error) -> Self {
         let error = error.without_url();
         let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
         if let Some(refusal) = root.and_then(|root| root.downcast_ref::<BlockedAddress>()) {
             return refusal.clone().into();
         }
-        let cause = root.map_or_else(|| error.to_string(), ToString::to_string);
-        Self::Network { host: host_of(url).into(), cause }
+        Self::network(host_of(url), root.unwrap_or(&error))
     }
 }
 

@@ -7,10 +7,10 @@ use aws_sdk_eventbridge::Client;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, ActionCall, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::{Arn, Kind, Targets};
-use super::{Reach, call_failure, origin, parsed, permanent, settings};
+use super::{Reach, call_failure, origin, parsed, settings};
 use tripline_aws::put_event;
 
 const BUS: Kind = Kind { service: "events", resource_prefix: "event-bus/" };
@@ -50,7 +50,7 @@ impl Action for PutEvent {
             .source(settings.source)
             .detail_type(settings.detail_type)
             .detail(detail.to_string());
-        let client = Client::new(&self.0.config(&arn, call.timeout));
+        let client = Client::new(&self.0.config(&arn.region, call.timeout));
         match put_event(&client, event.build()).await {
             Ok(id) => Ok(Progress::Done(json!({"event_id": id}))),
             Err((fault, why)) => Err(call_failure(&arn, fault, &why)),

@@ -7,10 +7,10 @@ use aws_sdk_lambda::Client;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, ActionCall, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::Kind;
-use super::{Reach, execution_failure, flat_origin, parsed, permanent, sdk_failure, settings};
+use super::{Reach, execution_failure, flat_origin, parsed, sdk_failure, settings};
 
 const FUNCTION: Kind = Kind { service: "lambda", resource_prefix: "function:" };
 
@@ -36,7 +36,7 @@ impl Action for Invoke {
         let Settings { function, payload } = settings(&call.input)?;
         let arn = self.0.targets.permit(&FUNCTION, &function).map_err(permanent)?;
         let context = json!({"custom": Value::from_iter(flat_origin(&call))});
-        let answer = Client::new(&self.0.config(&arn, call.timeout))
+        let answer = Client::new(&self.0.config(&arn.region, call.timeout))
             .invoke()
             .function_name(function)
             .client_context(BASE64_STANDARD.encode(context.to_string()))

@@ -19,7 +19,7 @@ use aws_config::{Region, SdkConfig};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tripline_aws::{SetupError, Stack};
-use tripline_ports::{Action, ActionCall, Failure, Severity};
+use tripline_ports::{Action, ActionCall, Failure, Severity, permanent};
 
 use self::targets::Arn;
 pub use self::targets::Targets;
@@ -28,10 +28,6 @@ use tripline_aws::sdk::{CONNECT_TIMEOUT, ProvideErrorMetadata, SdkError, SdkFaul
 /// How much of a target's own account of its failure is kept.
 const MAX_CAUSE_CHARS: usize = 1000;
 const DEFAULT_REGION: &str = "us-east-1";
-
-fn permanent(message: impl Into<String>) -> Failure {
-    Failure::new(Severity::Permanent, message)
-}
 
 /// Every step that calls AWS, with the credentials of `config`.
 pub fn steps(config: &SdkConfig, targets: Targets) -> Vec<Arc<dyn Action>> {
@@ -70,17 +66,8 @@ impl Reach {
         self.config.region().map_or(DEFAULT_REGION, Region::as_ref)
     }
 
-    /// For the ARN of a bucket, whose address does not say.
-    fn partition(&self) -> &'static str {
-        home(self.home_region()).0
-    }
-
-    fn config(&self, target: &Arn, timeout: Duration) -> SdkConfig {
-        self.config_in(&target.region, timeout)
-    }
-
     /// One attempt only: the engine counts attempts, and a function may not be safe to repeat.
-    fn config_in(&self, region: &str, timeout: Duration) -> SdkConfig {
+    fn config(&self, region: &str, timeout: Duration) -> SdkConfig {
         let timeouts = TimeoutConfig::builder()
             .connect_timeout(CONNECT_TIMEOUT)
             .disable_read_timeout()
@@ -110,14 +97,13 @@ fn settings<T: DeserializeOwned>(value: &Value) -> Result<T, Failure> {
 
 /// Where a call comes from, for a target that wants to drop repeats or carry the hop count on.
 fn origin(call: &ActionCall) -> Map<String, Value> {
-    let known = [("run", &call.run), ("trigger", &call.trigger)]
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, Value::from(value.as_deref()?))));
-    [("idempotency_key", call.idempotency_key.as_str().into()), ("hops", call.hops.into())]
-        .into_iter()
-        .chain(known)
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect()
+    let ActionCall { idempotency_key, hops, run, trigger, .. } = call;
+    let mut origin = Map::new();
+    origin.insert("idempotency_key".into(), idempotency_key.as_str().into());
+    origin.insert("hops".into(), (*hops).into());
+    origin.extend(run.as_deref().map(|run| ("run".into(), run.into())));
+    origin.extend(trigger.as_deref().map(|trigger| ("trigger".into(), trigger.into())));
+    origin
 }
 
 /// The same as pairs of text, for the services whose metadata is flat.

@@ -10,12 +10,20 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, ActionCall, Failure, Progress, Severity};
+use tripline_ports::{Action, ActionCall, Failure, Progress, permanent, transient};
 
-use super::{Reach, permanent, settings};
+use super::{Reach, home, settings};
 use tripline_aws::sdk::{ProvideErrorMetadata, SdkError, SdkFault, describe};
 
 const MAX_CONTENT_TYPE_BYTES: usize = 255;
+
+/// How S3 says that a bucket is in another region.
+const ELSEWHERE: [&str; 4] = [
+    "PermanentRedirect",
+    "TemporaryRedirect",
+    "AuthorizationHeaderMalformed",
+    "IllegalLocationConstraintException",
+];
 
 #[derive(Deserialize)]
 struct Settings {
@@ -48,44 +56,43 @@ impl Action for SaveToS3 {
     /// `target` is as much of `to` as is known at publish. Each key is checked again at the call.
     fn check_target(&self, target: Option<&str>) -> Result<(), String> {
         let (bucket, prefix) = place(target.unwrap_or_default())?;
-        self.0.targets.permit_objects(self.0.partition(), bucket, &prefix, "*")
+        self.permit(bucket, &prefix, "*")
     }
 
     async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         let Settings { to, files } = settings(&call.input)?;
         let (bucket, prefix) = place(&to).map_err(permanent)?;
-        let object = |file: File| {
-            self.0.targets.permit_objects(self.0.partition(), bucket, &prefix, &file.name)?;
-            let content = BASE64_STANDARD.decode(file.base64);
-            let content =
-                content.map_err(|_| format!("the content of {} is not base64", file.name));
-            Ok(Object {
-                key: format!("{prefix}{}", file.name),
-                content_type: content_type(file.content_type),
-                content: content?.into(),
-                name: file.name,
-            })
-        };
-        let objects: Vec<_> =
-            files.into_iter().map(object).collect::<Result<_, String>>().map_err(permanent)?;
+        let mut objects = Vec::new();
+        for File { name, content_type: sent, base64 } in files {
+            self.permit(bucket, &prefix, &name).map_err(permanent)?;
+            let not_base64 = |_| permanent(format!("the content of {name} is not base64"));
+            let content = BASE64_STANDARD.decode(base64).map_err(not_base64)?.into();
+            let key = format!("{prefix}{name}");
+            objects.push(Object { name, key, content_type: content_type(sent), content });
+        }
         let saved = tokio::time::timeout(call.timeout, self.save(bucket, &objects, call.timeout));
-        saved.await.unwrap_or_else(|_| {
-            let message = format!("could not save to {to} within {:?}", call.timeout);
-            Err(Failure::new(Severity::Transient, message))
-        })?;
+        let late = |_| transient(format!("could not save to {to} within {:?}", call.timeout));
+        saved.await.map_err(late)??;
         let view = |Object { name, key, content, .. }: &Object| json!({"name": name, "path": format!("s3://{bucket}/{key}"), "size": content.len()});
         Ok(Progress::Done(json!({"files": Value::from_iter(objects.iter().map(view))})))
     }
 }
 
 impl SaveToS3 {
+    /// With `*` as the name, it asks for all under the prefix.
+    fn permit(&self, bucket: &str, prefix: &str, name: &str) -> Result<(), String> {
+        // A bucket's address does not name its partition.
+        let folder = format!("arn:{}:s3:::{bucket}/{prefix}", home(self.0.home_region()).0);
+        self.0.targets.check(&format!("{folder}{name}"), '/', &format!("{folder}*"))
+    }
+
     async fn save(
         &self,
         bucket: &str,
         objects: &[Object],
         timeout: Duration,
     ) -> Result<(), Failure> {
-        let client_in = |region: &str| Client::new(&self.0.config_in(region, timeout));
+        let client_in = |region: &str| Client::new(&self.0.config(region, timeout));
         let mut client = client_in(self.0.home_region());
         for object in objects {
             let mut answer = put(&client, bucket, object).await;
@@ -105,11 +112,9 @@ impl SaveToS3 {
     }
 }
 
-async fn put(
-    client: &Client,
-    bucket: &str,
-    object: &Object,
-) -> Result<(), Box<SdkError<PutObjectError>>> {
+type PutError = SdkError<PutObjectError>;
+
+async fn put(client: &Client, bucket: &str, object: &Object) -> Result<(), Box<PutError>> {
     let request = client.put_object().bucket(bucket).key(&object.key);
     // The sender chose the type, so a browser must not show the file as a page of the bucket's.
     let request = request.content_type(&object.content_type).content_disposition("attachment");
@@ -117,16 +122,8 @@ async fn put(
 }
 
 /// A bucket's address names no region, and the SDK does not follow S3's redirects.
-fn is_elsewhere(error: &SdkError<PutObjectError>) -> bool {
-    matches!(
-        error.code(),
-        Some(
-            "PermanentRedirect"
-                | "TemporaryRedirect"
-                | "AuthorizationHeaderMalformed"
-                | "IllegalLocationConstraintException"
-        )
-    )
+fn is_elsewhere(error: &PutError) -> bool {
+    error.code().is_some_and(|code| ELSEWHERE.contains(&code))
 }
 
 /// S3 names the region even when it refuses this call.

@@ -8,10 +8,10 @@ use aws_sdk_sqs::types::MessageAttributeValue;
 use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tripline_ports::{Action, ActionCall, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::{Arn, Kind};
-use super::{Reach, flat_origin, home, permanent, sdk_failure, settings};
+use super::{Reach, flat_origin, home, sdk_failure, settings};
 
 const QUEUE: Kind = Kind { service: "sqs", resource_prefix: "" };
 const MAX_GROUP_BYTES: usize = 128;
@@ -48,7 +48,7 @@ impl Action for SendMessage {
         if is_fifo && group.is_none() {
             return Err(permanent(format!("{arn} is a FIFO queue; give the step a `group`")));
         }
-        let mut request = Client::new(&self.0.config(&arn, call.timeout))
+        let mut request = Client::new(&self.0.config(&arn.region, call.timeout))
             .send_message()
             .queue_url(url_of(&arn))
             .message_body(body)

@@ -11,10 +11,10 @@ use aws_sdk_sfn::types::ExecutionStatus;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tripline_ports::{Action, ActionCall, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::{Arn, Kind};
-use super::{Reach, execution_failure, parsed, permanent, sdk_failure, settings};
+use super::{Reach, execution_failure, parsed, sdk_failure, settings};
 use tripline_aws::sdk::{OPERATION_TIMEOUT, ProvideErrorMetadata};
 
 const STATE_MACHINE: Kind = Kind { service: "states", resource_prefix: "stateMachine:" };
@@ -52,7 +52,7 @@ impl Execute {
         let Settings { state_machine, input } = settings(&call.input)?;
         let machine = self.machine(&state_machine).map_err(permanent)?;
         let name = format!("{}-{}", call.idempotency_key, call.failed_executions);
-        let request = Client::new(&self.0.config(&machine, call.timeout)).start_execution();
+        let request = Client::new(&self.0.config(&machine.region, call.timeout)).start_execution();
         match request.state_machine_arn(&state_machine).name(&name).input(input).send().await {
             Ok(answer) if answer.execution_arn.split(':').nth(5) == Some("express") => {
                 return Err(permanent(format!(
@@ -72,7 +72,8 @@ impl Execute {
         let started: Started = settings(state)?;
         let execution = self.execution(&started)?;
         let pending = Progress::Pending { state: state.clone() };
-        let request = Client::new(&self.0.config(&execution, call.timeout)).describe_execution();
+        let request =
+            Client::new(&self.0.config(&execution.region, call.timeout)).describe_execution();
         let is_new = call.now.duration_since(started.at) < TIME_TO_APPEAR;
         let answer = match request.execution_arn(execution.to_string()).send().await {
             Ok(answer) => answer,
@@ -123,7 +124,7 @@ impl Action for Execute {
 
     async fn abandon(&self, state: &Value) -> Result<(), Failure> {
         let execution = self.execution(&settings(state)?)?;
-        let request = Client::new(&self.0.config(&execution, OPERATION_TIMEOUT))
+        let request = Client::new(&self.0.config(&execution.region, OPERATION_TIMEOUT))
             .stop_execution()
             .execution_arn(execution.to_string())
             .error("tripline.Abandoned")

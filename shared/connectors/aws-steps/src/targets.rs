@@ -77,20 +77,8 @@ impl Targets {
         self.check(target, ':', target).map(|()| arn)
     }
 
-    /// `prefix` is empty or ends in a slash. With `*` as the name, it asks for all under the prefix.
-    pub(super) fn permit_objects(
-        &self,
-        partition: &str,
-        bucket: &str,
-        prefix: &str,
-        name: &str,
-    ) -> Result<(), String> {
-        let folder = format!("arn:{partition}:s3:::{bucket}/{prefix}");
-        self.check(&format!("{folder}{name}"), '/', &format!("{folder}*"))
-    }
-
     /// An own resource covers what follows it after `separator`. A refusal names `shown`.
-    fn check(&self, arn: &str, separator: char, shown: &str) -> Result<(), String> {
+    pub(super) fn check(&self, arn: &str, separator: char, shown: &str) -> Result<(), String> {
         let is_own = |own: &String| {
             arn.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with(separator))
         };

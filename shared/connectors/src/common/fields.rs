@@ -3,11 +3,9 @@
 //! Invariant: no message quotes a field's value.
 
 use serde_json::{Map, Value};
-use tripline_ports::{Connection, Failure};
+use tripline_ports::{Connection, Failure, permanent};
 use tripline_workflow::catalogue::ConnectionKind;
 use url::Url;
-
-use crate::common::permanent;
 
 /// What a user gave, all of it text. Null counts as absent.
 pub struct Fields(Map<String, Value>);

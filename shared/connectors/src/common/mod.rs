@@ -5,19 +5,18 @@ pub mod dates;
 pub mod fields;
 pub mod oauth;
 
+use std::time::Duration;
+
 pub use tripline_mask as mask;
 use tripline_outbound::{Client, Guard};
-use tripline_ports::{Failure, Severity};
+use tripline_ports::{Failure, permanent, transient};
+
+/// How long the test of a connection may take.
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The failure of a call that reached nobody, or got no answer.
 pub fn unanswered(error: tripline_outbound::Error) -> Failure {
-    let severity = if error.is_transient() { Severity::Transient } else { Severity::Permanent };
-    Failure::new(severity, error.to_string())
-}
-
-/// A failure that trying again will not cure.
-pub fn permanent(message: impl Into<String>) -> Failure {
-    Failure::new(Severity::Permanent, message)
+    if error.is_transient() { transient(error.to_string()) } else { permanent(error.to_string()) }
 }
 
 /// How a connector reaches an address that a user gave.

@@ -12,11 +12,13 @@ use async_trait::async_trait;
 use http::StatusCode;
 use serde_json::{Value, json};
 use tripline_outbound::{Client, Response};
-use tripline_ports::{Ask, Connectors, Contents, Failure, Listing, MAX_PAGE_BYTES, Polled, Source};
+use tripline_ports::{
+    Ask, Connectors, Contents, Failure, Listing, MAX_PAGE_BYTES, Polled, Source, permanent,
+};
 use tripline_text::{UTF_8, xml_charset};
+use url::Url;
 
 use crate::common::Network;
-use crate::common::permanent;
 use crate::http::{answer, caller, request};
 
 describe!();
@@ -97,15 +99,11 @@ fn items(response: &Response, ids: &str) -> Result<(Vec<Polled>, String), String
     parse(&text, &base, ids)
 }
 
-pub(crate) fn parse(
-    text: &str,
-    base: &url::Url,
-    ids: &str,
-) -> Result<(Vec<Polled>, String), String> {
-    let mut entries = match text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
-    {
-        text if text.starts_with('{') => json::entries(text)?,
-        text if text.starts_with('<') => xml::entries(text, base)?,
+pub(crate) fn parse(text: &str, base: &Url, ids: &str) -> Result<(Vec<Polled>, String), String> {
+    let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let mut entries = match text.chars().next() {
+        Some('{') => json::entries(text)?,
+        Some('<') => xml::entries(text, base)?,
         _ => return Err(xml::NOT_A_FEED.into()),
     };
     entries.iter_mut().for_each(entry::Entry::trim);

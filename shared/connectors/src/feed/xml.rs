@@ -82,13 +82,10 @@ impl Feed<'_> {
         }
         let is_entry = name == if self.is_atom { "entry" } else { "item" };
         // An entry whose end tag is missing ends where the next begins.
-        if is_entry
-            && self.entry_at.is_some_and(|at| self.open[at + 1..].iter().all(|it| it.holds_fields))
-        {
+        if is_entry && self.is_among_fields() {
             self.end(&element.name);
         }
-        let is_field = |at: usize| self.open[at + 1..].iter().all(|open| open.holds_fields);
-        let is_field = self.entry_at.is_some_and(is_field);
+        let is_field = self.is_among_fields();
         let base = element.attribute("xml:base").and_then(|base| self.base().join(&base).ok());
         self.open.push(Open { name: element.name.clone(), base, holds_fields: is_field });
         if is_field {
@@ -108,6 +105,11 @@ impl Feed<'_> {
             return Err(format!("more than the limit of {MAX_ENTRIES} entries"));
         }
         Ok(())
+    }
+
+    /// Whether an element that starts here is a field of an entry.
+    fn is_among_fields(&self) -> bool {
+        self.entry_at.is_some_and(|at| self.open[at + 1..].iter().all(|open| open.holds_fields))
     }
 
     /// Also ends whatever was left open within the element.
@@ -156,24 +158,17 @@ impl Feed<'_> {
     fn field(&mut self, name: &str, element: &Element) {
         let mut entry = self.entries.pop().unwrap_or_default();
         let address = |name| {
-            element
-                .attribute(name)
-                .filter(|it| !it.trim().is_empty())
-                .map(|address| self.resolve(address))
+            let given = element.attribute(name).filter(|it| !it.trim().is_empty());
+            given.map(|address| self.resolve(address))
         };
-        let enclosure = |url, length| Enclosure {
-            url,
-            content_type: element.attribute("type"),
-            size: element.attribute(length).and_then(|size| size.trim().parse().ok()),
+        let enclosure = |url, length| {
+            let size = element.attribute(length).and_then(|size| size.trim().parse().ok());
+            Some(Enclosure { url: address(url)?, content_type: element.attribute("type"), size })
         };
         match (name, element.attribute("rel").as_deref()) {
-            ("enclosure", _) => entry.enclose(address("url").map(|url| enclosure(url, "length"))),
-            ("media:content", _) => {
-                entry.enclose(address("url").map(|url| enclosure(url, "fileSize")))
-            }
-            ("link", Some("enclosure")) => {
-                entry.enclose(address("href").map(|url| enclosure(url, "length")))
-            }
+            ("enclosure", _) => entry.enclose(enclosure("url", "length")),
+            ("media:content", _) => entry.enclose(enclosure("url", "fileSize")),
+            ("link", Some("enclosure")) => entry.enclose(enclosure("href", "length")),
             ("link", None | Some("alternate")) if self.is_atom => {
                 entry.link = entry.link.or_else(|| address("href"));
             }

@@ -7,14 +7,12 @@ mod redeliver;
 
 use std::time::Duration;
 
-use crate::common::permanent;
-use crate::http::link;
 use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tripline_ports::{
-    Connection, Connectors, Failure, Health, MissedDeliveries, Subscribed, Subscription,
+    Connection, Connectors, Failure, Health, MissedDeliveries, Subscribed, Subscription, permanent,
 };
 
 use crate::common::Network;
@@ -23,6 +21,7 @@ use crate::common::app::api::{Answer, Api, ApiFault, Body, Complaint, Dialect, K
 use crate::common::app::filter;
 use crate::common::app::json::{joined, list, text};
 use crate::common::app::service::{Service, Sites, base_url};
+use crate::http::link;
 
 describe!(select: Some(matcher::select));
 
@@ -96,8 +95,7 @@ impl Service for GitHub {
 
     async fn check(api: &Api, subscription: &Subscription) -> Result<Health, ApiFault> {
         let hooks = Hooks::of(api, subscription)?;
-        let lapsed =
-            |what| Health::Lapsed(format!("GitHub's hook on {} {what}", hooks.repository()));
+        let lapsed = |what| Health::Lapsed(format!("GitHub's hook on {} {what}", hooks.repository));
         let Some((id, hook)) = hooks.fetch().await.map_err(|fault| hooks.explain(fault))? else {
             return Ok(lapsed("was deleted"));
         };
@@ -123,8 +121,8 @@ impl Service for GitHub {
 struct Hooks<'a> {
     api: &'a Api,
     subscription: &'a Subscription,
-    owner: String,
-    name: String,
+    /// As `owner/name`.
+    repository: String,
 }
 
 impl<'a> Hooks<'a> {
@@ -134,19 +132,15 @@ impl<'a> Hooks<'a> {
             !matches!(part, "" | "." | "..")
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        let (owner, name) = given
-            .split_once('/')
-            .filter(|(owner, name)| is_name(owner) && is_name(name))
-            .ok_or_else(|| permanent(format!("the repository {given:?} must be owner/name")))?;
-        Ok(Self { api, subscription, owner: owner.into(), name: name.into() })
-    }
-
-    fn repository(&self) -> String {
-        format!("{}/{}", self.owner, self.name)
+        if !given.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)) {
+            return Err(permanent(format!("the repository {given:?} must be owner/name")));
+        }
+        Ok(Self { api, subscription, repository: given })
     }
 
     fn path<'p>(&'p self, rest: &[&'p str]) -> Vec<&'p str> {
-        [&["repos", &self.owner, &self.name, "hooks"], rest].concat()
+        let (owner, name) = self.repository.split_once('/').unwrap_or_default();
+        [&["repos", owner, name, "hooks"], rest].concat()
     }
 
     async fn id(&self) -> Result<Option<u64>, ApiFault> {
@@ -177,9 +171,8 @@ impl<'a> Hooks<'a> {
         let mut query = Some(FIRST_PAGE.to_owned());
         while let Some(page) = query {
             let (hooks, next) = self.page(&[], &page).await?;
-            let ours =
-                hooks.iter().find(|hook| self.subscription.owns(text(&hook["config"]["url"])));
-            if let Some(hook) = ours {
+            let is_ours = |hook: &&Value| self.subscription.owns(text(&hook["config"]["url"]));
+            if let Some(hook) = hooks.iter().find(is_ours) {
                 return Ok(hook["id"].as_u64());
             }
             query = next;
@@ -206,11 +199,11 @@ impl<'a> Hooks<'a> {
     /// GitHub's bare "Not Found" also stands for a lack of access.
     fn explain(&self, fault: ApiFault) -> ApiFault {
         let ApiFault::Refused { status: 404, message } = fault else { return fault };
-        let repository = self.repository();
-        let message = format!(
-            "{message}; {repository} does not exist, or the token may not manage its hooks"
-        );
-        ApiFault::Refused { status: 404, message }
+        let cause = "does not exist, or the token may not manage its hooks";
+        ApiFault::Refused {
+            status: 404,
+            message: format!("{message}; {} {cause}", self.repository),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use http::Method;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use tripline_ports::{Failure, Severity};
+use tripline_ports::transient;
 
 use super::{FIRST_PAGE, Hooks, config};
 use crate::common::app::api::{ApiFault, Body};
@@ -53,19 +53,16 @@ pub(super) async fn failed(
         api.send(Method::PATCH, url, Body::Json(&config(subscription))).await?;
         done.push("Set the hook's secret again, because its signature was wrong".into());
     }
-    let (missed, mut asked) = (missed(&rows), 0);
+    let missed = missed(&rows);
+    let (count, mut asked) = (missed.len(), 0);
     for id in &missed {
         if api.has_spent(ASKING_SHARE) {
-            let message = format!(
-                "asked GitHub again for {asked} of {} failed deliveries so far",
-                missed.len()
-            );
-            return Err(Failure::new(Severity::Transient, message).into());
+            let message =
+                format!("asked GitHub again for {asked} of {count} failed deliveries so far");
+            return Err(transient(message).into());
         }
-        match api
-            .post(&hooks.path(&[hook, "deliveries", &id.to_string(), "attempts"]), Body::None)
-            .await
-        {
+        let id = id.to_string();
+        match api.post(&hooks.path(&[hook, "deliveries", &id, "attempts"]), Body::None).await {
             Ok(_) => asked += 1,
             Err(ApiFault::Refused { .. }) => {}
             Err(other) => return Err(other),
@@ -74,11 +71,8 @@ pub(super) async fn failed(
     if asked > 0 {
         done.push(format!("Asked GitHub again for failed deliveries: {asked}"));
     }
-    if asked < missed.len() {
-        done.push(format!(
-            "Failed deliveries that GitHub would not repeat: {}",
-            missed.len() - asked
-        ));
+    if asked < count {
+        done.push(format!("Failed deliveries that GitHub would not repeat: {}", count - asked));
     }
     Ok((done, if is_complete { Some(subscription.now) } else { read_until }))
 }

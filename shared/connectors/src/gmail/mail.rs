@@ -2,7 +2,6 @@
 //!
 //! Invariant: no filter goes into Gmail's search, which has operators and finds only whole words.
 
-use crate::mail::{read_message, size};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -12,6 +11,7 @@ use super::changes::{Lead, Proof, has_label, is_received};
 use crate::common::app::api::{Api, ApiFault};
 use crate::common::app::filter::{self, Filter};
 use crate::common::app::json::{filled, list, text};
+use crate::mail::{read_message, size};
 
 /// Of a larger mail only the headers are read.
 const MAX_MAIL_BYTES: u64 = MAX_PAGE_BYTES as u64;
@@ -27,10 +27,7 @@ pub(super) struct Wanted {
 }
 
 impl Wanted {
-    pub fn read(event: &str, filter: &Filter) -> Result<Self, ApiFault> {
-        if event != "mail.received" {
-            return Err(filter::unknown_event(event, "mail.received").into());
-        }
+    pub fn read(filter: &Filter) -> Result<Self, ApiFault> {
         let part = |name| {
             filter::optional(filter, name).map(|part| part.unwrap_or_default().to_uppercase())
         };
@@ -42,13 +39,10 @@ impl Wanted {
         let Some(name) = &self.label else { return Ok(None) };
         let labels = api.get(&["labels"], &[]).await?;
         let is_it = |label: &&Value| text(&label["name"]).to_uppercase() == name.to_uppercase();
-        match list(&labels["labels"]).iter().find(is_it) {
-            Some(label) => Ok(Some(text(&label["id"]).into())),
-            None => Err(ApiFault::Refused {
-                status: 200,
-                message: format!("Gmail has no label {name:?}"),
-            }),
-        }
+        let label = list(&labels["labels"]).iter().find(is_it);
+        let message = format!("Gmail has no label {name:?}");
+        let label = label.ok_or(ApiFault::Refused { status: 200, message })?;
+        Ok(Some(text(&label["id"]).into()))
     }
 
     fn matches(&self, event: &Value) -> bool {
@@ -72,8 +66,7 @@ pub(super) async fn fetch(
     query.extend(HEADERS.map(|name| ("metadataHeaders", name)));
     let about = api.get(&["messages", id], &query).await?;
     let millisecond = text(&about["internalDate"]).parse().ok();
-    let received =
-        millisecond.and_then(|millisecond| Timestamp::from_millisecond(millisecond).ok());
+    let received = millisecond.and_then(|at| Timestamp::from_millisecond(at).ok());
     let is_labelled = label.is_none_or(|label| has_label(&about, label));
     let is_due = match proof {
         Proof::Whole => true,
@@ -107,11 +100,8 @@ pub(super) async fn fetch(
 
 fn header_block(about: &Value) -> String {
     let line = |header: &Value| {
-        format!(
-            "{}: {}\r\n",
-            text(&header["name"]),
-            text(&header["value"]).replace(['\r', '\n'], " ")
-        )
+        let value = text(&header["value"]).replace(['\r', '\n'], " ");
+        format!("{}: {value}\r\n", text(&header["name"]))
     };
     list(&about["payload"]["headers"]).iter().map(line).chain(["\r\n".into()]).collect()
 }

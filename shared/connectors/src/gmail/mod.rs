@@ -5,7 +5,6 @@
 mod changes;
 mod mail;
 
-use crate::mail::size;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -23,6 +22,7 @@ use crate::common::app::filter::Filter;
 use crate::common::app::google::{self, ASK_AGAIN, OFFLINE, complaint};
 use crate::common::app::json::{filled, text};
 use crate::common::app::service::{Readable, Service, Sites};
+use crate::mail::{size, with_withheld};
 
 describe!();
 
@@ -57,8 +57,7 @@ impl Service for Gmail {
     }
 
     async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
-        let wanted = Wanted::read(&subscription.event, &subscription.filter)?;
-        wanted.label_id(api).await?;
+        Wanted::read(&subscription.filter)?.label_id(api).await?;
         // With a search, since a token for metadata alone may list mail but not search or read it.
         let query = [("maxResults", "1"), ("q", &after(subscription.now))];
         api.get(&["messages"], &query).await?;
@@ -89,8 +88,8 @@ struct Progress {
 
 #[async_trait]
 impl Readable for Gmail {
-    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault> {
-        let wanted = Wanted::read(event, filter)?;
+    async fn read(api: &Api, _: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault> {
+        let wanted = Wanted::read(filter)?;
         let mut progress = match ask.resume.as_ref().and_then(|it| Progress::deserialize(it).ok()) {
             Some(progress) => progress,
             None => Progress::begin(api, ask, &wanted).await?,
@@ -104,13 +103,7 @@ impl Readable for Gmail {
             return Ok(Listing { contents, next, memo: None });
         }
         let Progress { memo, problem, .. } = progress;
-        let contents = match (problem, memo.withheld.len()) {
-            (None, _) => Contents::Items(items),
-            (Some(problem), 1) => Contents::Partial { items, problem },
-            (Some(problem), count) => {
-                Contents::Partial { items, problem: format!("{problem} ({count} mails wait)") }
-            }
-        };
+        let contents = with_withheld(items, problem, memo.withheld.len());
         Ok(Listing { contents, next: None, memo: Some(json!(memo)) })
     }
 }

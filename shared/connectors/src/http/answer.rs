@@ -4,22 +4,22 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{CONTENT_TYPE, RETRY_AFTER, SET_COOKIE};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::{Map, Value, json};
 use tripline_outbound::{Error, Response};
-use tripline_ports::{Failure, Severity};
+use tripline_ports::{Failure, permanent, transient};
 use tripline_text::{Decoded, UTF_8, xml_charset};
 
-use crate::common::{permanent, unanswered};
+use crate::common::unanswered;
 
 pub(super) const MAX_RESPONSE: usize = 1024 * 1024;
 
 const EXCERPT_CHARS: usize = 200;
 
 /// Keeps a wild `Retry-After` from parking a run for years.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+pub(crate) const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) fn judge(response: &Response, now: Timestamp) -> Result<Value, Failure> {
     check(response, MAX_RESPONSE, now).map_err(|failure| match response.turned_to_get {
@@ -63,12 +63,11 @@ pub(crate) fn refusal(response: &Response, now: Timestamp) -> Failure {
         excerpt => format!("{host} answered {status}: {excerpt}"),
     };
     let retry_after = retry_after(&response.headers, now);
-    let transient =
-        |retry_after| Failure { retry_after, ..Failure::new(Severity::Transient, &message) };
+    let later = |retry_after| Failure { retry_after, ..transient(&message) };
     // GitHub's rate limit is a 403 that says when to come back.
     match (status.as_u16(), retry_after.or_else(|| limit_reset(&response.headers, now))) {
-        (429, wait) | (403, wait @ Some(_)) => transient(wait),
-        (408 | 500..=599, _) => transient(retry_after),
+        (429, wait) | (403, wait @ Some(_)) => later(wait),
+        (408 | 500..=599, _) => later(retry_after),
         _ => permanent(message),
     }
 }
@@ -85,11 +84,8 @@ pub(crate) fn decode<'a>(response: &'a Response, own: Option<&str>) -> Decoded<'
 
 pub(super) fn headers(headers: &HeaderMap) -> Map<String, Value> {
     let joined = |name| {
-        let values = headers.get_all(name).iter();
-        values
-            .map(|value| tripline_text::decode_unlabelled(value.as_bytes()))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let values = headers.get_all(name).iter().map(HeaderValue::as_bytes);
+        Vec::from_iter(values.map(tripline_text::decode_unlabelled)).join(", ")
     };
     let names = headers.keys().filter(|name| *name != SET_COOKIE);
     names.map(|name| (name.as_str().into(), joined(name).into())).collect()

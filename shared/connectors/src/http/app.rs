@@ -1,27 +1,23 @@
 //! The `http` connection: a base URL, and at most one way to sign in there.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
-use http::{Method, StatusCode};
+use http::Method;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tripline_outbound::{Client, Request};
-use tripline_ports::{Connection, ConnectionApp, Failure, OAuth};
+use tripline_ports::{Connection, ConnectionApp, Failure, OAuth, permanent};
 use url::Url;
 
 use super::{answer, caller, request};
 use crate::common::fields::{Fields, required, stored};
 use crate::common::mask::SHORTEST_CREDENTIAL;
-use crate::common::{oauth, permanent, unanswered};
+use crate::common::{TEST_TIMEOUT, oauth, unanswered};
 
 const NAME: &str = "http";
 
 /// Many APIs take their key as the user name, beside no password, a token one such as `X`, or one
 /// of these.
 const PLACEHOLDERS: [&str; 3] = ["api_key", "api_token", "x-oauth-basic"];
-
-const TEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct HttpApp {
     client: Client,
@@ -62,20 +58,15 @@ impl ConnectionApp for HttpApp {
     }
 
     async fn test(&self, connection: &Connection) -> Result<String, Failure> {
-        let base = locate(connection, "")?;
-        let mut request = Request {
-            confidential: true,
-            timeout: TEST_TIMEOUT,
-            ..Request::new(Method::GET, base.as_str()).map_err(unanswered)?
-        };
+        let request =
+            Request::new(Method::GET, locate(connection, "")?.as_str()).map_err(unanswered)?;
+        let mut request = Request { confidential: true, timeout: TEST_TIMEOUT, ..request };
         request::set(&mut request.headers, "user-agent", request::AGENT)?;
         let now = Timestamp::now();
         let response = caller::send(&self.client, request, Some(connection), now).await?;
         let status = response.status;
         // Many APIs serve nothing at their base URL, so 404 and the like are no fault.
-        if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
-            || status.is_server_error()
-        {
+        if matches!(status.as_u16(), 401 | 403 | 500..=599) {
             return Err(answer::refusal(&response, now));
         }
         Ok(format!("{} answered {status}", response.host))
@@ -95,17 +86,16 @@ impl ConnectionApp for HttpApp {
 }
 
 fn accept_basic(fields: &Fields, connection: &mut Connection) -> Result<bool, String> {
-    match (fields.line("username")?, fields.line("password")?) {
-        (None, None) => return Ok(false),
-        (None, Some(_)) => return Err("`password` needs a `username`".into()),
-        (Some(username), _) if username.contains(':') => {
-            return Err("`username` cannot hold a colon in Basic authentication".into());
-        }
-        (Some(_), Some("")) => fields.copy(&["username"], &mut connection.settings)?,
-        (Some(_), _) => {
-            fields.copy(&["username"], &mut connection.settings)?;
-            fields.copy(&["password"], &mut connection.credentials)?;
-        }
+    let (username, password) = (fields.line("username")?, fields.line("password")?);
+    let Some(username) = username else {
+        return password.map_or(Ok(false), |_| Err("`password` needs a `username`".into()));
+    };
+    if username.contains(':') {
+        return Err("`username` cannot hold a colon in Basic authentication".into());
+    }
+    fields.copy(&["username"], &mut connection.settings)?;
+    if password != Some("") {
+        fields.copy(&["password"], &mut connection.credentials)?;
     }
     Ok(true)
 }

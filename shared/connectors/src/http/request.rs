@@ -9,13 +9,13 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use serde::Deserialize;
 use serde_json::Value;
 use tripline_outbound::Request;
-use tripline_ports::{ActionCall, Ask, Connection, Failure, MAX_PAGE_BYTES};
+use tripline_ports::{ActionCall, Ask, Connection, Failure, MAX_PAGE_BYTES, permanent};
 use url::Url;
 
 use super::answer::MAX_RESPONSE;
 use super::resume::Resume;
 use super::{app, sign};
-use crate::common::{permanent, unanswered};
+use crate::common::unanswered;
 
 pub(crate) const AGENT: &str = concat!("tripline/", env!("CARGO_PKG_VERSION"));
 
@@ -44,12 +44,9 @@ impl Input {
         limit: usize,
     ) -> Result<Request, Failure> {
         let method = self.method.as_deref().unwrap_or("GET").to_ascii_uppercase();
-        let method = Method::from_bytes(method.as_bytes())
-            .ok()
-            .filter(|method| method != Method::CONNECT)
-            .ok_or_else(|| {
-                permanent("the method is not valid; use one such as GET, POST or PUT")
-            })?;
+        let method = method.parse::<Method>().ok().filter(|method| method != Method::CONNECT);
+        let invalid = || permanent("the method is not valid; use one such as GET, POST or PUT");
+        let method = method.ok_or_else(invalid)?;
         let url = match connection {
             Some(connection) => app::locate(connection, &self.url)?.into(),
             None => self.url,
@@ -97,8 +94,7 @@ pub(super) fn for_call(call: &mut ActionCall) -> Result<Request, Failure> {
 
 /// The request for the page that `ask` wants.
 pub(crate) fn for_page(ask: &Ask, accept: &str) -> Result<Request, Failure> {
-    let input = Input::read(ask.input.clone())?;
-    let mut request = input.request(ask.connection.as_ref(), ask.timeout, MAX_PAGE_BYTES)?;
+    let mut request = for_first_page(ask)?;
     if let Some(resume) = ask.resume.as_ref().filter(|resume| resume.get("url").is_some()) {
         let next = Resume::deserialize(resume).ok().and_then(|resume| resume.url(&request.url));
         turn_to(&mut request, next.ok_or_else(|| permanent("the next page's URL is not valid"))?)?;
@@ -108,10 +104,9 @@ pub(crate) fn for_page(ask: &Ask, accept: &str) -> Result<Request, Failure> {
     Ok(request)
 }
 
-/// The URL of the first page, whichever page `ask` wants.
-pub(super) fn first_url(ask: &Ask) -> Result<Url, Failure> {
-    let input = Input::read(ask.input.clone())?;
-    Ok(input.request(ask.connection.as_ref(), ask.timeout, MAX_PAGE_BYTES)?.url)
+/// The request as the poll writes it, whichever page `ask` wants.
+pub(super) fn for_first_page(ask: &Ask) -> Result<Request, Failure> {
+    Input::read(ask.input.clone())?.request(ask.connection.as_ref(), ask.timeout, MAX_PAGE_BYTES)
 }
 
 fn turn_to(request: &mut Request, mut next: Url) -> Result<(), Failure> {

@@ -43,11 +43,8 @@ impl Resume {
         let base = self.from.as_ref().map_or(Some(first.clone()), |from| from.url(first))?;
         let mut url = base.join(&self.url).ok()?;
         let query = parameters(&url).enumerate().map(|(place, parameter)| {
-            if self.repeated.contains(&place) {
-                namesake(parameter, first)
-            } else {
-                Some(parameter)
-            }
+            let is_repeated = self.repeated.contains(&place);
+            if is_repeated { namesake(parameter, first) } else { Some(parameter) }
         });
         let query = query.collect::<Option<Vec<_>>>()?.join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));

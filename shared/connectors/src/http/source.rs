@@ -7,14 +7,13 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tripline_outbound::{Client, Response};
-use tripline_ports::{Ask, Contents, Failure, Listing, MAX_PAGE_BYTES, Source};
+use tripline_ports::{Ask, Contents, Failure, Listing, MAX_PAGE_BYTES, Source, permanent};
 use tripline_text::UTF_8;
 use url::Url;
 
 use super::cookies::Cookies;
 use super::resume::{Resume, keep_keys};
 use super::{answer, caller, link, request};
-use crate::common::permanent;
 
 const MAX_NEXT_URL: usize = 8 * 1024;
 
@@ -40,7 +39,7 @@ impl Source for HttpSource {
         let told = ask.resume.as_ref().and_then(|resume| Circumstances::deserialize(resume).ok());
         let Circumstances { is_guess, session, secrets } = told.unwrap_or_default();
         let mut request = request::for_page(ask, "application/json, */*;q=0.1")?;
-        let (first, mut cookies) = (request::first_url(ask)?, session.unwrap_or_default());
+        let (first, mut cookies) = (request::for_first_page(ask)?.url, session.unwrap_or_default());
         keep_keys(&mut request.url, &first, &secrets);
         cookies.add_to(&mut request)?;
         let mut response = caller::send(&self.0, request, ask.connection.as_ref(), ask.now).await?;

@@ -2,10 +2,6 @@
 //!
 //! Invariant: no password reaches the address, the settings or a message.
 
-use std::time::Duration;
-
-use crate::common::fields::Fields;
-use crate::common::oauth;
 use async_trait::async_trait;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
@@ -13,6 +9,8 @@ use tripline_outbound::{Client, Guard, tls_config};
 use tripline_ports::{Connection, ConnectionApp, Failure, OAuth};
 use url::Url;
 
+use crate::common::fields::Fields;
+use crate::common::{TEST_TIMEOUT, oauth};
 use crate::mail::folder::{Access, Folder};
 use crate::mail::sign_in;
 
@@ -20,8 +18,6 @@ pub(crate) const NAME: &str = "imap";
 
 const URL_FORM: &str = "`url` must look like imaps://user:password@host:993, with nothing after \
                         the port; give a password that holds / ? # or % as `password`";
-
-const TEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct ImapApp {
     guard: Guard,
@@ -53,11 +49,8 @@ impl ConnectionApp for ImapApp {
         let password = part(&fields, "password", url.password().unwrap_or_default())?;
 
         let server = format!("{}://{}:{}", url.scheme(), host(&url), port(&url));
-        let mut connection = Connection {
-            app: NAME.into(),
-            address: server.replacen("://", &format!("://{username}@"), 1),
-            ..Connection::default()
-        };
+        let address = server.replacen("://", &format!("://{username}@"), 1);
+        let mut connection = Connection { app: NAME.into(), address, ..Connection::default() };
         connection.settings.insert("url".into(), server.into());
         connection.settings.insert("username".into(), username.into());
         if allows_plain {
@@ -74,15 +67,14 @@ impl ConnectionApp for ImapApp {
         }
 
         let by_oauth = oauth::accept(&fields, &mut connection)?;
-        if [password.is_some(), fields.has("token"), by_oauth].iter().filter(|way| **way).count()
-            > 1
-        {
+        let ways = [password.is_some(), fields.has("token"), by_oauth];
+        if ways.into_iter().filter(|way| *way).count() > 1 {
             return Err("give one way to sign in: a password, `token` or `token_url`".into());
         }
         fields.copy(&["token"], &mut connection.credentials)?;
-        connection
-            .credentials
-            .extend(password.map(|password| ("password".into(), password.into())));
+        if let Some(password) = password {
+            connection.credentials.insert("password".into(), password.into());
+        }
         Ok(connection)
     }
 

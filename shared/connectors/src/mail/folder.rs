@@ -1,11 +1,10 @@
 //! What a check asks of an open folder. Mail is always named by UID, and fetched with PEEK.
 
-use crate::common::permanent;
 use async_imap::imap_proto::{AttributeValue, MailboxDatum, Response, ResponseCode};
 use base64::engine::general_purpose::NO_PAD;
 use base64::engine::{Engine, GeneralPurpose};
 use jiff::Timestamp;
-use tripline_ports::Failure;
+use tripline_ports::{Failure, permanent};
 
 use crate::mail::session::{Session, Trouble, quoted};
 
@@ -173,10 +172,8 @@ impl<'a> Folder<'a> {
 
     pub async fn mark_read(&mut self, uids: &[u32]) -> Result<(), Failure> {
         let command = format!("UID STORE {} +FLAGS.SILENT (\\Seen)", set(uids));
-        self.session
-            .run(&command, |_| {})
-            .await
-            .map_err(|trouble| trouble.doing("to mark mail read"))
+        let marking = self.session.run(&command, |_| {});
+        marking.await.map_err(|trouble| trouble.doing("to mark mail read"))
     }
 }
 

@@ -3,7 +3,6 @@
 //! Invariant: any bytes give an item that fits in a page, so that no mail can block its folder,
 //! and an event within the default `max_payload` of 4 MB.
 
-use crate::common::dates;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use mail_parser::{HeaderName, Message, MessageParser};
@@ -11,6 +10,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tripline_ports::{MAX_PAGE_BYTES, Polled};
 
+use crate::common::dates;
 use crate::mail::header::{self, MailAddress};
 use crate::mail::part::Part;
 use crate::mail::parts::{self, Parts};
@@ -163,9 +163,8 @@ fn convert(raw: &[u8], is_whole: bool, received: Option<Timestamp>) -> Polled {
 fn fingerprint(raw: &[u8], mail: &Message<'_>, parts: &Parts<'_>) -> String {
     let mut digest = parts.digest.clone();
     for name in OWN_HEADERS {
-        digest.update(String::from_iter(
-            mail.header_raw(name).unwrap_or_default().split_whitespace(),
-        ));
+        let value = mail.header_raw(name).unwrap_or_default();
+        digest.update(String::from_iter(value.split_whitespace()));
         digest.update("\n");
     }
     // Only the servers' headers tell apart the alarms of a device that has no clock.
@@ -181,12 +180,8 @@ fn addresses(mail: &Message<'_>, name: HeaderName<'_>) -> Vec<String> {
 }
 
 fn file<'a>(part: &'a Part<'_>) -> File<'a> {
-    File {
-        name: part.name(),
-        content_type: &part.content_type,
-        size: part.bytes.len(),
-        base64: None,
-    }
+    let Part { content_type, bytes, .. } = part;
+    File { name: part.name(), content_type, size: bytes.len(), base64: None }
 }
 
 /// Cuts values to their room in the event.

@@ -28,6 +28,7 @@ use tripline_ports::Connectors;
 use crate::common::Network;
 pub use app::ImapApp;
 pub use message::{read_message, size};
+pub use page::with_withheld;
 pub use source::MailSource;
 
 describe!();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
-use tripline_ports::{Contents, Failure, MAX_PAGE_BYTES, Polled, Severity};
+use tripline_ports::{Contents, Failure, MAX_PAGE_BYTES, Polled, transient};
 
 use crate::mail::charset;
 use crate::mail::folder::{BATCH, Folder, Summary};
@@ -54,6 +54,13 @@ pub(crate) struct Page<'a> {
     problem: Option<String>,
 }
 
+/// The mail that was read, with the `problem` of the first of `count` that were not.
+pub fn with_withheld(items: Vec<Polled>, problem: Option<String>, count: usize) -> Contents {
+    let Some(problem) = problem else { return Contents::Items(items) };
+    let problem = if count == 1 { problem } else { format!("{problem} ({count} mails wait)") };
+    Contents::Partial { items, problem }
+}
+
 impl<'a> Page<'a> {
     pub fn new(wanted: Wanted<'a>, started: Instant, timeout: Duration) -> Self {
         Self {
@@ -96,13 +103,9 @@ impl<'a> Page<'a> {
     /// The mail, and the UIDs of what is still withheld.
     pub fn finish(self) -> (Contents, Vec<u32>) {
         let Self { items, withheld, problem, .. } = self;
-        let Some(uid) = withheld.first() else { return (Contents::Items(items), withheld) };
-        let problem = problem.unwrap_or_else(|| format!("the mail with UID {uid} is not read yet"));
-        let problem = match withheld.len() {
-            1 => problem,
-            count => format!("{problem} ({count} mails wait)"),
-        };
-        (Contents::Partial { items, problem }, withheld)
+        let unread = |uid| format!("the mail with UID {uid} is not read yet");
+        let problem = withheld.first().map(|uid| problem.unwrap_or_else(|| unread(uid)));
+        (with_withheld(items, problem, withheld.len()), withheld)
     }
 
     fn is_closed(&self) -> bool {
@@ -183,11 +186,8 @@ impl<'a> Page<'a> {
         };
         // A small mail that takes this long means a dead connection, which fails the check.
         let downloaded = if mail.size > START_BYTES {
-            let slow =
-                || Failure::new(Severity::Transient, "it takes longer than the poll's `timeout`");
-            timeout_at(self.gives_up_at, download)
-                .await
-                .unwrap_or_else(|_| Err(Trouble::Broken(slow())))
+            let slow = Trouble::Broken(transient("it takes longer than the poll's `timeout`"));
+            timeout_at(self.gives_up_at, download).await.unwrap_or(Err(slow))
         } else {
             download.await
         };
@@ -221,12 +221,9 @@ impl<'a> Page<'a> {
         let failure = trouble.doing("to give it");
         let subject = heading.map(|it| format!(" and the subject \"{:.80}\"", it.subject));
         let subject = subject.unwrap_or_default();
-        let message =
-            format!("the mail with UID {uid}{subject} cannot be read: {}", failure.message);
-        if failure.signed_out
-            || failure.retry_after.is_some()
-            || self.withheld.len() >= MAX_WITHHELD
-        {
+        let message = format!("the mail with UID {uid}{subject} cannot be read: {failure}");
+        let is_about_mailbox = failure.signed_out || failure.retry_after.is_some();
+        if is_about_mailbox || self.withheld.len() >= MAX_WITHHELD {
             return Err(Failure { message, ..failure });
         }
         self.withheld.push(uid);

@@ -39,11 +39,8 @@ impl<'a> Part<'a> {
     pub fn read(headers: &str, sent: &'a [u8], default_type: &str) -> Self {
         let parsed = MessageParser::new().parse_headers(headers);
         let Some(headers) = parsed.as_ref().and_then(|alone| alone.parts.first()) else {
-            return Self {
-                content_type: default_type.into(),
-                bytes: sent.into(),
-                ..Self::default()
-            };
+            let content_type = default_type.into();
+            return Self { content_type, bytes: sent.into(), ..Self::default() };
         };
         let kind = headers.content_type();
         let content_type = match kind.map(|kind| (kind.ctype(), kind.subtype())) {

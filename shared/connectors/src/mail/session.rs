@@ -7,11 +7,12 @@ use std::fmt::Debug;
 use std::io;
 use std::time::Duration;
 
-use crate::common::{mask, permanent};
 use async_imap::Client;
 use async_imap::imap_proto::{Outcome, Response, Status};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tripline_ports::{Failure, Severity};
+use tripline_ports::{Failure, Severity, permanent, transient};
+
+use crate::common::mask;
 
 const MAX_REASON_CHARS: usize = 300;
 
@@ -150,7 +151,7 @@ impl Session {
 
     fn ended(&self, outcome: &Outcome<'_>) -> Failure {
         let message = format!("{} ended the session: {}", self.host, self.reason(outcome));
-        Failure { retry_after: backoff(outcome), ..Failure::new(Severity::Transient, message) }
+        Failure { retry_after: backoff(outcome), ..transient(message) }
     }
 
     fn broken(&self, error: &io::Error) -> Failure {
@@ -161,7 +162,7 @@ impl Session {
             io::ErrorKind::Other => format!("{host} sent something that is not IMAP"),
             _ => format!("the connection to {host} failed: {error}"),
         };
-        Failure::new(Severity::Transient, message)
+        transient(message)
     }
 }
 

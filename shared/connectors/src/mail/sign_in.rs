@@ -5,8 +5,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::common::fields::{required, stored};
-use crate::common::{oauth, permanent, unanswered};
 use async_imap::imap_proto::{Capability, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio_rustls::TlsConnector;
@@ -14,9 +12,11 @@ use tokio_rustls::rustls::CertificateError;
 use tokio_rustls::rustls::Error::InvalidCertificate;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tripline_outbound::{Error, Guard, tls_config};
-use tripline_ports::{Connection, Failure, Severity};
+use tripline_ports::{Connection, Failure, Severity, permanent, transient};
 use url::Url;
 
+use crate::common::fields::{required, stored};
+use crate::common::{oauth, unanswered};
 use crate::mail::app::{self, NAME};
 use crate::mail::session::{Session, Socket, Trouble, quoted};
 
@@ -121,7 +121,7 @@ async fn secure(
                 permanent(format!("{message}{}", cure(fault, ca.is_some())))
             }
             Some(_) => permanent(format!("{message}; check that the port is the one for TLS")),
-            None => Failure::new(Severity::Transient, message),
+            None => transient(message),
         }
     })?;
     Ok(Session::new(Box::new(socket), host))

@@ -1,12 +1,11 @@
 //! The `mail` source: a folder's new and unread mail that matches the filters, oldest first.
 
-use crate::common::permanent;
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tripline_outbound::Guard;
-use tripline_ports::{Ask, Connection, Contents, Failure, Listing, Source};
+use tripline_ports::{Ask, Connection, Contents, Failure, Listing, Source, permanent};
 
 use crate::mail::folder::{Access, BATCH, Folder};
 use crate::mail::page::{Mark, Page, Wanted};

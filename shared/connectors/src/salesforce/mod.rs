@@ -4,7 +4,6 @@ mod records;
 
 use std::time::Duration;
 
-use crate::common::fields::stored;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -20,6 +19,7 @@ use crate::common::app::api::{Answer, Api, ApiFault, Complaint, Dialect, Kind};
 use crate::common::app::filter::Filter;
 use crate::common::app::json::{filled, joined, text};
 use crate::common::app::service::{Readable, Service, Sites, base_url};
+use crate::common::fields::stored;
 
 describe!();
 
@@ -122,13 +122,9 @@ impl Memo {
             Err(ApiFault::Refused { .. }) => return Ok(()),
             other => other?,
         };
-        let top = match page["records"].as_array().ok_or_else(|| api.unexpected("records"))?.first()
-        {
-            Some(record) => {
-                filled(&record["Id"]).filter(|id| id.chars().all(char::is_alphanumeric))
-            }
-            None => Some(NO_ID),
-        };
+        let records = page["records"].as_array().ok_or_else(|| api.unexpected("records"))?;
+        let top = records.first().map_or(Some(NO_ID), |record| filled(&record["Id"]));
+        let top = top.filter(|id| id.chars().all(char::is_alphanumeric));
         let top = top.ok_or_else(|| api.unexpected("id"))?;
         let earlier = self.top_id.replace((top.into(), ask.now));
         self.old_id = Some(earlier.map_or(top.into(), |(id, _)| id));
@@ -142,12 +138,10 @@ impl Readable for Salesforce {
         let mut wanted = Wanted::read(event, filter)?;
         let turn = ask.resume.as_ref().and_then(|turn| Turn::deserialize(turn).ok());
         let (mut page, memo) = match resume(api, turn).await? {
-            Some((page, memo)) => {
-                wanted.lacks = memo.lacks.clone();
-                (page, memo)
-            }
+            Some(resumed) => resumed,
             None => begin(api, ask, &mut wanted).await?,
         };
+        wanted.lacks = memo.lacks.clone();
         // Only the locator is taken, so the token stays with the connection's address.
         let locator = filled(&page["nextRecordsUrl"]).and_then(|url| url.rsplit('/').next());
         let next = locator.map(|locator| json!((locator, &memo)));

@@ -4,10 +4,9 @@
 
 use std::collections::HashSet;
 
-use crate::common::permanent;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tripline_ports::{Failure, Polled};
+use tripline_ports::{Failure, Polled, permanent};
 
 use crate::common::app::filter::{self, Filter};
 use crate::common::app::json::text;
@@ -31,11 +30,7 @@ pub(super) struct Wanted {
 
 impl Wanted {
     pub fn read(event: &str, filter: &Filter) -> Result<Self, Failure> {
-        let is_update = match event {
-            "record.created" => false,
-            "record.updated" => true,
-            _ => return Err(filter::unknown_event(event, "record.created or record.updated")),
-        };
+        let is_update = event == "record.updated";
         let object = filter::required(filter, "object")?.trim().to_owned();
         if !is_name(&object) {
             return Err(permanent(format!("{object:?} is not an object's API name, such as Lead")));

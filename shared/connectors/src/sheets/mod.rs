@@ -4,14 +4,13 @@ mod columns;
 mod rows;
 mod waiting;
 
-use crate::common::permanent;
 use async_trait::async_trait;
 use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tripline_ports::{
-    Ask, Connection, Connectors, Contents, Failure, Listing, MAX_PAGE_BYTES, Severity, Subscribed,
-    Subscription,
+    Ask, Connection, Connectors, Contents, Failure, Listing, MAX_PAGE_BYTES, Subscribed,
+    Subscription, permanent, transient,
 };
 use url::Url;
 
@@ -59,23 +58,21 @@ impl Service for Sheets {
     }
 
     async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
-        let wanted = Wanted::read(&subscription.event, &subscription.filter)?;
-        let top = wanted.cells(api, Some(TOP_ROWS)).await?;
-        match wanted.table(&top) {
-            // A column with no name may have its first cell further down.
-            Err(_) if wanted.names_a_letter() => {
-                drop(wanted.table(&wanted.cells(api, None).await?)?)
-            }
-            other => drop(other?),
+        let wanted = Wanted::read(&subscription.filter)?;
+        let mut cells = wanted.cells(api, Some(TOP_ROWS)).await?;
+        // A column with no name may have its first cell further down.
+        if wanted.table(&cells).is_err() && wanted.names_a_letter() {
+            cells = wanted.cells(api, None).await?;
         }
+        wanted.table(&cells)?;
         Ok(Subscribed::default())
     }
 }
 
 #[async_trait]
 impl Readable for Sheets {
-    async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault> {
-        let wanted = Wanted::read(event, filter)?;
+    async fn read(api: &Api, _: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault> {
+        let wanted = Wanted::read(filter)?;
         let cells = wanted.cells(api, None).await?;
         let table = wanted.table(&cells)?;
         // Such a row could not be noted, and would count as new once it had loaded.
@@ -104,22 +101,13 @@ struct Wanted {
 }
 
 impl Wanted {
-    fn read(event: &str, filter: &Filter) -> Result<Self, Failure> {
-        if event != "row.added" {
-            return Err(filter::unknown_event(event, "row.added"));
-        }
+    fn read(filter: &Filter) -> Result<Self, Failure> {
         let sheet = filter::optional(filter, "sheet")?;
-        Ok(Self {
-            spreadsheet: spreadsheet_id(
-                &filter::required(filter, "spreadsheet")?,
-                sheet.is_some(),
-            )?,
-            sheet: sheet.map(|name| format!("'{}'", name.replace('\'', "''"))),
-            selection: Selection {
-                key: filter::optional(filter, "key")?,
-                equal: conditions(filter)?,
-            },
-        })
+        let spreadsheet =
+            spreadsheet_id(&filter::required(filter, "spreadsheet")?, sheet.is_some())?;
+        let sheet = sheet.map(|name| format!("'{}'", name.replace('\'', "''")));
+        let (key, equal) = (filter::optional(filter, "key")?, conditions(filter)?);
+        Ok(Self { spreadsheet, sheet, selection: Selection { key, equal } })
     }
 
     fn names_a_letter(&self) -> bool {
@@ -153,7 +141,7 @@ impl Wanted {
 }
 
 fn loading(what: &str) -> ApiFault {
-    Failure::new(Severity::Transient, format!("{what} has a formula that has not loaded")).into()
+    transient(format!("{what} has a formula that has not loaded")).into()
 }
 
 /// Takes the id, or the address that a browser shows.
@@ -171,12 +159,10 @@ fn spreadsheet_id(given: &str, names_sheet: bool) -> Result<String, Failure> {
 }
 
 fn conditions(filter: &Filter) -> Result<Vec<(String, String)>, Failure> {
-    let Some(given) = filter.get("where").filter(|given| !given.is_null()) else {
-        return Ok(Vec::new());
-    };
     let pair = |(column, value): (&String, _)| Some((column.clone(), scalar(value)?));
-    given
-        .as_object()
-        .and_then(|conditions| conditions.iter().map(pair).collect())
-        .ok_or_else(|| permanent("the filter's `where` must give a text for each column's name"))
+    let pairs = match filter.get("where") {
+        None | Some(Value::Null) => Some(Vec::new()),
+        Some(given) => given.as_object().and_then(|given| given.iter().map(pair).collect()),
+    };
+    pairs.ok_or_else(|| permanent("the filter's `where` must give a text for each column's name"))
 }

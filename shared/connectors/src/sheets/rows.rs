@@ -34,7 +34,6 @@ pub(super) struct Memo {
 }
 
 /// The rows that a check lists.
-#[derive(Default)]
 pub(super) struct Sifted {
     /// The index and identity of each.
     pub ready: Vec<(usize, String)>,
@@ -117,8 +116,8 @@ impl<'a> Table<'a> {
             columns::first_order(&self.columns, marks)
         };
         let waited = Waiting::decode(earlier.map_or("", |memo| &memo.waiting));
-        let (mut sifted, mut waiting, usual) =
-            (Sifted::default(), Waiting::default(), self.usual());
+        let (mut ready, mut stuck, mut waiting) = (Vec::new(), None, Waiting::default());
+        let usual = self.usual();
         for (index, id) in self.identified(&order) {
             let row = &self.rows[index];
             let is_being_typed = usual.iter().any(|column| cell(row, *column).is_empty());
@@ -127,15 +126,15 @@ impl<'a> Table<'a> {
                 let (has_waited, is_loading) =
                     (waited.contains(&id), filled_cells(row).any(|it| it == LOADING));
                 if is_loading && has_waited && !is_baseline {
-                    sifted.stuck.get_or_insert(index + 1);
+                    stuck.get_or_insert(index + 1);
                 }
                 if !is_baseline && (is_loading || (earlier.is_some() && !has_waited)) {
                     continue;
                 }
             }
-            sifted.ready.push((index, id));
+            ready.push((index, id));
         }
-        Sifted { memo: Memo { columns: marks, waiting: waiting.encode() }, ..sifted }
+        Sifted { ready, stuck, memo: Memo { columns: marks, waiting: waiting.encode() } }
     }
 
     /// The columns that most rows fill, the header among them. With a key, typing repeats nothing.

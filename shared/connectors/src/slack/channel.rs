@@ -25,20 +25,15 @@ pub(super) async fn resolve(
     }
     let given_id = Some(name).filter(|_| is_id(given, "CG"));
     let known = given_id.or(known);
-    let mut channel = None;
-    if let Some(id) = known {
-        channel = by_id(api, id).await?;
-    }
+    let mut channel = if let Some(id) = known { by_id(api, id).await? } else { None };
     if given_id.is_none() && channel.as_ref().is_none_or(|channel| channel["is_archived"] == true) {
         channel = by_name(api, &name.to_lowercase()).await?.or(channel);
     }
     let invitation = |name: &str| format!("Invite the bot to #{name}");
     let Some(channel) = channel else {
         let unseen = format!("Slack shows the bot no #{name}: it is private, or does not exist");
-        return Ok(Channel {
-            id: known.map(str::to_owned),
-            warnings: vec![invitation(name), unseen],
-        });
+        let warnings = vec![invitation(name), unseen];
+        return Ok(Channel { id: known.map(str::to_owned), warnings });
     };
     let name = filled(&channel["name"]).unwrap_or(name);
     let warning = if channel["is_archived"] == true {

@@ -4,12 +4,10 @@ mod channel;
 mod matcher;
 pub(crate) mod post;
 
-use crate::common::fields::required;
-use crate::common::permanent;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tripline_ports::{Connection, Connectors, Subscribed, Subscription};
+use tripline_ports::{Connection, Connectors, Subscribed, Subscription, permanent};
 
 use crate::common::Network;
 use crate::common::app::adapter::Adapter;
@@ -17,6 +15,7 @@ use crate::common::app::api::{Answer, Api, ApiFault, Body, Complaint, Dialect, K
 use crate::common::app::filter;
 use crate::common::app::json::{filled, text};
 use crate::common::app::service::{Service, Sites, base_url};
+use crate::common::fields::required;
 
 describe!(select: Some(matcher::select), event_id: Some(matcher::event_id));
 
@@ -67,10 +66,8 @@ impl Service for Slack {
     }
 
     async fn subscribe(api: &Api, subscription: &Subscription) -> Result<Subscribed, ApiFault> {
-        let Subscription { connection, event, filter, .. } = subscription;
-        if !["message", "mention", "reaction"].contains(&event.as_str()) {
-            return Err(filter::unknown_event(event, "message, mention or reaction").into());
-        }
+        let Subscription { connection, filter, .. } = subscription;
+
         if let Some(connection) = connection {
             required(connection, "signing_secret")?;
         }

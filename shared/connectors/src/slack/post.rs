@@ -1,10 +1,9 @@
 //! The `slack` step: takes `{channel, text}`, already escaped, and gives `{channel, ts}`.
 
-use crate::common::permanent;
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, ActionCall, Failure, Progress};
+use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::Slack;
 use crate::common::app::adapter::Adapter;

@@ -101,11 +101,8 @@ impl Address {
         let scheme = url.scheme().split('+').next().unwrap_or_default();
         let path = url.path().trim_matches('/');
         let is_cut_in_password = path.contains(['/', '@']) || url.fragment().is_some();
-        if !schemes.contains(&scheme)
-            || host.is_empty()
-            || host.contains(['%', ','])
-            || is_cut_in_password
-        {
+        let is_one_host = !host.is_empty() && !host.contains(['%', ',']);
+        if !schemes.contains(&scheme) || !is_one_host || is_cut_in_password {
             return Err(form);
         }
         let decode = |part: &str| {

@@ -4,19 +4,17 @@
 
 use std::time::Duration;
 
-use crate::common::fields::{Fields, required, stored};
-use crate::common::permanent;
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 use tripline_outbound::{Guard, tls_config};
-use tripline_ports::{Connection, ConnectionApp, Failure};
+use tripline_ports::{Connection, ConnectionApp, Failure, permanent};
 
+use crate::common::TEST_TIMEOUT;
+use crate::common::fields::{Fields, required, stored};
 use crate::sql::address::Address;
 use crate::sql::dialect::{Dialect, Statement};
 use crate::sql::driver::{Target, first_column, within};
-
-const TEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct SqlApp {
     dialect: Dialect,
@@ -75,10 +73,8 @@ impl ConnectionApp for SqlApp {
             let version = Statement::scalar(self.dialect, self.dialect.version());
             let version = first_column(&mut *session, &version).await?.concat();
             session.close().await;
-            Ok(format!(
-                "signed in to {} as {}; {version}",
-                target.address.host, target.address.user
-            ))
+            let Address { host, user, .. } = &target.address;
+            Ok(format!("signed in to {host} as {user}; {version}"))
         };
         within(&target, work).await
     }

@@ -3,14 +3,15 @@
 //! Invariant: where a reading is in doubt the earlier one is taken. A row that is listed too
 //! often is dropped as seen, but one that is not listed is lost.
 
-use crate::common::permanent;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
-use tripline_ports::Failure;
+use tripline_ports::{Failure, permanent};
 
 use crate::sql::cell::Cell;
 use crate::sql::dialect::{Dialect, Statement};
 use crate::sql::driver::{Kind, Session, Target, first_column};
+
+const UNKNOWN_ZONE: &str = "the database's zone is unknown; give the connection a `timezone`";
 
 /// No clock is put back by more.
 const LONGEST_CHANGE: SignedDuration = SignedDuration::from_hours(2);
@@ -57,13 +58,8 @@ impl Clock {
                 None => {
                     let statement = Statement::scalar(dialect, &dialect.offset_at(time));
                     let seconds = first_column(session, &statement).await?.concat().parse().ok();
-                    seconds.and_then(|seconds| Offset::from_seconds(seconds).ok()).ok_or_else(
-                        || {
-                            permanent(
-                                "the database's zone is unknown; give the connection a `timezone`",
-                            )
-                        },
-                    )?
+                    let offset = seconds.and_then(|seconds| Offset::from_seconds(seconds).ok());
+                    offset.ok_or_else(|| permanent(UNKNOWN_ZONE))?
                 }
             });
         }

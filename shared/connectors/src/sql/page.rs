@@ -4,10 +4,9 @@
 
 use std::ops::ControlFlow;
 
-use crate::common::permanent;
 use jiff::tz::Offset;
 use serde_json::Value;
-use tripline_ports::{Failure, MAX_PAGE_BYTES, Polled};
+use tripline_ports::{Failure, MAX_PAGE_BYTES, Polled, permanent};
 
 use crate::sql::cell::Cell;
 use crate::sql::clock::FIRST_REAL_TIME;

@@ -42,18 +42,15 @@ impl Shape {
         let find = |setting: &str, name: &String| {
             let names = || columns.iter().map(|column| column.name.as_str());
             let found = names().position(|own| own == name);
-            found.or_else(|| names().position(|own| own.eq_ignore_ascii_case(name))).ok_or_else(
-                || {
-                    let names = names().collect::<Vec<_>>().join(", ");
-                    format!("`{setting}` names {name:?}, which is not among the columns: {names}")
-                },
-            )
+            let found = found.or_else(|| names().position(|own| own.eq_ignore_ascii_case(name)));
+            found.ok_or_else(|| {
+                let names = names().collect::<Vec<_>>().join(", ");
+                format!("`{setting}` names {name:?}, which is not among the columns: {names}")
+            })
         };
         let key = input.key.iter().map(|name| find("key", name)).collect::<Result<Vec<_>, _>>()?;
-        let mut parts = key.iter().map(|at| &columns[*at]);
-        if let Some(Column { name, .. }) =
-            parts.find(|of| matches!(of.kind, Kind::Float | Kind::Json))
-        {
+        let is_inexact = |column: &&Column| matches!(column.kind, Kind::Float | Kind::Json);
+        if let Some(Column { name, .. }) = key.iter().map(|at| &columns[*at]).find(is_inexact) {
             return Err(format!("{name:?} holds floats or JSON, so it cannot be the `key`"));
         }
         let created = input.created.as_ref().map(|name| find("created", name)).transpose()?;

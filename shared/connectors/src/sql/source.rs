@@ -1,13 +1,12 @@
 //! The `sql` source: reads one page of a table or a query, on a connection of its own.
 
-use crate::common::permanent;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tripline_outbound::Guard;
-use tripline_ports::{Ask, Contents, Failure, Listing, Source};
+use tripline_ports::{Ask, Contents, Failure, Listing, Source, permanent};
 
 use crate::sql::app::target;
 use crate::sql::cell::Cell;
@@ -188,10 +187,8 @@ impl<'a> Reader<'a> {
         let mut page = Page::new(shape, limits, self.clock.offset);
         // The first release listed no undated rows of a table, not even in a baseline, and left no
         // memo. Those that the next check finds may be years old.
-        if self.ask.memo.is_none()
-            && self.ask.since.is_some()
-            && self.ask.input["table"].is_string()
-        {
+        let Ask { memo, since, input, .. } = self.ask;
+        if memo.is_none() && since.is_some() && input["table"].is_string() {
             page.noted_unless_dated = shape.times();
         }
         self.session.rows(statement, &shape.columns, &mut |row| page.push(&row)).await?;

@@ -25,12 +25,12 @@ const TICKET_CHANGES: [&str; 17] = [
 ];
 
 /// Zendesk's own names for one of tripline's events: what to subscribe to, and what to accept.
-pub(super) fn event_types(event: &str) -> Option<&'static [&'static str]> {
+pub(super) fn event_types(event: &str) -> &'static [&'static str] {
     match event {
-        "article.published" => Some(&["zen:event-type:article.published"]),
-        "ticket.created" => Some(&["zen:event-type:ticket.created"]),
-        "ticket.updated" => Some(&TICKET_CHANGES),
-        _ => None,
+        "article.published" => &["zen:event-type:article.published"],
+        "ticket.created" => &["zen:event-type:ticket.created"],
+        "ticket.updated" => &TICKET_CHANGES,
+        _ => &[],
     }
 }
 
@@ -41,7 +41,7 @@ pub(super) fn select<'a>(wanted: &Wanted, _types: &[String], body: &'a str) -> O
         let part = if name == "locale" { "event" } else { "detail" };
         is_any_case(&payload[part][name], value)
     };
-    let is_of_type = event_types(wanted.event)?.contains(&payload["type"].as_str()?);
+    let is_of_type = event_types(wanted.event).contains(&payload["type"].as_str()?);
     let is_no_update = wanted.event == "ticket.updated" && is_part_of_creation(&payload);
     (is_of_type && !is_no_update && wanted.all(holds)).then_some(body)
 }

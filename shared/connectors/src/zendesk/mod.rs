@@ -5,7 +5,6 @@
 mod catch_up;
 mod matcher;
 
-use crate::common::fields::stored;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
@@ -17,7 +16,8 @@ use self::catch_up::Cursor;
 use crate::common::Network;
 use crate::common::app::adapter::Adapter;
 use crate::common::app::api::{Answer, Api, ApiFault, Body, Complaint, Dialect, found};
-use crate::common::app::filter::unknown_event;
+use crate::common::fields::stored;
+
 use crate::common::app::json::{filled, joined, list, text};
 use crate::common::app::service::{Service, Sites, base_url};
 
@@ -61,12 +61,8 @@ impl Service for Zendesk {
     }
 
     fn sign_in(api: &mut Api, connection: &Connection, token: &str) -> Result<(), Failure> {
-        match stored(connection, "email") {
-            Some(email) => {
-                api.sign_in("Basic", &BASE64_STANDARD.encode(format!("{email}/token:{token}")))
-            }
-            None => api.sign_in("Bearer", token),
-        }
+        let Some(email) = stored(connection, "email") else { return api.sign_in("Bearer", token) };
+        api.sign_in("Basic", &BASE64_STANDARD.encode(format!("{email}/token:{token}")))
     }
 
     fn acts_for_itself(connection: &Connection) -> bool {
@@ -90,7 +86,7 @@ impl Service for Zendesk {
             "endpoint": subscription.url,
             "http_method": "POST",
             "request_format": "json",
-            "subscriptions": event_types(subscription)?,
+            "subscriptions": matcher::event_types(&subscription.event),
         }});
         if let Some(id) = find(api, subscription).await? {
             api.send(Method::PUT, api.url(&["webhooks", &id], &[]), Body::Json(&wanted)).await?;
@@ -122,7 +118,7 @@ impl Service for Zendesk {
         if filled(&webhook["status"]).ok_or_else(|| api.unexpected("webhook"))? != "active" {
             return lapsed("was deactivated");
         }
-        let types = event_types(subscription)?;
+        let types = matcher::event_types(&subscription.event);
         if !list(&webhook["subscriptions"]).iter().any(|sent| types.contains(&text(sent))) {
             return lapsed("no longer sends this event");
         }
@@ -140,25 +136,16 @@ impl Service for Zendesk {
     }
 }
 
-fn event_types(subscription: &Subscription) -> Result<&'static [&'static str], Failure> {
-    let known = "article.published, ticket.created or ticket.updated";
-    matcher::event_types(&subscription.event)
-        .ok_or_else(|| unknown_event(&subscription.event, known))
-}
-
-async fn id(api: &Api, subscription: &Subscription) -> Result<Option<String>, ApiFault> {
-    match subscription.remote.as_ref().and_then(|remote| filled(&remote["webhook"])) {
-        Some(id) => Ok(Some(id.into())),
-        None => find(api, subscription).await,
-    }
-}
-
 /// The webhook, with its id. Absent only if Zendesk shows that it is gone.
 async fn fetch(
     api: &Api,
     subscription: &Subscription,
 ) -> Result<Option<(String, Value)>, ApiFault> {
-    let Some(id) = id(api, subscription).await? else { return Ok(None) };
+    let id = match subscription.remote.as_ref().and_then(|remote| filled(&remote["webhook"])) {
+        Some(id) => Some(id.into()),
+        None => find(api, subscription).await?,
+    };
+    let Some(id) = id else { return Ok(None) };
     let answer = found(api.get(&["webhooks", &id], &[]).await)?;
     if answer.is_none() {
         // Something in front of Zendesk may have said 404, and then it does so for the list too.
@@ -174,10 +161,8 @@ async fn find(api: &Api, subscription: &Subscription) -> Result<Option<String>, 
         let mut query = vec![("page[size]", "100")];
         query.extend(cursor.as_deref().map(|cursor| ("page[after]", cursor)));
         let page = api.get(&["webhooks"], &query).await?;
-        let ours = list(&page["webhooks"])
-            .iter()
-            .find(|webhook| subscription.owns(text(&webhook["endpoint"])));
-        if let Some(webhook) = ours {
+        let is_ours = |webhook: &&Value| subscription.owns(text(&webhook["endpoint"]));
+        if let Some(webhook) = list(&page["webhooks"]).iter().find(is_ours) {
             return Ok(filled(&webhook["id"]).map(str::to_owned));
         }
         cursor = next_page(&page);

@@ -68,8 +68,18 @@ impl Failure {
     }
 
     pub fn signed_out(message: impl Into<String>) -> Self {
-        Self { signed_out: true, ..Self::new(Severity::Permanent, message) }
+        Self { signed_out: true, ..permanent(message) }
     }
+}
+
+/// A failure that trying again will not cure.
+pub fn permanent(message: impl Into<String>) -> Failure {
+    Failure::new(Severity::Permanent, message)
+}
+
+/// A failure that may go away by itself.
+pub fn transient(message: impl Into<String>) -> Failure {
+    Failure::new(Severity::Transient, message)
 }
 
 #[async_trait]

@@ -6,8 +6,6 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::common::fields::{Fields, stored};
-use crate::common::permanent;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -15,11 +13,12 @@ use serde_json::{Map, Value};
 use tripline_outbound::Client;
 use tripline_ports::{
     Ask, Connection, ConnectionApp, Connectors, Failure, Health, Listing, OAuth, Severity, Source,
-    Subscribed, Subscriber, Subscription,
+    Subscribed, Subscriber, Subscription, permanent,
 };
 
 use crate::common::app::api::{Api, ApiFault};
 use crate::common::app::service::{Readable, Service};
+use crate::common::fields::{Fields, stored};
 
 pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(10);
 

@@ -4,24 +4,22 @@
 
 use std::time::{Duration, Instant};
 
-use crate::common::{mask, permanent, unanswered};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
 use jiff::Timestamp;
 use serde_json::Value;
 use tripline_outbound::{Client, Request};
-use tripline_ports::{Connection, Failure, MAX_PAGE_BYTES, Severity};
+use tripline_ports::{Connection, Failure, MAX_PAGE_BYTES, permanent, transient};
 use url::Url;
 
+use crate::common::{mask, unanswered};
+use crate::http::answer::MAX_RETRY_AFTER;
 use crate::http::request::AGENT;
 
 /// Room for the largest page, after base64 has grown it.
 const MAX_ANSWER_BYTES: usize = MAX_PAGE_BYTES / 2 * 3;
 
 const MAX_MESSAGE_CHARS: usize = 500;
-
-/// Keeps a wild `Retry-After` from parking a trigger for years.
-const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What is particular to one app's API.
 pub(crate) struct Dialect {
@@ -147,9 +145,8 @@ impl Api {
         let response = response.map_err(unanswered)?;
         if response.truncated {
             let limit = MAX_ANSWER_BYTES >> 20;
-            return Err(
-                permanent(format!("{title}'s answer is over the limit of {limit} MB")).into()
-            );
+            let message = format!("{title}'s answer is over the limit of {limit} MB");
+            return Err(permanent(message).into());
         }
         let answer = Answer {
             status: response.status.as_u16(),
@@ -167,8 +164,7 @@ impl Api {
 
     /// For a success that lacks what the app's docs promise, as a proxy's page does.
     pub fn unexpected(&self, what: &str) -> ApiFault {
-        let message = format!("{}'s answer holds no {what}", self.title);
-        Failure::new(Severity::Transient, message).into()
+        transient(format!("{}'s answer holds no {what}", self.title)).into()
     }
 
     fn request(&self, method: Method, url: Url, body: Body<'_>) -> Request {
@@ -206,8 +202,8 @@ impl Api {
             Kind::SignedOut => Failure::signed_out(message).into(),
             Kind::Transient(wait) => {
                 let asked = answer.number(RETRY_AFTER.as_str()).map(Duration::from_secs);
-                let retry_after = asked.or(wait).map(|wait| wait.min(MAX_WAIT));
-                Failure { retry_after, ..Failure::new(Severity::Transient, message) }.into()
+                let retry_after = asked.or(wait).map(|wait| wait.min(MAX_RETRY_AFTER));
+                Failure { retry_after, ..transient(message) }.into()
             }
         }
     }

@@ -1,8 +1,7 @@
 //! Reads a trigger's `filter`.
 
-use crate::common::permanent;
 use serde_json::{Map, Value};
-use tripline_ports::Failure;
+use tripline_ports::{Failure, permanent};
 
 use crate::common::app::json::scalar;
 
@@ -16,8 +15,4 @@ pub(crate) fn optional(filter: &Filter, name: &str) -> Result<Option<String>, Fa
 
 pub(crate) fn required(filter: &Filter, name: &str) -> Result<String, Failure> {
     optional(filter, name)?.ok_or_else(|| permanent(format!("the filter needs `{name}`")))
-}
-
-pub(crate) fn unknown_event(event: &str, known: &str) -> Failure {
-    permanent(format!("{event:?} is not an event of this app; use {known}"))
 }

@@ -1,13 +1,12 @@
 //! Tells the OAuth client where each app's pages are, and how the app differs from others.
 
-use crate::common::fields::required;
-use crate::common::oauth::{self, Endpoint, Style};
-use crate::common::permanent;
 use async_trait::async_trait;
-use tripline_ports::{Connection, Consent, Failure, Grant, OAuth, Tokens};
+use tripline_ports::{Connection, Consent, Failure, Grant, OAuth, Tokens, permanent};
 
 use crate::common::app::adapter::Adapter;
 use crate::common::app::service::Service;
+use crate::common::fields::required;
+use crate::common::oauth::{self, Style, TokenRequest};
 use crate::slack;
 
 #[async_trait]
@@ -27,7 +26,9 @@ impl<S: Service> OAuth for Adapter<S> {
     }
 
     async fn exchange(&self, connection: &Connection, grant: Grant<'_>) -> Result<Tokens, Failure> {
-        let endpoint = Endpoint {
+        let request = TokenRequest {
+            connection,
+            grant,
             url: &S::sites(connection).map_err(permanent)?.token,
             style: if S::TOKEN_TAKES_JSON { Style::Json } else { Style::Form },
             has_pkce: S::HAS_PKCE,
@@ -36,6 +37,6 @@ impl<S: Service> OAuth for Adapter<S> {
             settings: S::TOKEN_SETTINGS,
             transient: &slack::TRANSIENT,
         };
-        endpoint.exchange(&self.client, connection, grant).await
+        request.exchange(&self.client).await
     }
 }

@@ -1,12 +1,12 @@
 //! What each app's module supplies. [`Adapter`](crate::common::app::adapter::Adapter) makes the ports from it.
 
-use crate::common::fields::stored;
 use async_trait::async_trait;
 use tripline_ports::{Ask, Connection, Failure, Health, Listing, Subscribed, Subscription};
 use tripline_workflow::catalogue::ConnectionKind;
 
 use crate::common::app::api::{Api, ApiFault, Dialect};
 use crate::common::app::filter::Filter;
+use crate::common::fields::stored;
 
 /// Where an app is. None of these ends in a slash.
 pub(crate) struct Sites {
@@ -64,7 +64,7 @@ pub(crate) trait Service: Send + Sync + 'static {
     }
 }
 
-/// An app whose events are found by reading it.
+/// An app whose events are found by reading it. `event` is one that its description lists.
 #[async_trait]
 pub(crate) trait Readable: Service {
     async fn read(api: &Api, event: &str, filter: &Filter, ask: &Ask) -> Result<Listing, ApiFault>;

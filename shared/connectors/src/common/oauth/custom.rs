@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tripline_outbound::Client;
 use tripline_ports::{Connection, Consent, Failure, Grant, OAuth, Tokens};
 
-use super::{Endpoint, Style, TIME_LIMIT, consent_url, json};
+use super::{Style, TIME_LIMIT, TokenRequest, consent_url, json};
 use crate::common::fields::{Fields, required, stored};
 
 const SETTINGS: [&str; 3] = ["client_id", "scope", "audience"];
@@ -61,7 +61,7 @@ impl Custom {
         Self { client, in_form: Mutex::default() }
     }
 
-    /// What [`App::oauth`](tripline_ports::App::oauth) answers.
+    /// What [`ConnectionApp::oauth`](tripline_ports::ConnectionApp::oauth) answers.
     pub fn of(&self, connection: &Connection) -> Option<&dyn OAuth> {
         is_used_by(connection).then_some(self)
     }
@@ -91,7 +91,9 @@ impl OAuth for Custom {
         let parameters =
             if matches!(grant, Grant::Code { .. }) { vec![] } else { scopes(connection) };
         let is_in_form = self.in_form.lock().contains(url);
-        let [usual, other] = [is_in_form, !is_in_form].map(|is_in_form| Endpoint {
+        let [usual, other] = [is_in_form, !is_in_form].map(|is_in_form| TokenRequest {
+            connection,
+            grant,
             url,
             style: if is_in_form { Style::Form } else { Style::Basic },
             has_pkce: true,
@@ -99,16 +101,16 @@ impl OAuth for Custom {
             settings: &[],
             transient: &[],
         });
-        let response = usual.send(&self.client, connection, grant, TIME_LIMIT).await?;
+        let response = usual.send(&self.client, TIME_LIMIT).await?;
         // Servers do not say which way they want the secret, nor agree on how to refuse the other.
         let may_want_the_other = matches!(response.status.as_u16(), 400..=403 | 422)
             && json(&response)["error"] != "invalid_grant"
             && stored(connection, "client_secret").is_some();
         if !may_want_the_other {
-            return usual.read(response, grant);
+            return usual.read(response);
         }
         let left = TIME_LIMIT.saturating_sub(started.elapsed());
-        let tokens = other.read(other.send(&self.client, connection, grant, left).await?, grant)?;
+        let tokens = other.read(other.send(&self.client, left).await?)?;
         if is_in_form {
             self.in_form.lock().remove(url);
         } else {

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tripline_outbound::{Client, Request, Response};
-use tripline_ports::{Connection, Consent, Failure, Grant, Severity, Tokens};
+use tripline_ports::{Connection, Consent, Failure, Grant, Severity, Tokens, permanent, transient};
 use url::Url;
 
 pub use custom::{Custom, accept, bearer, is_used_by};
@@ -21,7 +21,7 @@ use crate::common::app::api::Body;
 use crate::common::app::json::filled;
 use crate::common::fields::{required, stored};
 use crate::common::mask::Mask;
-use crate::common::{permanent, unanswered};
+use crate::common::unanswered;
 use crate::http::{answer, request};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -38,9 +38,11 @@ pub enum Style {
     Json,
 }
 
-/// A token URL, and how it differs from others.
-#[derive(Clone, Copy)]
-pub struct Endpoint<'a> {
+/// One trade of a grant for tokens, and how its token URL differs from others.
+pub struct TokenRequest<'a> {
+    /// A public client's has no `client_secret`.
+    pub connection: &'a Connection,
+    pub grant: Grant<'a>,
     pub url: &'a str,
     pub style: Style,
     pub has_pkce: bool,
@@ -74,27 +76,16 @@ pub fn consent_url(
         .map_err(|error| format!("the connection's address is not a URL: {error}"))
 }
 
-impl Endpoint<'_> {
-    /// Trades `grant` for tokens. A public client has no `client_secret`.
-    pub async fn exchange(
-        &self,
-        client: &Client,
-        connection: &Connection,
-        grant: Grant<'_>,
-    ) -> Result<Tokens, Failure> {
-        self.read(self.send(client, connection, grant, TIME_LIMIT).await?, grant)
+impl TokenRequest<'_> {
+    pub async fn exchange(&self, client: &Client) -> Result<Tokens, Failure> {
+        self.read(self.send(client, TIME_LIMIT).await?)
     }
 
     /// A refusal comes back masked.
-    async fn send(
-        &self,
-        client: &Client,
-        connection: &Connection,
-        grant: Grant<'_>,
-        timeout: Duration,
-    ) -> Result<Response, Failure> {
+    async fn send(&self, client: &Client, timeout: Duration) -> Result<Response, Failure> {
+        let connection = self.connection;
         let mut mask = Mask::of(connection);
-        let mut pairs = match grant {
+        let mut pairs = match self.grant {
             Grant::Client => {
                 required(connection, "client_secret")?;
                 vec![("grant_type", "client_credentials")]
@@ -146,10 +137,10 @@ impl Endpoint<'_> {
         Ok(response)
     }
 
-    fn read(&self, response: Response, grant: Grant<'_>) -> Result<Tokens, Failure> {
+    fn read(&self, response: Response) -> Result<Tokens, Failure> {
         let body = json(&response);
         let access = filled(&body["access_token"]).filter(|_| response.status.is_success());
-        let access = access.ok_or_else(|| self.refusal(&response, &body, grant))?;
+        let access = access.ok_or_else(|| self.refusal(&response, &body))?;
         let life = &body["expires_in"];
         let life = life.as_f64().or_else(|| life.as_str()?.parse().ok());
         let kept = |name: &&str| Some((name.to_string(), filled(&body[name])?.into()));
@@ -157,7 +148,7 @@ impl Endpoint<'_> {
             access: access.into(),
             // A client can always ask anew, and a refresh token would only be one more to expire.
             refresh: filled(&body["refresh_token"])
-                .filter(|_| !matches!(grant, Grant::Client))
+                .filter(|_| !matches!(self.grant, Grant::Client))
                 .map(str::to_owned),
             expires_in: life.map(|seconds| Duration::from_secs((seconds as u32).into())),
             settings: self.settings.iter().filter_map(kept).collect(),
@@ -165,20 +156,19 @@ impl Endpoint<'_> {
     }
 
     /// GitHub and Slack refuse inside a 200.
-    fn refusal(&self, response: &Response, body: &Value, grant: Grant<'_>) -> Failure {
+    fn refusal(&self, response: &Response, body: &Value) -> Failure {
         let mut failure = answer::refusal(response, Timestamp::now());
         failure.message = format!("could not get an access token: {failure}");
         match body["error"].as_str() {
             Some(code) if TRANSIENT.contains(&code) || self.transient.contains(&code) => {
                 Failure { severity: Severity::Transient, ..failure }
             }
-            Some("invalid_grant") if matches!(grant, Grant::Refresh(_)) => {
+            Some("invalid_grant") if matches!(self.grant, Grant::Refresh(_)) => {
                 permanent(format!("{failure}; authorise the connection again"))
             }
             // A proxy's page may be speaking, which says nothing about the grant.
             None if response.status.is_success() => {
-                let message = format!("{} gave no `access_token` at the token URL", response.host);
-                Failure::new(Severity::Transient, message)
+                transient(format!("{} gave no `access_token` at the token URL", response.host))
             }
             _ => failure,
         }

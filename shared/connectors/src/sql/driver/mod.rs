@@ -12,13 +12,13 @@ use std::ops::ControlFlow;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use crate::common::{mask, permanent};
 use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::tz::{Offset, TimeZone};
 use tripline_outbound::Guard;
-use tripline_ports::{Failure, Severity};
+use tripline_ports::{Failure, Severity, permanent, transient};
 
+use crate::common::mask;
 use crate::sql::address::Address;
 use crate::sql::cell::Cell;
 use crate::sql::dialect::{Dialect, Statement};
@@ -136,10 +136,6 @@ pub(crate) async fn within<T>(
         Err(_) => Err(transient(format!("{host} did not answer within {timeout:?}"))),
     };
     outcome.map_err(|it| Failure::new(it.severity, mask::hide(it.message, target.password)))
-}
-
-fn transient(message: String) -> Failure {
-    Failure::new(Severity::Transient, message)
 }
 
 /// The server's own complaint.

@@ -1,6 +1,5 @@
 //! MySQL and MariaDB.
 
-use crate::common::{permanent, unanswered};
 use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::civil::{Date, DateTime, Time};
@@ -9,9 +8,10 @@ use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, OptsBuilder, SslOpts, Value};
 use serde::de::IgnoredAny;
-use tripline_ports::{Failure, MAX_PAGE_BYTES};
+use tripline_ports::{Failure, MAX_PAGE_BYTES, permanent};
 
 use super::{Column, Kind, Session, Sink, Target, broken, refused};
+use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::cell::Cell;
 use crate::sql::dialect::Statement;

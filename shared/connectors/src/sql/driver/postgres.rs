@@ -6,7 +6,6 @@
 use std::error::Error;
 use std::pin::pin;
 
-use crate::common::{permanent, unanswered};
 use async_trait::async_trait;
 use bytes::BytesMut;
 use futures::TryStreamExt;
@@ -17,10 +16,11 @@ use tokio_postgres::types::{Format, FromSqlOwned, IsNull, Oid, ToSql, Type, to_s
 use tokio_postgres::{Client, Config, RowStream, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tripline_outbound::{tls_config, tls_config_for_any_host};
-use tripline_ports::{Failure, MAX_PAGE_BYTES};
+use tripline_ports::{Failure, MAX_PAGE_BYTES, permanent};
 
 use super::unverified::skip_verification;
 use super::{APPLICATION, Column, Kind, Session, Sink, Target, broken, refused};
+use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::cell::Cell;
 use crate::sql::dialect::Statement;

@@ -3,7 +3,6 @@
 
 use std::io::Write;
 
-use crate::common::{permanent, unanswered};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use tiberius::error::Error;
@@ -11,10 +10,11 @@ use tiberius::{AuthMethod, Client, Config, EncryptionLevel, QueryItem, ToSql};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 use tripline_outbound::ca_certificates;
-use tripline_ports::Failure;
+use tripline_ports::{Failure, permanent};
 
 use super::sqlserver_types::{Param, cell, column};
 use super::{APPLICATION, Column, Session, Sink, Target, broken, refused};
+use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::dialect::Statement;
 

@@ -49,11 +49,8 @@ pub(crate) fn cell(data: ColumnData<'_>) -> Result<Cell, jiff::Error> {
         ColumnData::DateTime(Some(time)) => {
             // It counts in 300ths of a second, which the server shows as milliseconds.
             let millis = (i64::from(time.seconds_fragments()) * 10 + 1) / 3;
-            Cell::Local(after(
-                OLD_DAY_ZERO,
-                time.days().into(),
-                SignedDuration::from_millis(millis),
-            )?)
+            let millis = SignedDuration::from_millis(millis);
+            Cell::Local(after(OLD_DAY_ZERO, time.days().into(), millis)?)
         }
         ColumnData::SmallDateTime(Some(time)) => {
             let minutes = SignedDuration::from_mins(time.seconds_fragments().into());
