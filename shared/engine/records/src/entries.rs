@@ -120,9 +120,10 @@ impl Document for Entry {
             (Some(run), _) => (run.status != Status::Succeeded).then(|| run.status.as_str()),
             (None, event) => event.as_ref().map(|event| event.outcome.as_str()),
         };
-        let queued_at = self.run.as_ref().and_then(Run::place);
-        let sort = queued_at.map_or(sort.clone(), |place| format!("{sort}#{place}"));
-        places.extend(state.map(|state| (Index::State, place(state, &sort))));
+        places.extend(state.map(|state| match self.run.as_ref().and_then(Run::place) {
+            Some(queued_at) => (Index::State, place(state, &format!("{sort}#{queued_at}"))),
+            None => (Index::State, place(state, &sort)),
+        }));
         places
     }
 }

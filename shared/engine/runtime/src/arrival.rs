@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tripline_records::{File, Records, Result};
 use tripline_rules::screening::{Keys, Splitter, trigger_scope};
@@ -42,6 +43,30 @@ impl Arrival<'_> {
     }
 }
 
+/// The origin of what a trigger's own source hands it at `created_at`.
+pub(crate) fn live_origin(
+    record: &WorkflowRecord,
+    live: &Live,
+    (name, trigger): (&str, &Trigger),
+    created_at: Timestamp,
+) -> Origin {
+    let title = match trigger.source {
+        SourceKind::Schedule(_) => "Schedule",
+        _ => trigger.title.as_deref().unwrap_or(name),
+    };
+    Origin {
+        workflow: record.name.clone(),
+        trigger: name.to_owned(),
+        version: Version::Number(live.version),
+        started_by: StartedBy { kind: trigger.source.kind().to_owned(), name: title.to_owned() },
+        created_at,
+        workflow_id: record.id.clone(),
+        file: live.file.clone(),
+        supplied: None,
+        hops: 0,
+    }
+}
+
 /// The trigger that something is handed to, in one version, and what is known of who hands it over.
 pub struct Target {
     pub file: Arc<File>,
@@ -59,25 +84,7 @@ impl Target {
         name: &str,
     ) -> Result<Self> {
         let file = records.file(&live.file).await?;
-        let trigger = file.trigger(name)?;
-        let title = match trigger.source {
-            SourceKind::Schedule(_) => "Schedule",
-            _ => trigger.title.as_deref().unwrap_or(name),
-        };
-        let origin = Origin {
-            workflow: record.name.clone(),
-            trigger: name.to_owned(),
-            version: Version::Number(live.version),
-            started_by: StartedBy {
-                kind: trigger.source.kind().to_owned(),
-                name: title.to_owned(),
-            },
-            created_at: records.now(),
-            workflow_id: record.id.clone(),
-            file: live.file.clone(),
-            supplied: None,
-            hops: 0,
-        };
+        let origin = live_origin(record, live, (name, file.trigger(name)?), records.now());
         Ok(Self { file, origin, request: None })
     }
 

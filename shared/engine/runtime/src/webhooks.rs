@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
-use tripline_records::{Error, Records, Result};
+use tripline_records::{Error, File, Records, Result};
 use tripline_rules::{
     Item, Listener, ListenerState, Live, Obstacle, Outcome, RunId, Status, WorkflowRecord, after,
     clip, digest, until,
@@ -16,11 +16,11 @@ use tripline_rules::{
 use tripline_webhooks::{
     Delivery, DeliveryKind, Endpoint, List, Preset, Reply, SignatureError, Verified,
 };
-use tripline_workflow::{Provider, Respond, SourceKind, Webhook};
+use tripline_workflow::{Provider, Respond, SourceKind, Trigger, Webhook};
 
-use crate::arrival::{Arrival, Target};
+use crate::arrival::{Arrival, arrival, live_origin};
 use crate::intake::{
-    Accepted, Decision, HookAnswer, HookRequest, Incoming, Intake, paused_obstacle, unknown_hook,
+    Decision, HookAnswer, HookRequest, Incoming, Intake, paused_obstacle, unknown_hook,
     why_not_listening,
 };
 use crate::log::TriggerLog;
@@ -35,7 +35,8 @@ struct Hook<'a> {
     listener: &'a Listener,
     live: &'a Live,
     state: ListenerState,
-
+    file: &'a File,
+    trigger: &'a Trigger,
     webhook: &'a Webhook,
 }
 
@@ -138,10 +139,9 @@ impl Webhooks {
         let (listener, live) = record.listener(request.trigger).ok_or_else(unknown_hook)?;
         let state = listener.state(record.paused).ok_or_else(unknown_hook)?;
         let file = self.records.file(&live.file).await?;
-        let SourceKind::Webhook(webhook) = &file.trigger(request.trigger)?.source else {
-            return Err(unknown_hook());
-        };
-        let hook = Hook { record: &record, listener, live, state, webhook };
+        let trigger = file.trigger(request.trigger)?;
+        let SourceKind::Webhook(webhook) = &trigger.source else { return Err(unknown_hook()) };
+        let hook = Hook { record: &record, listener, live, state, file: &file, trigger, webhook };
 
         let mut secrets = Vec::new();
         for name in &webhook.secrets {
@@ -189,12 +189,10 @@ impl Webhooks {
             DeliveryKind::Handshake(reply) => return Ok(reply),
             DeliveryKind::Event { body, delivery_id, types } => (body, delivery_id, types),
         };
-        let mut target =
-            Target::live(&self.records, hook.record, hook.live, request.trigger).await?;
-        target.origin.hops = request.hops()?;
-        let trigger = target.file.trigger(request.trigger)?;
-        let (described, request_bytes) = request.describe(&target.file.workflow, trigger, &body);
-        target.request = Some(described);
+        let Hook { record, live, file, trigger, webhook, .. } = *hook;
+        let mut origin = live_origin(record, live, (request.trigger, trigger), self.records.now());
+        origin.hops = request.hops()?;
+        let (described, request_bytes) = request.describe(&file.workflow, trigger, &body);
         let list = sender.and_then(|sender| sender.list());
         let incoming = Incoming {
             name: &self.records.nonce(),
@@ -206,18 +204,23 @@ impl Webhooks {
             obstacle: Some(&|item| obstacle(hook, &types, list, item)),
             is_never_refused: false,
         };
-        let Accepted { arrival, first, events } = self.intake.accept(&target, incoming).await?;
+        let arrival = arrival(&self.records, file, origin, Some(described)).await?;
+        let items = arrival.split(&incoming)?;
+        // Only a sender that waits for a decision is told of its events.
+        let awaited = items.split_first().filter(|_| webhook.respond != Respond::Accepted);
+        let awaited = awaited.map(|(first, others)| {
+            (first.clone(), others.iter().map(|item| item.id.to_string()).collect())
+        });
+        self.intake.dispatch(&arrival, items).await?;
 
         let acknowledge = |json| match sender {
             Some(sender) => sender.acknowledge(json),
             None => Reply::json(202, json),
         };
-        let respond = hook.webhook.respond;
-        let Some(first) = first.filter(|_| respond != Respond::Accepted) else {
+        let Some((first, others)) = awaited else {
             return Ok(acknowledge(json!({"status": "accepted"})));
         };
-        let others = events[1..].iter().map(ToString::to_string).collect();
-        self.answer(&arrival, &first, others, respond, acknowledge).await
+        self.answer(&arrival, &first, others, webhook.respond, acknowledge).await
     }
 
     async fn answer(

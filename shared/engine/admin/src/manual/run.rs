@@ -7,7 +7,7 @@ use tripline_records::{Error, INLINE_BYTES, Result};
 use tripline_rules::screening::body_as_read;
 use tripline_rules::{Actor, Json, Live, RunId, Version};
 use tripline_runtime::arrival::Target;
-use tripline_runtime::intake::{Accepted, Decision, Incoming};
+use tripline_runtime::intake::{Decision, Incoming};
 use tripline_runtime::schedule::fire_payload;
 use tripline_workflow::{SourceKind, Trigger, Workflow};
 
@@ -92,8 +92,11 @@ impl Manual {
         target.request = stand_in_request(trigger, &sample).map(|it| it.to_string().into());
         let (name, body) = (&self.records.nonce(), sample.into());
         let incoming = Incoming { name, id: idempotency_key, body, ..Incoming::default() };
-        let Accepted { arrival, first, .. } = self.intake.accept(&target, incoming).await?;
+        let arrival = target.arrival(&self.records).await?;
+        let items = arrival.split(&incoming)?;
+        let first = items.first().cloned();
         let item = first.ok_or_else(|| Error::Damaged("a run by hand has no item".to_owned()))?;
+        self.intake.dispatch(&arrival, items).await?;
 
         let mut decision = self.intake.await_decision(&arrival, &item, PATIENCE).await;
         if decision.status == "accepted" {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tripline_records::{Error, Result};
 use tripline_rules::screening::ProviderList;
-use tripline_rules::{EventId, Item, Obstacle, Outcome};
+use tripline_rules::{Item, Obstacle, Outcome};
 use tripline_webhooks::List;
 
 use super::Intake;
-use crate::arrival::{Arrival, Target};
+use crate::arrival::Arrival;
 
 type ItemFilter<'a> = dyn Fn(&Item) -> Option<Obstacle> + Sync + 'a;
 
@@ -31,13 +31,6 @@ pub struct Incoming<'a> {
     pub obstacle: Option<&'a ItemFilter<'a>>,
     /// Past the limits on items, the body is recorded as `too_large` instead of being refused.
     pub is_never_refused: bool,
-}
-
-/// What is queued of a delivery.
-pub struct Accepted<'f> {
-    pub arrival: Arrival<'f>,
-    pub first: Option<Item>,
-    pub events: Vec<EventId>,
 }
 
 impl Arrival<'_> {
@@ -65,16 +58,7 @@ impl Arrival<'_> {
 
 impl Intake {
     /// Returns once every item is durably queued.
-    pub async fn accept<'f>(
-        &self,
-        target: &'f Target,
-        incoming: Incoming<'_>,
-    ) -> Result<Accepted<'f>> {
-        let arrival = target.arrival(&self.records).await?;
-        let items = arrival.split(&incoming)?;
-        let (first, events) =
-            (items.first().cloned(), items.iter().map(|it| it.id.clone()).collect());
-        self.dispatch(&arrival, items).await?;
-        Ok(Accepted { arrival, first, events })
+    pub async fn accept(&self, arrival: &Arrival<'_>, incoming: &Incoming<'_>) -> Result<()> {
+        self.dispatch(arrival, arrival.split(incoming)?).await
     }
 }

@@ -11,7 +11,7 @@ use tripline_records::Records;
 
 use crate::mailbox::Mailboxes;
 
-pub use accept::{Accepted, Incoming};
+pub use accept::Incoming;
 pub use decision::Decision;
 pub use request::{HookAnswer, HookRequest, unknown_hook, why_not_listening};
 pub(crate) use request::{MAX_HOPS, paused_obstacle};

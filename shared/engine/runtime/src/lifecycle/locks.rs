@@ -42,20 +42,13 @@ pub(super) fn place_in_queue(
     Ok(())
 }
 
-impl Lifecycle {
-    /// A run that goes on to wait for an agent keeps its slot meanwhile.
-    pub(super) async fn activate(
-        &self,
-        txn: &mut Txn<'_>,
-        keyed: &mut KeyedEntry,
-        lock_id: &str,
-        hold: Hold,
-    ) -> Result<()> {
-        keyed.run_mut()?.slot =
-            (hold == Hold::Slot).then(|| Slot { lock: lock_id.to_owned(), place: None });
-        self.start(txn, keyed).await
-    }
+/// A run that goes on to wait for an agent keeps its slot meanwhile.
+pub(super) fn take_slot(keyed: &mut KeyedEntry, lock_id: &str, hold: Hold) -> Result<()> {
+    let slot = (hold == Hold::Slot).then(|| Slot { lock: lock_id.to_owned(), place: None });
+    keyed.run_mut().map(|run| run.slot = slot)
+}
 
+impl Lifecycle {
     pub(super) async fn displace(
         &self,
         txn: &mut Txn<'_>,
@@ -132,15 +125,18 @@ impl Lifecycle {
                 break;
             }
             let mut next = self.dequeue(txn, id).await?;
-            match lock.promote(&next.run()?.id, next.run()?.wake_at, txn.now) {
-                Some(hold) => self.activate(txn, &mut next, id, hold).await?,
-                None => self.discard(txn, &mut next, ErrorSource::Overlap, WAITED_TOO_LONG).await?,
-            }
+            let Some(hold) = lock.promote(&next.run()?.id, next.run()?.wake_at, txn.now) else {
+                self.discard(txn, &mut next, ErrorSource::Overlap, WAITED_TOO_LONG).await?;
+                self.records.put_entry(txn, &mut next).await?;
+                continue;
+            };
+            let file = self.records.file(&next.entry.origin.file).await?;
+            take_slot(&mut next, id, hold)?;
+            self.start(txn, &mut next, &file).await?;
             let is_successor = handover == Handover::ToCaller
                 && successor.is_none()
                 && next.run()?.status == Status::Running;
             if is_successor {
-                let file = self.records.file(&next.entry.origin.file).await?;
                 next.run_mut()?.take_lease(self.lease(&file));
             }
             self.records.put_entry(txn, &mut next).await?;

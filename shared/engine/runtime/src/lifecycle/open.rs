@@ -1,12 +1,12 @@
 //! Lets a new or retried run in, through its overlap lock and the monthly limit.
 
-use tripline_ports::Key;
-use tripline_records::{File, KeyedEntry, Result, RunPointer, Txn, keys};
+use tripline_records::{File, KeyedEntry, Result, RunPointer, Txn};
 use tripline_rules::{Admission, ErrorSource, Version};
 
 use super::Lifecycle;
 use super::live::LockEntry;
-use super::locks::{place_in_queue, put_lock, read_lock};
+use super::locks::{place_in_queue, put_lock, read_lock, take_slot};
+use super::settle::presence_key;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Opening {
@@ -31,8 +31,7 @@ impl Lifecycle {
         lock: Option<LockEntry>,
         opening: Opening,
     ) -> Result<Option<Refusal>> {
-        let origin = keyed.entry.origin.clone();
-        let (run, is_retry) = (keyed.run()?.id.clone(), opening == Opening::Retry);
+        let is_retry = opening == Opening::Retry;
         let (mut entered, mut overflow) = (None, None);
         if let Some(LockEntry { id, overlap, owner, is_current }) = lock {
             let mut lock = read_lock(txn, &id).await?;
@@ -40,7 +39,7 @@ impl Lifecycle {
             if is_current || !lock.is_busy() {
                 lock.configure(&overlap);
             }
-            match lock.admit(&run, keyed.entry.arrival_order(), &overlap, txn.now) {
+            match lock.admit(&keyed.run()?.id, keyed.entry.arrival_order(), &overlap, txn.now) {
                 Admission::Skip { reason } => return Ok(Some(Refusal::Overlap(reason))),
                 Admission::Overflow { reason } => overflow = Some((ErrorSource::Overlap, reason)),
                 admission => entered = Some((id, lock, admission)),
@@ -50,38 +49,38 @@ impl Lifecycle {
             overflow =
                 self.pool.overflow(txn, keyed, file).await?.map(|why| (ErrorSource::Agent, why));
         }
-        match overflow {
-            Some((_, reason)) if is_retry => return Ok(Some(Refusal::Overlap(reason))),
-            Some((source, reason)) => {
-                return self.discard(txn, keyed, source, &reason).await.map(|()| None);
+        if let Some((source, reason)) = overflow {
+            if is_retry {
+                return Ok(Some(Refusal::Overlap(reason)));
             }
-            None => {}
+            return self.discard(txn, keyed, source, &reason).await.map(|()| None);
         }
 
-        let is_live = origin.version != Version::Draft;
+        let is_live = keyed.entry.origin.version != Version::Draft;
         if !is_retry {
             if is_live && let Some(reason) = self.charge(txn).await? {
                 return Ok(Some(Refusal::Plan(reason)));
             }
-            self.stats.note_run(txn, &origin);
+            self.stats.note_run(txn, &keyed.entry.origin);
         }
         match entered {
             Some((id, lock, admission)) => {
                 if let Admission::Start(hold) = admission {
-                    self.activate(txn, keyed, &id, hold).await?;
+                    take_slot(keyed, &id, hold)?;
+                    self.start(txn, keyed, file).await?;
                 } else if let Admission::Queue { place, give_up_at, displaced } = admission {
                     if let Some(displaced) = displaced {
-                        self.displace(txn, &id, displaced, &run).await?;
+                        self.displace(txn, &id, displaced, &keyed.run()?.id).await?;
                     }
                     keyed.entry.queue_run(lock.obstacle(), give_up_at);
                     place_in_queue(txn, keyed, &id, place)?;
                 }
                 put_lock(txn, &id, lock)?;
             }
-            None => self.start(txn, keyed).await?,
+            None => self.start(txn, keyed, file).await?,
         }
         if is_live && file.workflow.steps_read(&["run", "others"]) {
-            let key = Key::new(keys::present(&origin.workflow_id), keyed.entry.arrival_order());
+            let key = presence_key(&keyed.entry);
             let run = keyed.run_mut()?;
             run.present = true;
             txn.put(&key, &RunPointer { run: run.id.clone() })?;

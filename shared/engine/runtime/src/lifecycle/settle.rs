@@ -15,6 +15,11 @@ pub(crate) enum Handover {
     ByWakeUp,
 }
 
+/// Where an unfinished run is listed for `run.others`.
+pub(super) fn presence_key(entry: &Entry) -> Key {
+    Key::new(keys::present(&entry.origin.workflow_id), entry.arrival_order())
+}
+
 impl Lifecycle {
     /// Ends a run that the caller holds the lease of. One that was cancelled meanwhile stays so.
     /// Returns the run that was handed over to the caller.
@@ -95,8 +100,7 @@ impl Lifecycle {
     /// Settles a finished run that has no part in a lock.
     async fn wrap_up(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
         if std::mem::take(&mut keyed.run_mut()?.present) {
-            let entry = &keyed.entry;
-            txn.delete(Key::new(keys::present(&entry.origin.workflow_id), entry.arrival_order()));
+            txn.delete(presence_key(&keyed.entry));
         }
         stop_waiting(txn, keyed.run_mut()?);
         self.stats.note_finish(txn, &keyed.entry);

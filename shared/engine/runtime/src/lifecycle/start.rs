@@ -13,8 +13,12 @@ const LEASE_MARGIN: Duration = Duration::from_secs(30);
 
 impl Lifecycle {
     /// Starts a run that its overlap lock lets in, unless it has to wait for an agent.
-    pub(super) async fn start(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
-        let file = self.records.file(&keyed.entry.origin.file).await?;
+    pub(super) async fn start(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        file: &File,
+    ) -> Result<()> {
         let Some(pool) = &file.workflow.agent else {
             keyed.entry.start_run(txn.now);
             return Ok(());
@@ -33,7 +37,7 @@ impl Lifecycle {
                 }
             }
         }
-        self.pool.join_queue(txn, keyed, &file, pool).await
+        self.pool.join_queue(txn, keyed, file, pool).await
     }
 
     /// Gives the agent, if it is free, to the run that has waited longest for it.

@@ -75,16 +75,14 @@ impl Work<'_> {
             record.attempts += 1 + lost;
             record.cursor().until = step.timeout.map(|timeout| after(now, timeout));
         }
-        let cursor = record.cursor().clone();
-        let (origin, run) = (&self.keyed.entry.origin, self.keyed.run()?);
-        let key = format!("{}-{}", run.id, cursor.key(&step.name));
-        let mut outbound = blank_call(key, origin.hops, now, timeout);
-        outbound.run = Some(run.id.to_string());
-        outbound.trigger = Some(origin.trigger.clone());
-        outbound.failed_executions = cursor.failed_executions;
-        outbound.pending = Some(runner.records.load_value(cursor.pending.as_ref()).await?)
-            .filter(|s| !s.is_null());
-        Ok(outbound)
+        let cursor = record.cursor();
+        let (key, failed_executions) = (cursor.key(&step.name), cursor.failed_executions);
+        let pending = runner.records.load_value(cursor.pending.as_ref()).await?;
+        let (origin, run) = (&self.keyed.entry.origin, self.keyed.run()?.id.to_string());
+        let blank = blank_call(format!("{run}-{key}"), origin.hops, now, timeout);
+        let (run, trigger) = (Some(run), Some(origin.trigger.clone()));
+        let pending = Some(pending).filter(|state| !state.is_null());
+        Ok(ActionCall { run, trigger, failed_executions, pending, ..blank })
     }
 
     async fn after_call(&mut self, step: &Step, called: Result<Progress, CallError>) -> Attempt {

@@ -87,23 +87,26 @@ pub struct LastEvent {
 impl Statistics {
     pub fn note_event(&self, txn: &mut Txn<'_>, entry: &Entry) {
         let Some(event) = &entry.event else { return };
-        let (source, reason) = (TriggerRef::from(&entry.origin), event.reason.clone());
-        let last = last_event(entry).filter(|_| !entry.origin.by_hand());
+        let (source, tallies) = (TriggerRef::from(&entry.origin), self.tallies.clone());
+        // A plain event's one log line is its run's.
+        let is_plain = event.outcome == Outcome::Started;
+        if !is_plain || tracing::enabled!(target: "tripline::event", tracing::Level::DEBUG) {
+            let (source, id, reason) = (source.clone(), event.id.to_string(), event.reason.clone());
+            let (outcome, run) =
+                (event.outcome.as_str(), entry.run_of_event().map(ToString::to_string));
+            txn.on_commit(move |_| {
+                let (workflow, trigger) = (&*source.workflow, &*source.trigger);
+                let (event, reason, run) = (&*id, &*reason, run.as_deref());
+                if is_plain {
+                    tracing::debug!(target: "tripline::event", workflow, trigger, event, outcome, reason, run);
+                } else {
+                    tracing::info!(target: "tripline::event", workflow, trigger, event, outcome, reason, run);
+                }
+            });
+        }
+        let last_event = last_event(entry).filter(|_| !entry.origin.by_hand());
         let hours = Hours::of(event, earlier_outcome(txn, &event.id));
-        let (id, outcome, run) =
-            (event.id.to_string(), event.outcome, entry.run_of_event().map(ToString::to_string));
-        let tallies = self.tallies.clone();
-        txn.on_commit(move |_| {
-            let (workflow, trigger, event, run) = (&*source.workflow, &*source.trigger, &*id, run.as_deref());
-            let (reason, is_plain, outcome) = (&*reason, outcome == Outcome::Started, outcome.as_str());
-            // A plain event's one log line is its run's.
-            if is_plain {
-                tracing::debug!(target: "tripline::event", workflow, trigger, event, outcome, reason, run);
-            } else {
-                tracing::info!(target: "tripline::event", workflow, trigger, event, outcome, reason, run);
-            }
-            tallies.add(source, Stats { runs: 0, last_event: last, hours });
-        });
+        txn.on_commit(move |_| tallies.add(source, Stats { runs: 0, last_event, hours }));
     }
 
     pub(crate) fn note_duplicate(&self, txn: &mut Txn<'_>, first: &Entry) {

@@ -248,7 +248,7 @@ impl Deliveries {
                 is_never_refused: true,
                 ..Incoming::default()
             };
-            self.intake.accept(&target, incoming).await?;
+            self.intake.accept(&target.arrival(&self.records).await?, &incoming).await?;
         }
         Ok(())
     }
