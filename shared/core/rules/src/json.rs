@@ -18,6 +18,12 @@ pub enum Json {
     },
 }
 
+impl Default for Json {
+    fn default() -> Self {
+        Self::of(&Value::Null)
+    }
+}
+
 impl Json {
     pub fn of(value: &Value) -> Self {
         Self::Inline(value.to_string().into())

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::Value;
-use tripline_ports::{Key, TRANSIT_PREFIX};
+use tripline_ports::TRANSIT_PREFIX;
 use tripline_rules::{Entry, EntryId, Json, clip, digest};
 
-use crate::{Error, Prepared, Records, Result};
+use crate::{Error, KeyedEntry, Prepared, Records, Result, Txn};
 
 /// The largest payload, request or set of inputs that stays in its record.
 pub const INLINE_BYTES: usize = 32 * 1024;
@@ -74,8 +74,15 @@ impl Records {
         Ok(true)
     }
 
-    /// Makes an entry fit in a record.
-    pub(crate) async fn fit_entry(&self, key: &Key, entry: &mut Entry) -> Result<Prepared> {
+    /// `text` itself or, if it is over `limit`, a blob of this kind that expires by itself.
+    pub async fn in_transit(&self, kind: &str, text: Arc<str>, limit: usize) -> Result<Json> {
+        let mut json = Json::Inline(text);
+        self.offload(&mut json, limit, &transit_folder(kind)).await.map(|_| json)
+    }
+
+    /// Puts an entry, once it has been made to fit in a record.
+    pub async fn put_entry(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+        let KeyedEntry { key, entry } = keyed;
         self.offload_values(entry, usize::MAX).await?;
         let mut prepared = Prepared::new(key, entry)?;
         if prepared.bytes() > ROOMY_ENTRY_BYTES {
@@ -90,7 +97,8 @@ impl Records {
             }
             prepared = Prepared::new(key, entry)?;
         }
-        Ok(prepared)
+        txn.put_prepared(prepared);
+        Ok(())
     }
 
     /// Moves to blobs the values that are over their own limits, or over `most`.

@@ -127,7 +127,7 @@ impl Records {
     }
 
     pub async fn stack_settings(&self) -> Result<Arc<StackSettings>> {
-        let load = async { Ok(Arc::new(self.peek(&keys::settings()).await?.unwrap_or_default())) };
+        let load = async { self.fresh_settings().await.map(Arc::new) };
         self.caches.settings.recent(self, "", load).await
     }
 

@@ -150,11 +150,6 @@ impl Txn<'_> {
 }
 
 impl Records {
-    pub async fn put_entry(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
-        txn.put_prepared(self.fit_entry(&keyed.key, &mut keyed.entry).await?);
-        Ok(())
-    }
-
     pub async fn last_collected(&self, run: &RunId) -> Result<Option<Collected>> {
         let range = Range::first(keys::collected(run), 1).order(Order::Descending);
         Ok(self.peek_range(&range).await?.0.pop().map(|(_, item)| item))
@@ -167,10 +162,7 @@ impl Records {
     }
 
     pub async fn query_all(&self, index: Index, ranges: &[Range]) -> Result<Vec<Hit>> {
-        let mut queries = Vec::new();
-        for range in ranges {
-            queries.push(self.store.query_index(index, range));
-        }
+        let queries: Vec<_> = ranges.iter().map(|it| self.store.query_index(index, it)).collect();
         Ok(try_join_all(queries).await?.concat())
     }
 

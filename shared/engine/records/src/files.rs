@@ -125,10 +125,8 @@ impl Records {
     pub async fn list_file(&self, workflow: &str, hash: &str) -> Result<()> {
         let (mut txn, key) = (self.txn(), keys::file(hash));
         if let Some(stored) = txn.get::<StoredFile>(&key).await?.filter(|it| it.listed.is_none()) {
-            txn.put(
-                &key,
-                &StoredFile { listed: Some(Key::new(list_name(workflow), hash)), ..stored },
-            )?;
+            let listed = Some(Key::new(list_name(workflow), hash));
+            txn.put(&key, &StoredFile { listed, ..stored })?;
         }
         txn.commit().await
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::Mutex;
 use tripline_ports::{Blobs, Clock, Entropy, Queue, Secrets, Store};
 use tripline_rules::{Lease, after, digest, until};
 use tripline_workflow::Catalogue;
 
 use crate::Result;
 use crate::cache::Caches;
-use crate::txn::KeyLocks;
 
 const FIRST_LOOK: Duration = Duration::from_millis(1);
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_millis(200);
@@ -39,7 +39,9 @@ pub struct Records {
     /// Names this process in leases.
     process: String,
     pub(crate) caches: Caches,
-    pub(crate) key_locks: KeyLocks,
+    /// They let one task of this process at a time change a busy record. Conditions alone would be
+    /// correct, but would waste a write on every lost race.
+    pub(crate) key_locks: Vec<Mutex<()>>,
 }
 
 impl Records {
@@ -53,7 +55,7 @@ impl Records {
         settings: Settings,
     ) -> Self {
         let process = random_text(entropy.as_ref())[..10].to_owned();
-        let (caches, key_locks) = Default::default();
+        let (caches, key_locks) = (Caches::default(), (0..1024).map(|_| Mutex::new(())).collect());
         Self { store, queue, blobs, secrets, clock, entropy, settings, process, caches, key_locks }
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::MutexGuard;
 use tripline_ports::{Change, Condition, Found, Index, Key, Range, Record, Revision};
 
 use crate::{Error, Records, Result, due_place};
@@ -73,16 +73,6 @@ impl Prepared {
     }
 }
 
-/// Lets one task of this process at a time change a busy record. Conditions alone would be
-/// correct, but would waste a write on every lost race.
-pub(crate) struct KeyLocks(Vec<Mutex<()>>);
-
-impl Default for KeyLocks {
-    fn default() -> Self {
-        Self((0..1024).map(|_| Mutex::new(())).collect())
-    }
-}
-
 struct Read {
     condition: Condition,
     found: Option<Found>,
@@ -122,19 +112,15 @@ impl<'e> Txn<'e> {
         let found = self.records.store.get(key).await?;
         let condition = found.as_ref().map_or(Condition::Absent, |f| Condition::At(f.revision));
         let document: Option<T> = self.records.open(found.as_ref())?;
-        self.reads.insert(
-            key.clone(),
-            Read { condition, found, due: document.as_ref().and_then(T::due) },
-        );
+        let due = document.as_ref().and_then(T::due);
+        self.reads.insert(key.clone(), Read { condition, found, due });
         Ok(document)
     }
 
     /// Depends on a record being at a revision that is known from before. It is then only put.
     pub fn assume(&mut self, key: &Key, revision: Revision) {
-        self.reads.insert(
-            key.clone(),
-            Read { condition: Condition::At(revision), found: None, due: None },
-        );
+        let condition = Condition::At(revision);
+        self.reads.insert(key.clone(), Read { condition, found: None, due: None });
     }
 
     /// Stops depending on a record that was read.
@@ -189,7 +175,7 @@ impl<'e> Txn<'e> {
     /// such lock at most, so none can deadlock.
     pub async fn lock_key(&mut self, key: &Key) {
         if self.key_lock.is_none() {
-            let key_locks = &self.records.key_locks.0;
+            let key_locks = &self.records.key_locks;
             let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(key);
             self.key_lock = Some(key_locks[hash as usize % key_locks.len()].lock().await);
             self.now = self.records.now();

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tripline_ports::{Bus, Connectors, Failure, Key, Severity};
-use tripline_records::{Handled, Records, Result};
+use tripline_records::{Records, Result};
 use tripline_rules::{Notice, after, backoff};
 use tripline_workflow::Request;
 use utoipa::ToSchema;
@@ -62,14 +62,14 @@ pub struct Announcer {
 }
 
 impl Announcer {
-    pub(crate) async fn send(&self, key: &Key) -> Result<Handled> {
+    pub(crate) async fn send(&self, key: &Key) -> Result<()> {
         // Moving the due time first is the lease: a second wake-up finds nothing to do.
         let reserve = |notice: &mut Notice| {
             let now = self.records.now();
             notice.send_at.replace(after(now, TIMEOUT * 4)).is_some_and(|at| at <= now)
         };
         let Some(mut notice) = self.records.edit(key, reserve).await? else {
-            return Ok(Handled::Done);
+            return Ok(());
         };
         let body = payload(&notice)?;
         if let Some(bus) = self.bus.as_ref().filter(|_| notice.bus_pending) {
@@ -90,8 +90,7 @@ impl Announcer {
         let wait = backoff(Duration::from_secs(1), notice.failures, self.records.draw());
         notice.send_at =
             (is_pending && notice.failures < MAX_FAILURES).then(|| after(self.records.now(), wait));
-        self.records.update(key, |_| Some(notice.clone())).await?;
-        Ok(Handled::Done)
+        self.records.update(key, |_| Some(notice.clone())).await.map(drop)
     }
 
     async fn post_to_webhook(&self, notice: &Notice, body: String) -> Result<Option<Failure>> {

@@ -108,19 +108,15 @@ impl Attachments {
         }
         let mut attachments = Vec::new();
         for event in &events {
-            match self.attachments_of(workflow_id, event).await? {
-                Some(found) => attachments.extend(found),
-                None => {
-                    return Err(CallError::failed(
-                        Severity::Permanent,
-                        format!(
-                            "the attachments of the mail with the id {} are not stored: this workflow \
-                         has not polled it in the last 30 days, or it has none",
-                            event["id"]
-                        ),
-                    ));
-                }
-            }
+            let Some(found) = self.attachments_of(workflow_id, event).await? else {
+                let message = format!(
+                    "the attachments of the mail with the id {} are not stored: this workflow \
+                     has not polled it in the last 30 days, or it has none",
+                    event["id"]
+                );
+                return Err(CallError::failed(Severity::Permanent, message));
+            };
+            attachments.extend(found);
         }
         let pattern = WildMatch::new_case_insensitive(input["pattern"].as_str().unwrap_or("*"));
         let file = |(position, attachment): (usize, Attachment)| {

@@ -58,11 +58,8 @@ impl TriggerLog {
         message: &str,
     ) -> Result<()> {
         let line = LogLine { at: txn.now, level, message: clip(message, 1000) };
-        let key = Key::new(
-            keys::trigger_log(&record.id, trigger),
-            stamp(line.at) + &self.records.nonce()[..6],
-        );
-        txn.put(&key, &line)?;
+        let sort = stamp(line.at) + &self.records.nonce()[..6];
+        txn.put(&Key::new(keys::trigger_log(&record.id, trigger), sort), &line)?;
         let (workflow, trigger) = (record.name.clone(), trigger.to_owned());
         txn.on_commit(move |_| {
             tracing::info!(target: "tripline::trigger", workflow = &*workflow, trigger = &*trigger, message = &*line.message);
@@ -76,10 +73,8 @@ impl TriggerLog {
         let Some(record) = record.filter(|record| record.listener(trigger).is_some()) else {
             return;
         };
-        let (kind, now) = (
-            format!("{} {trigger} {}", record.id, clip(message, REFUSAL_KIND_BYTES)),
-            self.records.now(),
-        );
+        let kind = format!("{} {trigger} {}", record.id, clip(message, REFUSAL_KIND_BYTES));
+        let now = self.records.now();
         if self.refusals.get(&kind).is_some_and(|at| now < after(at, REFUSAL_SPACING)) {
             return;
         }

@@ -98,24 +98,7 @@ impl Runtime {
         let worker = wire!(Worker: records, stats, announcer, mailboxes, lifecycle, runner, buckets,
             batches, scheduler, poller, deliveries, monitor, changes, tombstones, sweeper; memory =
             MemoryBudget::new(16 << 20).into());
-        Self {
-            records,
-            connectors,
-            shutdown,
-            log,
-            timers,
-            stats,
-            connections,
-            lifecycle,
-            intake,
-            agents,
-            subscriptions,
-            monitor,
-            webhooks,
-            changes,
-            tombstones,
-            worker,
-            sweeper,
-        }
+        wire!(Runtime: records, connectors, shutdown, log, timers, stats, connections, lifecycle,
+            intake, agents, subscriptions, monitor, webhooks, changes, tombstones, worker, sweeper)
     }
 }

@@ -63,7 +63,7 @@ impl AgentGateway {
         let target = Target::live(&self.records, &record, live, name).await?;
         let arrival = target.arrival(&self.records).await?;
         let obstacle = listener.state(record.paused).and_then(paused_obstacle);
-        let mut files = SentFiles::new(self, &arrival.origin, &agent.name);
+        let mut files = SentFiles::new(&self.records, &arrival.origin, &agent.name);
         let mut items = Vec::new();
         for sent in batch {
             let id = format!("{}/{}", agent.name, sent.id);

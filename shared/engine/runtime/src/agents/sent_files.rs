@@ -4,22 +4,20 @@ use std::collections::BTreeMap;
 
 use tripline_ports::{Key, MAX_CHANGES};
 use tripline_protocol::AgentEvent;
-use tripline_records::{Result, keys};
+use tripline_records::{Records, Result, keys};
 use tripline_rules::{Item, Obstacle, Origin, SentFile, digest};
-
-use super::AgentGateway;
 
 /// The files of one batch of an agent's events for one trigger.
 pub(super) struct SentFiles<'a> {
-    agents: &'a AgentGateway,
+    records: &'a Records,
     origin: &'a Origin,
     agent: &'a str,
     unsaved: BTreeMap<Key, SentFile>,
 }
 
 impl<'a> SentFiles<'a> {
-    pub(super) fn new(agents: &'a AgentGateway, origin: &'a Origin, agent: &'a str) -> Self {
-        Self { agents, origin, agent, unsaved: BTreeMap::new() }
+    pub(super) fn new(records: &'a Records, origin: &'a Origin, agent: &'a str) -> Self {
+        Self { records, origin, agent, unsaved: BTreeMap::new() }
     }
 
     /// Notes the agent's event, whose first item is `item`, or says why it starts nothing.
@@ -41,7 +39,7 @@ impl<'a> SentFiles<'a> {
             && item.obstacle.is_none()
             && let Some(last) = self.last(&key).await?.filter(|last| !last.gives_way_to(&sent))
         {
-            let mut txn = self.agents.records.txn();
+            let mut txn = self.records.txn();
             let own = txn.entry(&last.event.0).await?;
             let bucket = own.as_ref().and_then(|own| own.entry.event.as_ref()?.run.clone());
             let keyed = match bucket {
@@ -62,14 +60,14 @@ impl<'a> SentFiles<'a> {
     async fn last(&self, key: &Key) -> Result<Option<SentFile>> {
         match self.unsaved.get(key) {
             Some(sent) => Ok(Some(sent.clone())),
-            None => self.agents.records.peek(key).await,
+            None => self.records.peek(key).await,
         }
     }
 
     /// An agent sends one batch at a time, so nothing else writes these records.
     pub(super) async fn save(self) -> Result<()> {
         for batch in Vec::from_iter(self.unsaved).chunks(MAX_CHANGES) {
-            let mut txn = self.agents.records.txn();
+            let mut txn = self.records.txn();
             for (key, sent) in batch {
                 txn.overwrite(key, sent)?;
             }

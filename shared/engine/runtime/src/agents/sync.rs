@@ -44,13 +44,8 @@ impl AgentGateway {
             self.lifecycle.offer_agent(&agent.name).await?;
         }
         let (revision, watches) = self.watches(&agent, presence.revision.as_deref()).await?;
-        Ok(Orders {
-            task: order(&agent),
-            name: agent.name,
-            revision,
-            watches,
-            now: Some(self.records.now()),
-        })
+        let now = Some(self.records.now());
+        Ok(Orders { task: order(&agent), name: agent.name, revision, watches, now })
     }
 
     /// Takes in what the agent says. Returns a verdict if it has lost its task.
@@ -109,19 +104,16 @@ impl AgentGateway {
 
     /// Does nothing if the task is over.
     pub async fn report_task(&self, key: &str, id: &str, verdict: TaskVerdict) -> Result<()> {
-        let name = self.authenticate_agent(key).await?.name;
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                let Some(mut agent) = txn.get::<AgentRecord>(&keys::agent(&name)).await? else {
-                    return Ok(());
-                };
-                if agent.open_task().is_some_and(|task| task.id == id) {
-                    self.tasks.end(&mut txn, &mut agent, &verdict).await?;
-                    txn.put(&keys::agent(&name), &agent)?;
-                }
-                txn.commit().await
-            })
-            .await
+        let key = keys::agent(&self.authenticate_agent(key).await?.name);
+        let attempt = || async {
+            let mut txn = self.records.txn();
+            let Some(mut agent) = txn.get::<AgentRecord>(&key).await? else { return Ok(()) };
+            if agent.open_task().is_some_and(|task| task.id == id) {
+                self.tasks.end(&mut txn, &mut agent, &verdict).await?;
+                txn.put(&key, &agent)?;
+            }
+            txn.commit().await
+        };
+        self.records.retrying(attempt).await
     }
 }

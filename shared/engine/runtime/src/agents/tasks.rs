@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tripline_ports::{ActionCall, Failure, Severity};
 use tripline_protocol::{TaskVerdict, Work};
-use tripline_records::{INLINE_OUTPUT_BYTES, Result, Txn, keys, transit_folder};
+use tripline_records::{INLINE_OUTPUT_BYTES, Result, Txn, keys};
 use tripline_rules::{
-    AgentClaim, AgentRecord, Json, MAX_OUTPUT_BYTES, Run, Status, TaskRecord, after, digest,
+    AgentClaim, AgentRecord, MAX_OUTPUT_BYTES, Run, Status, TaskRecord, after, digest,
 };
 
 use super::Tasks;
+use crate::lifecycle::agent_of;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 /// After an outage of the server every agent looks absent, and needs this long to call again.
@@ -42,14 +43,8 @@ impl Following {
     }
 }
 
-fn lost(message: String) -> TaskProgress {
-    TaskProgress::Failed(Failure::new(Severity::Execution, message))
-}
-
-/// The agent that the run holds, unless it has been removed.
-async fn agent_of(txn: &mut Txn<'_>, run: &Run) -> Result<Option<AgentRecord>> {
-    let agent = txn.get::<AgentRecord>(&keys::agent(run.agent.as_deref().unwrap_or("-"))).await?;
-    Ok(agent.filter(|agent| agent.run.as_ref() == Some(&run.id)))
+fn failed(severity: Severity, why: impl Into<String>) -> TaskProgress {
+    TaskProgress::Failed(Failure::new(severity, why))
 }
 
 /// Whether the task that the run is about to wait for has ended since the run looked.
@@ -73,37 +68,36 @@ impl Tasks {
     ) -> Result<TaskProgress> {
         let Some(AgentClaim::Holding { pool, hold }) = &run.agent_claim else {
             let message = "the run holds no agent; give the workflow an `agent:`";
-            return Ok(TaskProgress::Failed(Failure::new(Severity::Permanent, message)));
+            return Ok(failed(Severity::Permanent, message));
         };
-        let attempt = call.failed_executions.to_string();
-        let id = digest(&[&call.idempotency_key, hold, &attempt])[..24].to_owned();
+        let retries = call.failed_executions.to_string();
+        let id = digest(&[&call.idempotency_key, hold, &retries])[..24].to_owned();
         let text = serde_json::to_string(work)?;
-        let (input_bytes, mut input) = (text.len(), Json::Inline(text.into()));
-        self.records.offload(&mut input, INLINE_OUTPUT_BYTES, &transit_folder("tasks")).await?;
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                let Some(mut agent) = agent_of(&mut txn, run).await? else {
-                    return Ok(TaskProgress::Untaken(pool.clone()));
-                };
-                if agent.task.as_ref().is_none_or(|task| task.id != id) {
-                    agent.task = Some(TaskRecord {
-                        id: id.clone(),
-                        idempotency_key: call.idempotency_key.clone(),
-                        input: input.clone(),
-                        input_bytes,
-                        timeout_ms: timeout.unwrap_or(DEFAULT_TIMEOUT).as_millis() as u64,
-                        follows_another: agent.task.is_some(),
-                        taken_by: None,
-                        is_withdrawn: false,
-                        verdict: None,
-                    });
-                    txn.put(&keys::agent(&agent.name), &agent)?;
-                }
-                txn.commit().await?;
-                Following { task: id.clone(), absent_since: None }.pending()
-            })
-            .await
+        let input_bytes = text.len();
+        let input = self.records.in_transit("tasks", text.into(), INLINE_OUTPUT_BYTES).await?;
+        let attempt = || async {
+            let mut txn = self.records.txn();
+            let Some(mut agent) = agent_of(&mut txn, run).await? else {
+                return Ok(TaskProgress::Untaken(pool.clone()));
+            };
+            if agent.task.as_ref().is_none_or(|task| task.id != id) {
+                agent.task = Some(TaskRecord {
+                    id: id.clone(),
+                    idempotency_key: call.idempotency_key.clone(),
+                    input: input.clone(),
+                    input_bytes,
+                    timeout_ms: timeout.unwrap_or(DEFAULT_TIMEOUT).as_millis() as u64,
+                    follows_another: agent.task.is_some(),
+                    taken_by: None,
+                    is_withdrawn: false,
+                    verdict: None,
+                });
+                txn.put(&keys::agent(&agent.name), &agent)?;
+            }
+            txn.commit().await?;
+            Following { task: id.clone(), absent_since: None }.pending()
+        };
+        self.records.retrying(attempt).await
     }
 
     pub(crate) async fn follow(&self, run: &Run, state: &Value) -> Result<TaskProgress> {
@@ -114,10 +108,10 @@ impl Tasks {
             let task = agent.as_ref().and_then(|agent| agent.task.clone());
             let (Some(mut agent), Some(task)) = (agent, task.filter(|t| t.id == following.task))
             else {
-                return Ok(lost(format!("the agent `{name}` was removed during the task")));
+                let why = format!("the agent `{name}` was removed during the task");
+                return Ok(failed(Severity::Execution, why));
             };
             if let Some(verdict) = &task.verdict {
-                let failed = |severity, why| TaskProgress::Failed(Failure::new(severity, why));
                 return Ok(match serde_json::from_str(&self.records.load(verdict).await?)? {
                     TaskVerdict::Done(output) => TaskProgress::Done(output),
                     TaskVerdict::Failed(why) => failed(Severity::Execution, why),
@@ -139,7 +133,7 @@ impl Tasks {
                 (None, Some(AgentClaim::Holding { pool, .. })) => {
                     TaskProgress::Untaken(pool.clone())
                 }
-                _ => lost(format!(
+                _ => failed(Severity::Execution, format!(
                     "the agent `{name}` stopped answering during the task, which may or may not \
                      have finished"
                 )),
@@ -161,12 +155,11 @@ impl Tasks {
             txn.commit().await.map(|()| is_under_way)
         });
         if is_under_way.await? {
-            self.records
-                .watch(STOP_PATIENCE, || async {
-                    let agent = agent_of(&mut self.records.txn(), run).await?;
-                    Ok(agent.is_none_or(|mut agent| agent.open_task().is_none()).then_some(()))
-                })
-                .await;
+            let has_stopped = || async {
+                let agent = agent_of(&mut self.records.txn(), run).await?;
+                Ok(agent.is_none_or(|mut agent| agent.open_task().is_none()).then_some(()))
+            };
+            self.records.watch(STOP_PATIENCE, has_stopped).await;
         }
         Ok(())
     }
@@ -183,8 +176,7 @@ impl Tasks {
             let refusal = TaskVerdict::Refused("its output is over the limit of 1 MB".to_owned());
             text = serde_json::to_string(&refusal)?;
         }
-        let mut verdict = Json::Inline(text.into());
-        self.records.offload(&mut verdict, INLINE_OUTPUT_BYTES, &transit_folder("tasks")).await?;
+        let verdict = self.records.in_transit("tasks", text.into(), INLINE_OUTPUT_BYTES).await?;
         agent.task.iter_mut().for_each(|task| task.verdict = Some(verdict.clone()));
         // A run that is being worked on finds the verdict as it is parked.
         if let Some(run) = &agent.run

@@ -94,25 +94,22 @@ impl Connections {
         &self,
         name: &str,
     ) -> Result<Option<(Arc<ConnectionRecord>, Option<Credentials>)>> {
-        self.records
-            .retrying(|| async {
-                let Some(record) = self.cached(name).await? else { return Ok(None) };
-                let read = || self.credentials_text(&record);
-                let mut text = read().await?;
-                if text.is_none() {
-                    self.cache.forget(name);
-                    let stored = self.find(name).await?;
-                    if stored.is_none_or(|stored| stored.credentials != record.credentials) {
-                        return Err(Error::Contended);
-                    }
-                    text = self.records.late_secret(record.credentials_written_at(), read).await?;
+        let attempt = || async {
+            let Some(record) = self.cached(name).await? else { return Ok(None) };
+            let read = || self.credentials_text(&record);
+            let mut text = read().await?;
+            if text.is_none() {
+                self.cache.forget(name);
+                let stored = self.find(name).await?;
+                if stored.is_none_or(|stored| stored.credentials != record.credentials) {
+                    return Err(Error::Contended);
                 }
-                Ok(Some((
-                    record.clone(),
-                    text.map(|text| serde_json::from_str(&text)).transpose()?,
-                )))
-            })
-            .await
+                text = self.records.late_secret(record.credentials_written_at(), read).await?;
+            }
+            let credentials = text.map(|text| serde_json::from_str(&text)).transpose()?;
+            Ok(Some((record, credentials)))
+        };
+        self.records.retrying(attempt).await
     }
 
     async fn credentials_text(&self, record: &ConnectionRecord) -> Result<Option<String>> {

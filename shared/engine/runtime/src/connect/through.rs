@@ -118,13 +118,10 @@ impl Connections {
     /// Why a trigger that listens through this connection is `stopped`, if it is.
     pub async fn stopped_by(&self, connection: Option<&str>) -> Result<Option<String>> {
         let Some(name) = connection else { return Ok(None) };
-        Ok(match self.cached(name).await? {
-            Some(record) => record
-                .broken
-                .as_ref()
-                .map(|why| format!("the connection `{name}` is broken: {why}")),
-            None => Some(format!("the connection `{name}` has been removed")),
-        })
+        let Some(record) = self.cached(name).await? else {
+            return Ok(Some(format!("the connection `{name}` has been removed")));
+        };
+        Ok(record.broken.as_ref().map(|why| format!("the connection `{name}` is broken: {why}")))
     }
 
     /// Why a trigger of a pushed app is `stopped` by its connection. A refused token is no reason,

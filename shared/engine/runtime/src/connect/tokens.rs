@@ -74,17 +74,12 @@ impl Connections {
             }
             Ok(self.change(name, lease).await?.then_some(true))
         });
-        match turn.await {
-            Some(true) => {}
-            Some(false) => {
-                self.cache.forget(name);
-                let stored = self.cached(name).await?;
-                return Ok(stored.is_none_or(|it| it.credentials_written_at() >= since));
-            }
-            None => {
-                let message = format!("the token of `{name}` is still being renewed");
-                return Err(CallError::failed(Severity::Transient, message));
-            }
+        let busy = || format!("the token of `{name}` is still being renewed");
+        let is_ours = turn.await.ok_or_else(|| CallError::failed(Severity::Transient, busy()))?;
+        if !is_ours {
+            self.cache.forget(name);
+            let stored = self.cached(name).await?;
+            return Ok(stored.is_none_or(|it| it.credentials_written_at() >= since));
         }
         let Some((oauth, grant)) = self.renewal(&connection) else { return Ok(true) };
         match oauth.exchange(&connection, grant).await {

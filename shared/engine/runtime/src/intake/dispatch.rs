@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use tripline_ports::{MAX_MESSAGE_BYTES, Outgoing, Route};
-use tripline_records::{EventBatch, Message, Result, transit_folder};
-use tripline_rules::{Item, Json};
+use tripline_records::{EventBatch, Message, Result};
+use tripline_rules::Item;
 
 use super::Intake;
 use crate::arrival::Arrival;
@@ -78,8 +78,7 @@ impl Intake {
         if message.body.len() <= MAX_BATCH_BYTES {
             return Ok(message);
         }
-        let mut stored = Json::Inline(message.body.into());
-        self.records.offload(&mut stored, 0, &transit_folder("parcels")).await?;
+        let stored = self.records.in_transit("parcels", message.body.into(), 0).await?;
         Message::StoredBatch(stored).by(message.route)
     }
 }

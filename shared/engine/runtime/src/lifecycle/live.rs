@@ -34,13 +34,10 @@ pub struct LockEntry {
 impl Lifecycle {
     /// Absent once the workflow is deleted.
     async fn live_file(&self, name: &str, id: &str, at_least: u32) -> Result<Option<Arc<File>>> {
-        let mut record = self.records.cached_workflow(name).await?;
-        if record.as_ref().is_some_and(|record| record.id == id && record.latest < at_least) {
-            // The asking version is newer than the cache.
-            self.records.forget_workflow(name);
-            record = self.records.cached_workflow(name).await?;
-        }
-        match record.as_ref().filter(|record| record.id == id).and_then(|it| it.live.as_ref()) {
+        // The asking version may be newer than the cache.
+        let record =
+            self.records.workflow_if(name, |it| it.id == id && at_least <= it.latest).await?;
+        match record.as_ref().and_then(|record| record.live.as_ref()) {
             Some(live) => self.records.file(&live.file).await.map(Some),
             None => Ok(None),
         }

@@ -4,7 +4,7 @@
 //! lock can trust what it sees of the queue.
 
 use tripline_ports::{Key, Range};
-use tripline_records::{Error, Handled, KeyedEntry, Result, RunPointer, Txn, keys};
+use tripline_records::{Error, KeyedEntry, Result, RunPointer, Txn, keys};
 use tripline_rules::{Displaced, ErrorSource, Hold, Lock, RunId, Slot, Status};
 
 use super::pool::jump_agent_queue;
@@ -147,18 +147,13 @@ impl Lifecycle {
     }
 
     /// Starts the queued runs that the rate held back, or that one transaction had no room for.
-    pub(crate) async fn wake_lock(&self, id: &str) -> Result<Handled> {
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                let lock = read_lock(&mut txn, id).await?;
-                if lock.due.is_some_and(|due| due <= txn.now) {
-                    self.promote(&mut txn, id, lock, Handover::ByWakeUp).await?;
-                }
-                txn.commit().await
-            })
-            .await?;
-        Ok(Handled::Done)
+    pub(crate) async fn wake_lock(&self, id: &str) -> Result<()> {
+        let mut txn = self.records.txn();
+        let lock = read_lock(&mut txn, id).await?;
+        if lock.due.is_some_and(|due| due <= txn.now) {
+            self.promote(&mut txn, id, lock, Handover::ByWakeUp).await?;
+        }
+        txn.commit().await
     }
 
     pub async fn move_to_front(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {

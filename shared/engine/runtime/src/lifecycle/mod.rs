@@ -20,6 +20,7 @@ use crate::stats::Statistics;
 
 pub use locks::WAITED_TOO_LONG;
 pub use open::{Opening, Refusal};
+pub(crate) use pool::agent_of;
 pub(crate) use settle::Handover;
 
 #[derive(Clone)]

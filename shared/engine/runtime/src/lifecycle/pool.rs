@@ -4,7 +4,9 @@
 
 use tripline_ports::{Key, Range};
 use tripline_records::{File, KeyedEntry, Result, RunPointer, Txn, keys};
-use tripline_rules::{AgentClaim, AgentRecord, Backlog, Entry, OverlapRule, Status, after, stamp};
+use tripline_rules::{
+    AgentClaim, AgentRecord, Backlog, Entry, OverlapRule, Run, Status, after, stamp,
+};
 use tripline_workflow::Overlap;
 
 use super::AgentPool;
@@ -15,6 +17,12 @@ fn backlog_key(entry: &Entry) -> Key {
 
 fn overlap<'f>(file: &'f File, entry: &Entry) -> Option<&'f Overlap> {
     OverlapRule::of(&file.workflow, &entry.origin.trigger).map(|rule| rule.overlap)
+}
+
+/// The agent that the run holds, unless it has been removed.
+pub(crate) async fn agent_of(txn: &mut Txn<'_>, run: &Run) -> Result<Option<AgentRecord>> {
+    let agent = txn.get::<AgentRecord>(&keys::agent(run.agent.as_deref().unwrap_or("-"))).await?;
+    Ok(agent.filter(|agent| agent.run.as_ref() == Some(&run.id)))
 }
 
 async fn change_backlog(
@@ -117,9 +125,8 @@ impl AgentPool {
                 change_backlog(txn, &keyed.entry, leave).await
             }
             Some(AgentClaim::Holding { .. }) => {
-                let key = keys::agent(run.agent.as_deref().unwrap_or("-"));
-                let is_held = |agent: &AgentRecord| agent.run.as_ref() == Some(&run.id);
-                let Some(agent) = txn.get(&key).await?.filter(is_held) else { return Ok(()) };
+                let Some(agent) = agent_of(txn, run).await? else { return Ok(()) };
+                let key = keys::agent(&agent.name);
                 let offer_at = self.next_for(&agent).await?.map(|_| txn.now);
                 txn.put(&key, &AgentRecord { run: None, task: None, offer_at, ..agent })
             }

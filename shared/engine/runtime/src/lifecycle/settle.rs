@@ -1,7 +1,7 @@
 //! Ends a run and frees what it held, and deletes what an old one left.
 
 use tripline_ports::Key;
-use tripline_records::{Handled, KeyedEntry, Result, Txn, entry_folder, keys};
+use tripline_records::{KeyedEntry, Result, Txn, entry_folder, keys};
 use tripline_rules::{DueWork, Entry, ErrorSource, Run, RunError, RunId, Status};
 
 use super::{Lifecycle, WAITED_TOO_LONG};
@@ -108,32 +108,26 @@ impl Lifecycle {
     }
 
     /// Ends the retention of an entry that the store's expiry alone could not clear away.
-    pub(crate) async fn clean_up(&self, key: &Key) -> Result<Handled> {
-        self.records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                let Some(entry) = txn.get::<Entry>(key).await? else { return Ok(()) };
-                let (Some((DueWork::CleanUp, due)), Some(id)) = (entry.due_work(), entry.id())
-                else {
-                    return Ok(());
-                };
-                if due > txn.now {
-                    return Ok(());
-                }
-                // It has left the lists, and can no longer be retried or replayed.
-                self.records.blobs.delete_under(&entry_folder(id)).await?;
-                if let Some(run) = entry.run.as_ref().filter(|run| run.bucket.is_some()) {
-                    self.records.delete_partition(&keys::collected(&run.id)).await?;
-                }
-                match entry.claim.filter(|claim| claim.until > txn.now) {
-                    Some(claim) => {
-                        txn.put(key, &Entry { claim: Some(claim), ..Entry::new(entry.origin) })?
-                    }
-                    None => txn.delete(key.clone()),
-                }
-                txn.commit().await
-            })
-            .await?;
-        Ok(Handled::Done)
+    pub(crate) async fn clean_up(&self, key: &Key) -> Result<()> {
+        let mut txn = self.records.txn();
+        let Some(entry) = txn.get::<Entry>(key).await? else { return Ok(()) };
+        let (Some((DueWork::CleanUp, due)), Some(id)) = (entry.due_work(), entry.id()) else {
+            return Ok(());
+        };
+        if due > txn.now {
+            return Ok(());
+        }
+        // It has left the lists, and can no longer be retried or replayed.
+        self.records.blobs.delete_under(&entry_folder(id)).await?;
+        if let Some(run) = entry.run.as_ref().filter(|run| run.bucket.is_some()) {
+            self.records.delete_partition(&keys::collected(&run.id)).await?;
+        }
+        match entry.claim.filter(|claim| claim.until > txn.now) {
+            Some(claim) => {
+                txn.put(key, &Entry { claim: Some(claim), ..Entry::new(entry.origin) })?
+            }
+            None => txn.delete(key.clone()),
+        }
+        txn.commit().await
     }
 }

@@ -9,9 +9,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Key, Range};
-use tripline_records::{
-    Deadline, Document, Handled, INLINE_BYTES, Result, RunPointer, Txn, keys, transit_folder,
-};
+use tripline_records::{Deadline, Document, Handled, INLINE_BYTES, Result, RunPointer, Txn, keys};
 use tripline_rules::screening::MailboxId;
 use tripline_rules::{Event, Json, RETENTION, Run, RunId, Status, after, digest, stamp};
 
@@ -138,15 +136,13 @@ impl Mailboxes {
             .map(|event| event.claim.clone().unwrap_or_else(|| event.id.0.claim()))
             .collect();
         let ids: Vec<_> = events.iter().map(|event| &event.id).collect();
-        let mut signal = Signal {
+        let store = |list: String| self.records.in_transit("letters", list.into(), INLINE_BYTES);
+        let signal = Signal {
             mark: digest(&[&serde_json::to_string(&identities)?])[..10].to_owned(),
-            events: Json::Inline(serde_json::to_string(&ids)?.into()),
-            items: Json::Inline(format!("[{}]", payloads.join(",")).into()),
+            events: store(serde_json::to_string(&ids)?).await?,
+            items: store(format!("[{}]", payloads.join(","))).await?,
             keep_until: after(txn.now, RETENTION),
         };
-        for json in [&mut signal.events, &mut signal.items] {
-            self.records.offload(json, INLINE_BYTES, &transit_folder("letters")).await?;
-        }
         txn.put(&key, &signal)?;
 
         let header = keys::mailbox(id);

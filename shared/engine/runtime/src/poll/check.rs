@@ -131,13 +131,9 @@ impl Checker<'_> {
             Err(Halt::Failed(failure)) => self.finish(Some(failure)).await,
             Err(Halt::OutOfTime) => {
                 self.save_staged().await?;
-                let (check, due) =
-                    (Some(Box::new(self.check.clone())), Some(self.poller.records.now()));
-                self.commit(
-                    self.poller.records.txn(),
-                    Timer { lease: None, check, due, ..self.timer.clone() },
-                )
-                .await
+                let (check, now) = (Some(Box::new(self.check.clone())), self.poller.records.now());
+                self.put_timer(Timer { lease: None, check, due: Some(now), ..self.timer.clone() })
+                    .await
             }
             Err(halt) => return Err(halt),
         };
@@ -172,14 +168,14 @@ impl Checker<'_> {
     async fn renew(&mut self) -> Result<()> {
         let lease = self.poller.records.lease(self.timeout() + LEASE_MARGIN + LEASE_SLACK);
         let timer = Timer { due: Some(lease.until), lease: Some(lease), ..self.timer.clone() };
-        self.commit(self.poller.records.txn(), timer).await
+        self.put_timer(timer).await
     }
 
     /// Records how far the check has come, for whoever goes on with it after a crash.
     pub(super) async fn save(&mut self) -> Result<()> {
         self.save_staged().await?;
         let timer = Timer { check: Some(Box::new(self.check.clone())), ..self.timer.clone() };
-        self.commit(self.poller.records.txn(), timer).await
+        self.put_timer(timer).await
     }
 
     /// A transaction that commits only while the timer is still ours.
@@ -187,6 +183,10 @@ impl Checker<'_> {
         let mut txn = self.poller.records.txn();
         txn.assume(self.key, self.revision);
         txn
+    }
+
+    async fn put_timer(&mut self, timer: Timer) -> Result<()> {
+        self.commit(self.poller.records.txn(), timer).await
     }
 
     async fn commit(&mut self, mut txn: Txn<'_>, timer: Timer) -> Result<()> {
@@ -202,7 +202,7 @@ impl Checker<'_> {
     async fn let_go(&mut self) {
         let due = Some(after(self.poller.records.now(), Duration::from_secs(5)));
         let timer = Timer { lease: None, due, ..self.timer.clone() };
-        if let Err(error) = self.commit(self.poller.records.txn(), timer).await {
+        if let Err(error) = self.put_timer(timer).await {
             tracing::warn!(%error, "a check will go on when its lease ends");
         }
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tripline_records::{Result, transit_folder};
+use tripline_records::Result;
 use tripline_rules::screening::MAX_ITEMS;
-use tripline_rules::{Json, Outcome, PolledItem, Rank};
+use tripline_rules::{Outcome, PolledItem, Rank};
 
 use super::check::{Checker, Halt};
 
@@ -58,9 +58,8 @@ impl Checker<'_> {
     /// Moves the items in memory to a new part.
     pub(super) async fn save_staged(&mut self) -> Result<()> {
         if !self.staged.is_empty() {
-            let mut part = Json::Inline(serde_json::to_string(&self.staged)?.into());
-            self.poller.records.offload(&mut part, 0, &transit_folder("checks")).await?;
-            self.check.parts.push(part);
+            let part = serde_json::to_string(&self.staged)?.into();
+            self.check.parts.push(self.poller.records.in_transit("checks", part, 0).await?);
             self.staged = Vec::new();
         }
         self.save_listed().await

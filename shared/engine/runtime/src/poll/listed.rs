@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use tripline_records::{Result, transit_folder};
-use tripline_rules::{Identity, Json};
+use tripline_records::Result;
+use tripline_rules::Identity;
 
 use super::check::Checker;
 
@@ -46,9 +46,8 @@ impl ListedSoFar {
 impl Checker<'_> {
     pub(super) async fn save_listed(&mut self) -> Result<()> {
         if !self.listed_so_far.unsaved.is_empty() {
-            let mut part = Json::Inline(serde_json::to_string(&self.listed_so_far.unsaved)?.into());
-            self.poller.records.offload(&mut part, 0, &transit_folder("checks")).await?;
-            self.check.listed_values.push(part);
+            let part = serde_json::to_string(&self.listed_so_far.unsaved)?.into();
+            self.check.listed_values.push(self.poller.records.in_transit("checks", part, 0).await?);
             self.listed_so_far.unsaved = Vec::new();
         }
         Ok(())

@@ -1,7 +1,5 @@
 //! Asks a source for its pages, one after another.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -156,11 +154,7 @@ impl Checker<'_> {
             async move { source.acknowledge(&ask, marks).await }
         };
         let connection = self.poll.source.call.connection();
-        self.poller
-            .connections
-            .through(connection, &mut mask, ask.timeout, tell)
-            .await
-            .map_err(Halt::from)
+        Ok(self.poller.connections.through(connection, &mut mask, ask.timeout, tell).await?)
     }
 
     fn source(&self) -> Result<&dyn Source, Halt> {
@@ -171,8 +165,7 @@ impl Checker<'_> {
 
     async fn asking(&self, session: Value) -> Result<Asking, Halt> {
         let check = &self.check;
-        let secrets: BTreeMap<_, _> =
-            self.poller.caller.secrets_named(self.poll.source.call.secrets()).await?;
+        let secrets = self.poller.caller.secrets_named(self.poll.source.call.secrets()).await?;
         let mut mask = Mask::new(secrets.values());
         let stored = check.next_page.as_ref().and_then(Json::inline);
         if let Some(name) = self.poll.source.call.connection().filter(|_| stored.is_some())

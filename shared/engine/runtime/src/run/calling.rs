@@ -179,12 +179,11 @@ impl Work<'_> {
     pub(super) async fn abandon_pending(&mut self) -> Result<()> {
         let run = self.keyed.run()?;
         let Some((name, state)) = run.pending_step() else { return Ok(()) };
-        let step = self.file.workflow.steps.iter().find(|step| step.name == name);
-        let kind = step.map_or("", |step| step.action.kind());
+        let action =
+            self.file.workflow.steps.iter().find(|it| it.name == name).map(|it| &it.action);
+        let kind = action.map_or("", StepKind::kind);
         // Of an action that may run on an agent, only the agent leaves work pending.
-        if step.is_some_and(
-            |it| matches!(&it.action, StepKind::Call(call) if call.capabilities.on_agent),
-        ) {
+        if matches!(action, Some(StepKind::Call(call)) if call.capabilities.on_agent) {
             Box::pin(self.runner.tasks.stop(run)).await?;
         } else if let Some(action) = self.runner.connectors.action(kind)
             && let Err(failure) =

@@ -3,6 +3,7 @@
 //! Invariant: progress is committed only under the fence that it was made with. A holder whose
 //! lease was taken over finds that out at its next commit, and stops.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use tripline_ports::{Key, Revision};
@@ -21,18 +22,8 @@ const MAX_LOST_LEASES: u32 = 25;
 /// How long one message may go on draining a queue, as its batch waits for it.
 const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 
-#[allow(clippy::large_enum_variant, reason = "one at a time, and returned at once")]
-enum Taken {
-    Leased(KeyedEntry, Revision),
-    Not(Handled),
-}
-
-#[allow(clippy::large_enum_variant, reason = "one at a time, and returned at once")]
-enum Committed {
-    Holding,
-    /// The run is parked, finished or someone else's. Its slot may have passed to a successor.
-    Left(Option<(KeyedEntry, Revision)>),
-}
+/// An entry whose run is leased to this process, and the revision that it is stored at.
+type Leased = (KeyedEntry, Revision);
 
 impl Runner {
     /// Does whatever a run is due for, unless somebody else is at it.
@@ -43,28 +34,29 @@ impl Runner {
         deadline: Deadline,
     ) -> Result<Handled> {
         match self.records.retrying(|| self.take(key)).await? {
-            Taken::Leased(keyed, revision) => self.drive(keyed, revision, permit, deadline).await?,
-            Taken::Not(handled) => return Ok(handled),
+            Continue((keyed, revision)) => self.drive(keyed, revision, permit, deadline).await?,
+            Break(handled) => return Ok(handled),
         }
         Ok(Handled::Done)
     }
 
-    async fn take(&self, key: &Key) -> Result<Taken> {
+    /// Leases the run, or breaks off with the answer to the message.
+    async fn take(&self, key: &Key) -> Result<ControlFlow<Handled, Leased>> {
         let mut txn = self.records.txn();
         let keyed = txn.entry_at(key).await?;
         let is_unfinished =
             |keyed: &KeyedEntry| keyed.entry.run.as_ref().is_some_and(|run| !run.is_settled());
         let Some(mut keyed) = keyed.filter(is_unfinished) else {
-            return Ok(Taken::Not(Handled::Done));
+            return Ok(Break(Handled::Done));
         };
         let run = keyed.run()?;
         match &run.lease {
             Some(lease) if self.records.is_dead(lease) => {}
             Some(lease) if lease.timed_by_message => {
-                return Ok(Taken::Not(Handled::Later(until(lease.until, txn.now))));
+                return Ok(Break(Handled::Later(until(lease.until, txn.now))));
             }
             None if keyed.entry.due_work().is_some_and(|(_, due)| due <= txn.now) => {}
-            _ => return Ok(Taken::Not(Handled::Done)),
+            _ => return Ok(Break(Handled::Done)),
         }
 
         if run.status == Status::Queued {
@@ -78,7 +70,7 @@ impl Runner {
         self.records.put_entry(&mut txn, &mut keyed).await?;
         let revision = txn.revision;
         txn.commit().await?;
-        Ok(Taken::Leased(keyed, revision))
+        Ok(Continue((keyed, revision)))
     }
 
     /// Works on a run that was just leased to this process, then on each that takes its slot.
@@ -110,21 +102,23 @@ impl Runner {
                 let may_go_on = self.records.now() < drain_until && !self.shutdown.has_begun();
                 let handover = if may_go_on { Handover::ToCaller } else { Handover::ByWakeUp };
                 match self.commit_progress(&mut work, &mut revision, &stop, handover).await? {
-                    Committed::Holding => work.may_call = true,
-                    Committed::Left(successor) => break successor,
+                    Continue(()) => work.may_call = true,
+                    Break(successor) => break successor,
                 }
             };
         }
         Ok(())
     }
 
+    /// Breaks off once the run is parked, finished or someone else's, with the run that its slot has
+    /// passed to.
     async fn commit_progress(
         &self,
         work: &mut Work<'_>,
         revision: &mut Revision,
         stop: &Stop,
         handover: Handover,
-    ) -> Result<Committed> {
+    ) -> Result<ControlFlow<Option<Leased>>> {
         let mut conflicts = 0;
         loop {
             let mut txn = self.records.txn();
@@ -132,7 +126,7 @@ impl Runner {
             if conflicts == 0 {
                 txn.assume(&keyed.key, *revision);
             } else if !merge_changes_of_others(&mut txn, &mut keyed).await? {
-                return Ok(Committed::Left(None));
+                return Ok(Break(None));
             }
             let committed = async {
                 let successor = self.apply(&mut txn, &mut keyed, work.file, stop, handover).await?;
@@ -145,10 +139,10 @@ impl Runner {
                 Err(error) => return Err(error),
                 Ok((_, at)) if keyed.run()?.lease.is_some() => {
                     (work.keyed, *revision) = (keyed, at);
-                    return Ok(Committed::Holding);
+                    return Ok(Continue(()));
                 }
                 Ok((successor, at)) => {
-                    return Ok(Committed::Left(successor.map(|successor| (successor, at))));
+                    return Ok(Break(successor.map(|successor| (successor, at))));
                 }
             }
         }

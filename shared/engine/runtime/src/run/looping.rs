@@ -59,10 +59,7 @@ impl Work<'_> {
 
 /// One JSON list with the elements of several.
 async fn join(runner: &Runner, parts: &[Json]) -> Result<String> {
-    let mut loading = Vec::new();
-    for part in parts {
-        loading.push(runner.records.load(part));
-    }
+    let loading: Vec<_> = parts.iter().map(|part| runner.records.load(part)).collect();
     let lists = try_join_all(loading).await?;
     let elements: Vec<_> = lists.iter().map(|list| &list[1..list.len() - 1]).collect();
     Ok(format!("[{}]", elements.join(",")))

@@ -132,13 +132,8 @@ impl Statistics {
     }
 
     pub(crate) fn note_finish(&self, txn: &mut Txn<'_>, entry: &Entry) {
-        let Some(run) = entry
-            .run
-            .as_ref()
-            .filter(|_| tracing::enabled!(target: "tripline::run", tracing::Level::INFO))
-        else {
-            return;
-        };
+        let is_logged = tracing::enabled!(target: "tripline::run", tracing::Level::INFO);
+        let Some(run) = entry.run.as_ref().filter(|_| is_logged) else { return };
         let (workflow, id, status) =
             (entry.origin.workflow.clone(), run.id.to_string(), run.status.as_str());
         let error = run.error.as_ref().map(|error| error.message.clone());
@@ -164,10 +159,8 @@ impl Statistics {
         let triggers: Vec<_> =
             std::mem::take(&mut *self.tallies.triggers.lock()).into_iter().collect();
         for batch in triggers.chunks(WRITTEN_AT_ONCE) {
-            let mut writing = Vec::new();
-            for (source, stats) in batch {
-                writing.push(self.write_stats(source, stats));
-            }
+            let writing: Vec<_> =
+                batch.iter().map(|(of, stats)| self.write_stats(of, stats)).collect();
             result = join_all(writing).await.into_iter().fold(result, Result::and);
         }
         result
@@ -216,8 +209,7 @@ impl Statistics {
         let mut sum = Stats::default();
         for shard in 0..SHARDS {
             let partition = keys::stats(workflow_id, "-", shard).partition;
-            let found = self.records.peek_all::<Stats>(&partition, usize::MAX).await?;
-            found.into_iter().for_each(|(_, stats)| sum.add(stats));
+            self.records.all(&partition).await?.into_iter().for_each(|stats| sum.add(stats));
         }
         Ok(sum)
     }

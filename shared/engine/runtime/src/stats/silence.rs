@@ -24,51 +24,38 @@ impl Statistics {
         let Some(listener) = record.listeners.get(name) else { return Ok(()) };
         let Some(expect) = listener.expect() else { return Ok(()) };
         let key = timer_key(&record.id, name, listener.epoch, Purpose::Silence);
-        let told = self
-            .records
-            .retrying(|| async {
-                let mut txn = self.records.txn();
-                let timer = txn.get::<Timer>(&key).await?;
-                let Some(mut timer) = timer.filter(|timer| is_due || timer.silent_since.is_some())
-                else {
-                    return Ok(None);
-                };
-                let stats = self.of_triggers(&record.id, &[name]).await?.pop().unwrap_or_default();
-                let heard_at =
-                    stats.last_event.map_or(listener.since, |event| event.at.max(listener.since));
-                let (quiet_until, now) = (after(heard_at, expect), txn.now);
-                let told = match timer.silent_since {
-                    None if quiet_until <= now => {
-                        let (expect, last) = (format_duration(expect), format!("{heard_at:.0}"));
-                        timer.silent_since = Some(heard_at);
-                        Some((
-                            NoticeKind::Silent,
-                            format!("No event for over {expect}, since {last}"),
-                        ))
-                    }
-                    Some(since) if since < heard_at => {
-                        timer.silent_since = None;
-                        Some((NoticeKind::EventsReturned, "Events are arriving again".to_owned()))
-                    }
-                    _ => None,
-                };
-                // A silent trigger is still looked at, in case its return was not noticed.
-                timer.due = Some(if timer.silent_since.is_some() {
-                    after(now, expect)
-                } else {
-                    quiet_until
-                });
-                txn.put(&key, &timer)?;
-                if let Some((kind, message)) = &told {
-                    let message = format!("{}/{name}: {message}.", record.name);
-                    let occasion = format!("{} {} {heard_at}", key.partition, key.sort);
-                    let notice = Notice::new(*kind, &[&occasion], message, now);
-                    self.notifier.notify(&mut txn, notice.about(&record.name, name)).await?;
+        let attempt = || async {
+            let mut txn = self.records.txn();
+            let is_watched = |timer: &Timer| is_due || timer.silent_since.is_some();
+            let Some(mut timer) = txn.get(&key).await?.filter(is_watched) else { return Ok(None) };
+            let stats = self.of_triggers(&record.id, &[name]).await?.pop().unwrap_or_default();
+            let heard_at =
+                stats.last_event.map_or(listener.since, |event| event.at.max(listener.since));
+            let (quiet_until, now) = (after(heard_at, expect), txn.now);
+            let told = match timer.silent_since {
+                None if quiet_until <= now => {
+                    let (expect, last) = (format_duration(expect), format!("{heard_at:.0}"));
+                    timer.silent_since = Some(heard_at);
+                    Some((NoticeKind::Silent, format!("No event for over {expect}, since {last}")))
                 }
-                txn.commit().await.map(|()| told)
-            })
-            .await?;
-        if let Some((kind, message)) = told {
+                Some(since) if since < heard_at => {
+                    timer.silent_since = None;
+                    Some((NoticeKind::EventsReturned, "Events are arriving again".to_owned()))
+                }
+                _ => None,
+            };
+            // A silent trigger is still looked at, in case its return was not noticed.
+            timer.due = Some(timer.silent_since.map_or(quiet_until, |_| after(now, expect)));
+            txn.put(&key, &timer)?;
+            if let Some((kind, message)) = &told {
+                let message = format!("{}/{name}: {message}.", record.name);
+                let occasion = format!("{} {} {heard_at}", key.partition, key.sort);
+                let notice = Notice::new(*kind, &[&occasion], message, now);
+                self.notifier.notify(&mut txn, notice.about(&record.name, name)).await?;
+            }
+            txn.commit().await.map(|()| told)
+        };
+        if let Some((kind, message)) = self.records.retrying(attempt).await? {
             let level = if kind == NoticeKind::Silent { Level::Warn } else { Level::Info };
             self.log.write(record, name, level, &message).await;
         }

@@ -66,22 +66,15 @@ impl Subscriptions {
     /// stored, so an app that cannot be reached now is asked again later.
     pub async fn move_hooks(&self) -> Result<HooksMoving> {
         let here = self.records.public_url();
-        let confirm = |stored: Option<SubscriptionRecord>| {
-            let stored = stored.filter(|it| {
-                it.elsewhere(here).is_some() || it.is_unlocated(self.records.catalogue())
-            })?;
-            let confirmed = SubscriptionRecord {
-                move_to: Some(here.to_owned()),
-                review_at: self.records.now(),
-                ..stored
-            };
-            Some(confirmed).filter(|it| !it.users.is_empty())
+        let confirm = |it: &mut SubscriptionRecord| {
+            (it.move_to, it.review_at) = (Some(here.to_owned()), self.records.now());
+            let may_differ =
+                it.elsewhere(here).is_some() || it.is_unlocated(self.records.catalogue());
+            may_differ && !it.users.is_empty()
         };
         let mut hooks = 0;
-        for (key, _) in
-            self.records.peek_all::<SubscriptionRecord>(keys::SUBSCRIPTION, usize::MAX).await?
-        {
-            hooks += u64::from(self.change(&key.sort, &confirm).await?.is_some());
+        for record in self.records.all::<SubscriptionRecord>(keys::SUBSCRIPTION).await? {
+            hooks += u64::from(self.change(&record.name(), &confirm).await?.is_some());
         }
         Ok(HooksMoving { public_url: here.to_owned(), hooks })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tripline_ports::Missed;
-use tripline_records::{Error, Handled, Result, unreadable_secret};
+use tripline_records::{Error, Result, unreadable_secret};
 use tripline_rules::{Listener, ListenerState, Obstacle, Outcome, WorkflowRecord, digest};
 use tripline_webhooks::{DeliveryKind, Endpoint};
 use tripline_workflow::catalogue::{Push, Wanted};
@@ -29,16 +29,6 @@ pub(super) struct Pushed<'a> {
     /// The app's id for the delivery.
     pub id: Option<&'a str>,
     pub types: &'a [String],
-}
-
-struct Occurrence<'a> {
-    event: Arc<str>,
-    /// Unique to this acceptance.
-    delivery: &'a str,
-    /// The sender's id for it.
-    id: Option<&'a str>,
-    hops: u32,
-    obstacle: Option<Obstacle>,
 }
 
 /// Who is behind an address, and what they sign with.
@@ -145,8 +135,7 @@ impl Deliveries {
         let delivery = request.delivery();
         let verified = app_sender.app.preset().verify(&delivery, endpoint);
         let sender = verified.map_err(|error| Error::Unauthorized(error.to_string()))?;
-        let body = tripline_webhooks::decode(request.headers, request.body.clone())?;
-        let (body, id, types) = match sender.read(body)? {
+        let (body, id, types) = match request.read(Some(sender))? {
             DeliveryKind::Handshake(reply) => return Ok(reply),
             DeliveryKind::Event { body, delivery_id, types } => (body, delivery_id, types),
         };
@@ -181,8 +170,8 @@ impl Deliveries {
         });
         let own_id = app.event_id(kind, event);
         let id = own_id.as_deref().or(id);
-        let occurrence = Occurrence { event: event.into(), delivery, id, hops: 0, obstacle };
-        self.accept_for_all(subscription, &occurrence).await.map(|()| true)
+        let incoming = Incoming { name: delivery, id, body: event.into(), ..Incoming::default() };
+        self.accept_for_all(subscription, &incoming, 0, obstacle).await.map(|()| true)
     }
 
     /// Takes in what a check has fetched from the app's log of failed deliveries.
@@ -200,14 +189,14 @@ impl Deliveries {
     }
 
     /// An event that one of the stack's rules has put on its queue.
-    pub(crate) async fn receive_from_bus(&self, id: &str, event: &str) -> Result<Handled> {
+    pub(crate) async fn receive_from_bus(&self, id: &str, event: &str) -> Result<()> {
         let mut subscription = self.subscription_with("", id).await?;
         if subscription.as_ref().is_none_or(|subscription| subscription.users.is_empty()) {
             // The rule may be newer than the cache.
             self.subscriptions.cache.forget("");
             subscription = self.subscription_with("", id).await?;
         }
-        let Some(subscription) = subscription else { return Ok(Handled::Done) };
+        let Some(subscription) = subscription else { return Ok(()) };
         let event = &*tripline_text::json::mend(event);
         let envelope: Value = serde_json::from_str(event)?;
         let detail = &envelope["detail"];
@@ -222,31 +211,30 @@ impl Deliveries {
         });
         // The queue may deliver the message again, which must be a redelivery.
         let id = envelope["id"].as_str();
-        let delivery = digest(&[id.unwrap_or(event)]);
-        let occurrence =
-            Occurrence { event: event.into(), delivery: &delivery, id, hops, obstacle };
-        self.accept_for_all(&subscription, &occurrence).await.map(|()| Handled::Done)
+        let name = &digest(&[id.unwrap_or(event)]);
+        let incoming = Incoming { name, id, body: event.into(), ..Incoming::default() };
+        self.accept_for_all(&subscription, &incoming, hops, obstacle).await
     }
 
     async fn accept_for_all(
         &self,
         subscription: &SubscriptionRecord,
-        occurrence: &Occurrence<'_>,
+        sent: &Incoming<'_>,
+        hops: u32,
+        obstacle: Option<Obstacle>,
     ) -> Result<()> {
         for (record, name) in self.subscriptions.listeners_of(subscription).await? {
             let Some((listener, live)) = record.listener(&name) else { continue };
             let mut target = Target::live(&self.records, &record, live, &name).await?;
-            target.origin.hops = occurrence.hops;
-            let obstacle =
-                occurrence.obstacle.clone().or_else(|| kept_for_later(&record, listener));
+            target.origin.hops = hops;
+            let obstacle = obstacle.clone().or_else(|| kept_for_later(&record, listener));
             let incoming = Incoming {
-                name: &format!("{} {} {name}", occurrence.delivery, record.id),
-                id: occurrence.id,
-                body: occurrence.event.clone(),
+                name: &format!("{} {} {name}", sent.name, record.id),
+                body: sent.body.clone(),
                 obstacle: Some(&|_| obstacle.clone()),
                 // One trigger's `items` must not cost the others their event.
                 is_never_refused: true,
-                ..Incoming::default()
+                ..*sent
             };
             self.intake.accept(&target.arrival(&self.records).await?, &incoming).await?;
         }

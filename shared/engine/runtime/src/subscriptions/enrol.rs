@@ -111,10 +111,7 @@ impl Subscriptions {
         }
         enrolment.touched.lock().extend(had.difference(&has).chain(fresh.keys()).cloned());
         for batch in missing.chunks(ASKED_AT_ONCE) {
-            let mut making = Vec::new();
-            for wanted in batch {
-                making.push(self.make(wanted));
-            }
+            let making: Vec<_> = batch.iter().map(|wanted| self.make(wanted)).collect();
             // Each is waited for, so that none is still being made when the rest are undone.
             join_all(making).await.into_iter().collect::<Result<()>>()?;
         }
@@ -154,11 +151,8 @@ impl Subscriptions {
             let mut scope = Scope::new();
             scope.set("vars", self.records.fresh_settings().await?.vars_of(&file.workflow)?);
             let wrong = |error| Error::invalid(format!("trigger `{name}`: {error}"));
-            let wanted = SubscriptionRecord::new(
-                interest,
-                interest.filter(&scope).map_err(wrong)?,
-                self.records.now(),
-            );
+            let filter = interest.filter(&scope).map_err(wrong)?;
+            let wanted = SubscriptionRecord::new(interest, filter, self.records.now());
             chosen.insert(name.clone(), wanted.name());
             fresh.insert(wanted.name(), wanted);
         }
@@ -206,11 +200,8 @@ impl Subscriptions {
     pub async fn remove_unused(&self, enrolment: Enrolment) {
         let touched: Vec<_> = enrolment.touched.into_inner().into_iter().collect();
         for batch in touched.chunks(ASKED_AT_ONCE) {
-            let mut removing = Vec::new();
-            for name in batch {
-                self.forget(name);
-                removing.push(self.remove_if_unused(name));
-            }
+            batch.iter().for_each(|name| self.forget(name));
+            let removing: Vec<_> = batch.iter().map(|name| self.remove_if_unused(name)).collect();
             for error in join_all(removing).await.into_iter().filter_map(Result::err) {
                 tracing::warn!(%error, "an unused subscription will be removed a little later");
             }

@@ -37,23 +37,21 @@ impl Subscriptions {
         held: &SubscriptionRecord,
         edit: impl Fn(&mut SubscriptionRecord),
     ) -> Result<SubscriptionRecord> {
-        let name = held.name();
-        let changed = self.change(&name, |stored| {
-            let mut stored = stored.filter(|stored| stored.lease == held.lease)?;
-            edit(&mut stored);
-            Some(stored)
-        });
+        let edit_if_held = |stored: &mut SubscriptionRecord| {
+            let is_held = stored.lease == held.lease;
+            edit(stored);
+            is_held
+        };
         let lost = || Error::conflict("the app took too long to answer; try again");
-        changed.await?.ok_or_else(lost)
+        self.change(&held.name(), edit_if_held).await?.ok_or_else(lost)
     }
 
     /// Has a connection's subscriptions looked at now.
     pub async fn hurry_all(&self, connection: &str) -> Result<()> {
         for record in self.of(connection).await? {
-            let hurry = |stored: Option<SubscriptionRecord>| {
-                let stored =
-                    stored.filter(|stored| !stored.users.is_empty() || !stored.is_active)?;
-                Some(SubscriptionRecord { review_at: self.records.now(), ..stored })
+            let hurry = |stored: &mut SubscriptionRecord| {
+                stored.review_at = self.records.now();
+                !stored.users.is_empty() || !stored.is_active
             };
             self.change(&record.name(), hurry).await?;
         }
@@ -66,10 +64,9 @@ impl Subscriptions {
         known: &SubscriptionRecord,
         spacing: Duration,
     ) -> Result<()> {
-        let hurry = |stored: Option<SubscriptionRecord>| {
-            let stored = stored?;
-            let review_at = stored.sooner_check(spacing, self.records.now())?;
-            Some(SubscriptionRecord { review_at, ..stored })
+        let hurry = |stored: &mut SubscriptionRecord| {
+            let sooner = stored.sooner_check(spacing, self.records.now());
+            sooner.inspect(|at| stored.review_at = *at).is_some()
         };
         if known.sooner_check(spacing, self.records.now()).is_some() {
             self.change(&known.name(), hurry).await?;
@@ -83,12 +80,13 @@ impl Subscriptions {
         name: &str,
         is_wanted: impl Fn(&SubscriptionRecord) -> bool,
     ) -> Result<Option<SubscriptionRecord>> {
-        self.change(name, |stored| {
-            let stored = stored.filter(|stored| !self.is_leased(stored) && is_wanted(stored))?;
-            let is_active = stored.is_active && !stored.users.is_empty();
-            Some(SubscriptionRecord { is_active, lease: Some(self.records.lease(LEASE)), ..stored })
-        })
-        .await
+        let lease = |stored: &mut SubscriptionRecord| {
+            let is_available = !self.is_leased(stored) && is_wanted(stored);
+            stored.is_active &= !stored.users.is_empty();
+            stored.lease = Some(self.records.lease(LEASE));
+            is_available
+        };
+        self.change(name, lease).await
     }
 
     /// Notes the failure, and lets go of the lease until it is time for another try.

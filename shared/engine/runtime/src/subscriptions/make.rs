@@ -1,6 +1,5 @@
 //! Asks an app for a subscription.
 
-use super::lease::LEASE;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,6 +9,7 @@ use tripline_rules::{Json, after, clip};
 use tripline_workflow::Catalogue;
 
 use super::Subscriptions;
+use super::lease::LEASE;
 use super::record::SubscriptionRecord;
 use crate::connect::CallError;
 
@@ -56,20 +56,20 @@ impl Subscriptions {
     /// Returns once the subscription is active, or with the app's refusal.
     pub(super) async fn make(&self, wanted: &SubscriptionRecord) -> Result<()> {
         let name = wanted.name();
+        let key = keys::subscription(&name);
+        let lease = |stored: Option<SubscriptionRecord>| {
+            let record = stored.unwrap_or_else(|| wanted.clone());
+            let is_free = !record.is_active && !self.is_leased(&record);
+            is_free.then(|| SubscriptionRecord { lease: Some(self.records.lease(LEASE)), ..record })
+        };
         let turn = self.records.watch(PATIENCE, || async {
-            let stored =
-                self.records.peek::<SubscriptionRecord>(&keys::subscription(&name)).await?;
+            let stored = self.records.peek::<SubscriptionRecord>(&key).await?;
             if stored.is_some_and(|stored| stored.is_active) {
                 return Ok(Some(None));
             }
-            let leased = self.change(&name, |stored| {
-                let record = stored.unwrap_or_else(|| wanted.clone());
-                if record.is_active || self.is_leased(&record) {
-                    return None;
-                }
-                Some(SubscriptionRecord { lease: Some(self.records.lease(LEASE)), ..record })
-            });
-            Ok(leased.await?.map(Some))
+            let leased = self.records.update(&key, &lease).await;
+            self.forget(&name);
+            Ok(leased?.map(Some))
         });
         let busy =
             || Error::conflict("one of its subscriptions is being changed; try again shortly");
@@ -143,24 +143,22 @@ impl Subscriptions {
             let name = secret.insert(self.secret_name(held));
             self.records.put_secret(name, chosen).await?;
         }
+        let (catalogue, here) = (self.records.catalogue(), self.records.public_url());
         self.change_held(held, |record| {
             record.remote = Some(Json::of(&subscribed.remote));
             record.warnings = subscribed.warnings.iter().map(|text| clip(text, 400)).collect();
             record.secret.clone_from(&secret);
             (record.connected_at, record.checked_at) = (held.connected_at, Some(began_at));
-            record.delivers_to = record
-                .has_own_address(self.records.catalogue())
-                .then(|| self.records.public_url().to_owned());
+            record.delivers_to = record.has_own_address(catalogue).then(|| here.to_owned());
             record.move_to = None;
-            record.mark_working(self.records.catalogue(), self.records.now());
+            record.mark_working(catalogue, self.records.now());
             if is_behind && !record.users.is_empty() {
                 record.review_at = self.records.now();
             }
         })
         .await?;
-        self.records
-            .discard_secret(held.secret.clone().filter(|old| Some(old) != secret.as_ref()))
-            .await;
+        let replaced = held.secret.clone().filter(|_| held.secret != secret);
+        self.records.discard_secret(replaced).await;
         Ok(())
     }
 }

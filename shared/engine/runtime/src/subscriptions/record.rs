@@ -22,7 +22,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// What stands for the subscription in an address that all of a connection's share.
 pub(super) const SHARED_ADDRESS: &str = "events";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SubscriptionRecord {
     pub id: String,
     pub app: String,
@@ -84,20 +84,8 @@ impl SubscriptionRecord {
             connection: connection.map(str::to_owned),
             event: event.to_owned(),
             filter: Json::Inline(filter.into()),
-            users: BTreeSet::new(),
-            is_active: false,
-            lapsed: None,
-            remote: None,
-            secret: None,
-            warnings: Vec::new(),
-            connected_at: None,
-            failures: 0,
             review_at: now,
-            lease: None,
-            checked_at: None,
-            unchecked: None,
-            delivers_to: None,
-            move_to: None,
+            ..Self::default()
         }
     }
 
@@ -161,14 +149,13 @@ impl Subscriptions {
         self.cache.forget(name.split('.').next().unwrap_or_default());
     }
 
-    /// Commits what `edit` makes of the record, and returns that. `None` changes nothing.
+    /// Commits `edit` of a record that exists, if it returns true, and returns the result.
     pub(super) async fn change(
         &self,
         name: &str,
-        edit: impl Fn(Option<SubscriptionRecord>) -> Option<SubscriptionRecord>,
+        edit: impl Fn(&mut SubscriptionRecord) -> bool,
     ) -> Result<Option<SubscriptionRecord>> {
-        let committed = self.records.update(&keys::subscription(name), edit).await;
-
+        let committed = self.records.edit(&keys::subscription(name), edit).await;
         self.forget(name);
         committed
     }

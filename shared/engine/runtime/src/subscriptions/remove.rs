@@ -2,7 +2,6 @@
 
 use tripline_ports::{Failure, Severity};
 use tripline_records::{Result, keys};
-use tripline_workflow::Catalogue;
 
 use super::Subscriptions;
 use super::record::SubscriptionRecord;
@@ -11,18 +10,15 @@ use crate::connect::CallError;
 /// About three days of tries. An app that is gone for longer keeps a hook that gets 404s.
 const MAX_REMOVAL_FAILURES: u32 = 75;
 
-/// A hook that is known to exist may be waiting for a new token, or for its connection to be set
-/// again. One that was never made can fail to be removed for the reason that it was refused.
-fn is_worth_another_try(
-    catalogue: &Catalogue,
-    record: &SubscriptionRecord,
-    failure: &Failure,
-) -> bool {
-    let has_hook = record.has_own_address(catalogue) && record.remote.is_some();
-    (failure.severity == Severity::Transient || has_hook) && record.failures < MAX_REMOVAL_FAILURES
-}
-
 impl Subscriptions {
+    /// A hook that is known to exist may be waiting for a new token, or for its connection to be set
+    /// again. One that was never made can fail to be removed for the reason that it was refused.
+    fn is_worth_another_try(&self, record: &SubscriptionRecord, failure: &Failure) -> bool {
+        let has_hook = record.has_own_address(self.records.catalogue()) && record.remote.is_some();
+        (failure.severity == Severity::Transient || has_hook)
+            && record.failures < MAX_REMOVAL_FAILURES
+    }
+
     pub(super) async fn remove_if_unused(&self, name: &str) -> Result<()> {
         match self.lease_if(name, |record| record.users.is_empty()).await? {
             Some(held) => self.remove(held).await,
@@ -35,9 +31,7 @@ impl Subscriptions {
             let asked = self
                 .ask_app(&held, None, |app, unused| async move { app.unsubscribe(&unused).await });
             match asked.await.err().map(CallError::failure).transpose()? {
-                Some(failure)
-                    if is_worth_another_try(self.records.catalogue(), &held, &failure) =>
-                {
+                Some(failure) if self.is_worth_another_try(&held, &failure) => {
                     return self.postpone(&held, &failure).await;
                 }
                 Some(failure) if held.remote.is_some() => {

@@ -4,7 +4,7 @@
 //! is refused changes nothing about its deliveries, which are verified without the app's help.
 
 use tripline_ports::{Failure, Health, Severity};
-use tripline_records::{Handled, Result};
+use tripline_records::Result;
 use tripline_rules::{Level, clip};
 
 use super::SubscriptionMonitor;
@@ -23,16 +23,15 @@ enum Finding {
 }
 
 impl SubscriptionMonitor {
-    pub(crate) async fn wake(&self, name: &str) -> Result<Handled> {
+    pub(crate) async fn wake(&self, name: &str) -> Result<()> {
         let is_due = |record: &SubscriptionRecord| {
             record.lease.is_some() || record.review_at <= self.records.now()
         };
         match self.subscriptions.lease_if(name, is_due).await? {
-            Some(held) if held.users.is_empty() => self.subscriptions.remove(held).await?,
-            Some(held) => drop(self.check(held, false).await?),
-            None => {}
+            Some(held) if held.users.is_empty() => self.subscriptions.remove(held).await,
+            Some(held) => self.check(held, false).await.map(drop),
+            None => Ok(()),
         }
-        Ok(Handled::Done)
     }
 
     pub async fn check_now(&self, name: &str) -> Result<Checked> {
@@ -76,27 +75,20 @@ impl SubscriptionMonitor {
     }
 
     async fn examine(&self, held: &SubscriptionRecord) -> Result<Finding> {
+        let (catalogue, here) = (self.records.catalogue(), self.records.public_url());
         // Its poll is the check: that fails, reports and catches up by itself.
-        if held.is_polled(self.records.catalogue()) {
-            self.subscriptions
-                .change_held(held, |record| {
-                    record.mark_working(self.records.catalogue(), self.records.now())
-                })
-                .await?;
+        if held.is_polled(catalogue) {
+            let mark = |it: &mut SubscriptionRecord| it.mark_working(catalogue, self.records.now());
+            self.subscriptions.change_held(held, mark).await?;
             return Ok(Finding::Works(Vec::new()));
         }
         // The suspension was cut short.
-        if let Some(reason) = &held.lapsed
-            && self
-                .subscriptions
-                .listeners_of(held)
-                .await?
-                .iter()
-                .any(|(workflow, _)| !workflow.paused)
-        {
-            return Ok(Finding::Lapsed(reason.clone()));
+        if let Some(reason) = &held.lapsed {
+            let listeners = self.subscriptions.listeners_of(held).await?;
+            if listeners.iter().any(|(workflow, _)| !workflow.paused) {
+                return Ok(Finding::Lapsed(reason.clone()));
+            }
         }
-        let here = self.records.public_url();
         let done = match held.elsewhere(here) {
             Some(there) if !held.may_move_to(here) => {
                 return Ok(Finding::Elsewhere(there.to_owned()));

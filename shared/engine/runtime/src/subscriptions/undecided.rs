@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use tripline_ports::{MAX_DELAY, Route};
-use tripline_records::{Handled, INLINE_BYTES, Message, Result, Undecided, keys, transit_folder};
-use tripline_rules::{Json, until};
+use tripline_records::{INLINE_BYTES, Message, Result, Undecided, keys};
+use tripline_rules::until;
 
 use super::Deliveries;
 use super::deliver::Pushed;
@@ -26,8 +26,7 @@ impl Deliveries {
         subscription: &SubscriptionRecord,
         pushed: &Pushed<'_>,
     ) -> Result<()> {
-        let mut body = Json::Inline(pushed.body.into());
-        self.records.offload(&mut body, INLINE_BYTES, &transit_folder("parcels")).await?;
+        let body = self.records.in_transit("parcels", pushed.body.into(), INLINE_BYTES).await?;
         let undecided = Undecided {
             subscription: subscription.name(),
             received_at: self.records.now(),
@@ -40,10 +39,10 @@ impl Deliveries {
         Ok(self.records.queue.send(vec![message]).await?)
     }
 
-    pub(crate) async fn decide_held(&self, held: Undecided) -> Result<Handled> {
+    pub(crate) async fn decide_held(&self, held: Undecided) -> Result<()> {
         let key = keys::subscription(&held.subscription);
         let Some(subscription) = self.records.peek::<SubscriptionRecord>(&key).await? else {
-            return Ok(Handled::Done);
+            return Ok(());
         };
         let body = self.records.load(&held.body).await?;
         let (id, types) = (held.id.as_deref(), &held.types);
@@ -52,12 +51,11 @@ impl Deliveries {
         let has_looked = subscription.checked_at.is_some_and(|at| at >= held.received_at);
         let waited = until(self.records.now(), held.received_at);
         if is_decided || has_looked || waited > PATIENCE {
-            return Ok(Handled::Done);
+            return Ok(());
         }
         self.subscriptions.hurry_check(&subscription, LOOK_UP_SPACING).await?;
         // A new message, since a queue gives up on one that comes back too often.
         let route = Route::Work { delay: (waited / 4).clamp(SHORTEST_WAIT, MAX_DELAY) };
-        self.records.queue.send(vec![Message::Undecided(Box::new(held)).by(route)?]).await?;
-        Ok(Handled::Done)
+        Ok(self.records.queue.send(vec![Message::Undecided(Box::new(held)).by(route)?]).await?)
     }
 }

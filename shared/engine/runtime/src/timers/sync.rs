@@ -20,15 +20,16 @@ const WRITTEN_AT_ONCE: usize = 50;
 /// Linux dates files by a clock that may be a tick, of up to 10 ms, behind.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
+    #[default]
     Schedule,
     Poll,
     Silence,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Timer {
     pub workflow: String,
     pub trigger: String,
@@ -46,6 +47,8 @@ pub struct Timer {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<Box<Check>>,
 }
+
+type ByKey = BTreeMap<Key, Timer>;
 
 impl Document for Timer {
     fn due(&self) -> Option<Timestamp> {
@@ -101,11 +104,11 @@ pub fn schedule_of(listener: &Listener, trigger: &Trigger) -> Result<Option<Sche
 }
 
 impl Timers {
-    pub async fn of(&self, record: &WorkflowRecord) -> Result<BTreeMap<Key, Timer>> {
+    pub async fn of(&self, record: &WorkflowRecord) -> Result<ByKey> {
         Ok(BTreeMap::from_iter(self.records.peek_all(&keys::timers(&record.id), usize::MAX).await?))
     }
 
-    async fn wanted_timers(&self, record: &WorkflowRecord) -> Result<BTreeMap<Key, Timer>> {
+    async fn wanted_timers(&self, record: &WorkflowRecord) -> Result<ByKey> {
         let mut wanted = BTreeMap::new();
         for name in record.listeners.keys() {
             let Some((listener, live)) =
@@ -119,10 +122,7 @@ impl Timers {
                 purpose,
                 epoch: listener.epoch,
                 due,
-                next: None,
-                silent_since: None,
-                lease: None,
-                check: None,
+                ..Timer::default()
             };
             let mut want = |timer: Timer| {
                 wanted.insert(timer_key(&record.id, name, timer.epoch, timer.purpose), timer);
@@ -148,34 +148,33 @@ impl Timers {
             return Ok(());
         }
         let wanted = self.wanted_timers(record).await?;
-        self.records
-            .retrying(|| async {
-                let existing = self.of(record).await?;
-                let is_stale = |(key, timer): &(&Key, &Timer)| {
-                    timer.epoch <= record.epoch && !wanted.contains_key(key)
-                };
-                let stale = existing.iter().filter(is_stale).map(|(key, _)| (key, None));
-                let missing = wanted.iter().filter(|(key, _)| !existing.contains_key(key));
-                let changes: Vec<_> =
-                    stale.chain(missing.map(|(key, timer)| (key, Some(timer)))).collect();
-                for batch in changes.chunks(WRITTEN_AT_ONCE) {
-                    let mut txn = self.records.txn();
-                    for (key, timer) in batch {
-                        match timer {
-                            Some(timer) => txn.put(key, *timer)?,
-                            None => txn.delete((*key).clone()),
-                        }
-                    }
-                    txn.commit().await?;
-                }
-                Ok(())
-            })
-            .await?;
+        self.records.retrying(|| self.write_timers(record, &wanted)).await?;
         let mark = |stored: &mut WorkflowRecord| {
             (&stored.id, stored.epoch) == (&record.id, record.epoch)
                 && stored.sync_timers_at.take() == record.sync_timers_at
         };
         self.records.edit(&keys::workflow(&record.name), mark).await.map(drop)
+    }
+
+    async fn write_timers(&self, record: &WorkflowRecord, wanted: &ByKey) -> Result<()> {
+        let existing = self.of(record).await?;
+        let is_stale = |(key, timer): &(&Key, &Timer)| {
+            timer.epoch <= record.epoch && !wanted.contains_key(key)
+        };
+        let missing = wanted.keys().filter(|key| !existing.contains_key(key));
+        let changed: Vec<_> =
+            existing.iter().filter(is_stale).map(|(key, _)| key).chain(missing).collect();
+        for batch in changed.chunks(WRITTEN_AT_ONCE) {
+            let mut txn = self.records.txn();
+            for &key in batch {
+                match wanted.get(key) {
+                    Some(timer) => txn.put(key, timer)?,
+                    None => txn.delete(key.clone()),
+                }
+            }
+            txn.commit().await?;
+        }
+        Ok(())
     }
 
     /// The change is committed, so this cannot fail it: the record's due time finishes the job.

@@ -11,16 +11,19 @@ impl Worker {
     pub async fn handle(&self, body: &str, deadline: Option<Timestamp>) -> Result<Handled> {
         let deadline = Deadline(deadline);
         let Some((message, permit)) = self.unpack(body).await? else { return Ok(RETRY_SOON) };
-        match message {
-            Message::EventBatch(batch) => self.batches.handle(*batch, &permit, deadline).await,
-            Message::Wake { key, due } => self.wake(&key, due, deadline).await,
+        let done = match message {
+            Message::EventBatch(batch) => {
+                return self.batches.handle(*batch, &permit, deadline).await;
+            }
+            Message::Wake { key, due } => return self.wake(&key, due, deadline).await,
             Message::Sweep { shard, sent_at } => self.sweeper.sweep(shard, sent_at, deadline).await,
             Message::BusEvent { subscription, event } => {
                 Box::pin(self.deliveries.receive_from_bus(&subscription, event.get())).await
             }
             Message::Undecided(held) => Box::pin(self.deliveries.decide_held(*held)).await,
             Message::StoredBatch(_) => Err(Error::Damaged("a stored parcel names another".into())),
-        }
+        };
+        done.map(|()| Handled::Done)
     }
 
     /// Gives a message that failed too often a last try, then records its events as `dead`.

@@ -11,8 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Key, Range, Route};
 use tripline_records::{
-    DUE_SHARDS, Deadline, Document, Error, Handled, Message, Result, due_partition, is_poll_timer,
-    keys,
+    DUE_SHARDS, Deadline, Document, Error, Message, Result, due_partition, is_poll_timer, keys,
 };
 use tripline_rules::{Status, WorkflowRecord, after, parse_stamp, stamp};
 use utoipa::ToSchema;
@@ -97,14 +96,14 @@ impl Sweeper {
         number: usize,
         sent_at: Timestamp,
         deadline: Deadline,
-    ) -> Result<Handled> {
+    ) -> Result<()> {
         let (key, now) = (keys::sweep(number), self.records.now());
         let (shard, is_for_polls) = (number % DUE_SHARDS, number >= DUE_SHARDS);
         let mut txn = self.records.txn();
         // A clock that was set back must not silence the sweeps until it catches up.
         let last = txn.get::<LastSweep>(&key).await?.filter(|last| last.finished_at <= now);
         if last.as_ref().is_some_and(|last| sent_at < last.finished_at) {
-            return Ok(Handled::Done);
+            return Ok(());
         }
         let overdue = now.checked_sub(OVERDUE).unwrap_or(now);
         let swept = last.map_or(overdue, |last| last.horizon.max(overdue));
@@ -127,8 +126,8 @@ impl Sweeper {
         txn.put(&key, &LastSweep { finished_at: self.records.now(), horizon })?;
         match txn.commit().await {
             // A doubled tick's sweep did the same.
-            Ok(()) | Err(Error::Contended) => Ok(Handled::Done),
-            Err(error) => Err(error),
+            Err(Error::Contended) => Ok(()),
+            committed => committed,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Commits a change to a workflow's record, together with its subscriptions and timers.
 
-use tripline_records::{Error, Handled, ListKey, Result, keys};
+use tripline_records::{Error, ListKey, Result, keys};
 use tripline_rules::{Entry, Status, Version, WorkflowRecord, after};
 
 use super::WorkflowChanges;
@@ -38,9 +38,9 @@ impl WorkflowChanges {
         Ok((record, result))
     }
 
-    pub(crate) async fn wake(&self, name: &str) -> Result<Handled> {
+    pub(crate) async fn wake(&self, name: &str) -> Result<()> {
         let Some(record) = self.records.find_workflow(name).await? else {
-            return Ok(Handled::Done);
+            return Ok(());
         };
         self.timers.sync(&record).await?;
         let now = self.records.now();
@@ -48,7 +48,7 @@ impl WorkflowChanges {
         {
             self.review_retired(&record).await?;
         }
-        Ok(Handled::Done)
+        Ok(())
     }
 
     /// Stops the removed checkpoints that no unfinished run can still wait for.

@@ -85,13 +85,8 @@ impl WorkflowChanges {
                     return Err(Error::Conflict(cause));
                 }
                 (listener.run_as, listener.stopped) = (user.to_owned(), None);
-                self.log.write_in(
-                    &mut txn,
-                    &record,
-                    trigger,
-                    Level::Info,
-                    &format!("Runs as {user}"),
-                )?;
+                let message = format!("Runs as {user}");
+                self.log.write_in(&mut txn, &record, trigger, Level::Info, &message)?;
             }
             self.stop_triggers(&mut txn, &mut record, &file.workflow).await?;
             record.conclude(&before, txn.now);

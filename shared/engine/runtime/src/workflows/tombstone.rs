@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Range, TRANSIT_DAYS};
-use tripline_records::{Deadline, Document, EntryList, Handled, LIST_SHARDS, Result, Txn, keys};
+use tripline_records::{Deadline, Document, EntryList, LIST_SHARDS, Result, Txn, keys};
 use tripline_rules::{Backlog, Entry, WorkflowRecord, after};
 
 use super::Tombstones;
@@ -73,7 +73,7 @@ impl Tombstones {
     }
 
     /// What there is no time for goes on when the tombstone is next due.
-    pub(crate) async fn wake(&self, name: &str, deadline: Deadline) -> Result<Handled> {
+    pub(crate) async fn wake(&self, name: &str, deadline: Deadline) -> Result<()> {
         let (key, now) = (keys::deleted(name), self.records.now());
         let reserve = |it: &mut Tombstone| {
             let is_due = it.due <= now;
@@ -81,11 +81,11 @@ impl Tombstones {
             is_due
         };
         let Some(tombstone) = self.records.edit(&key, reserve).await? else {
-            return Ok(Handled::Done);
+            return Ok(());
         };
         for (id, draft) in &tombstone.uncleared {
             if !self.clear_records(name, id, draft, deadline).await? {
-                return Ok(Handled::Done);
+                return Ok(());
             }
             self.records.edit(&key, |it: &mut Tombstone| it.uncleared.remove(id).is_some()).await?;
         }
@@ -96,7 +96,7 @@ impl Tombstones {
                 it.due = files_due.max(after(now, REVIEW_EVERY));
                 it.uncleared.is_empty()
             };
-            return self.records.edit(&key, postpone).await.map(|_| Handled::Done);
+            return self.records.edit(&key, postpone).await.map(drop);
         }
         let mut files = self.records.files_of(name).await?;
         while deadline.allows(Duration::ZERO, self.records.now()) {
@@ -106,7 +106,7 @@ impl Tombstones {
                 break;
             }
         }
-        Ok(Handled::Done)
+        Ok(())
     }
 
     /// Deletes what is kept under a workflow's id. Returns whether all of it could go now.
