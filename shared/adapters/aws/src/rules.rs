@@ -2,7 +2,6 @@
 //!
 //! Invariant: rules are made only on the buses that the operator lists, and removed from any bus.
 
-use std::error::Error as StdError;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,7 +12,7 @@ use aws_sdk_eventbridge::types::{DeadLetterConfig, InputTransformer, RuleState, 
 use serde_json::{Value, json};
 use tripline_ports::{Failure, Health, Severity, Subscribed, Subscriber, Subscription};
 
-use crate::sdk::{ProvideErrorMetadata, SdkError, SdkFault, describe};
+use crate::sdk::{OperationError, ProvideErrorMetadata, SdkError, SdkFault, describe};
 
 const TARGET_ID: &str = "tripline";
 /// What stands for the event in a target's input template.
@@ -216,10 +215,7 @@ async fn in_time<T>(
     })
 }
 
-fn if_found<T, E>(answer: Result<T, SdkError<E>>) -> Result<Option<T>, Failure>
-where
-    E: ProvideErrorMetadata + StdError + 'static,
-{
+fn if_found<T, E: OperationError>(answer: Result<T, SdkError<E>>) -> Result<Option<T>, Failure> {
     match answer {
         Ok(answer) => Ok(Some(answer)),
         Err(error) if error.code() == NOT_FOUND => Ok(None),
@@ -231,7 +227,7 @@ fn refusal(why: impl ToString) -> Failure {
     Failure::new(Severity::Permanent, why.to_string())
 }
 
-fn failure<E: ProvideErrorMetadata + StdError + 'static>(error: &SdkError<E>) -> Failure {
+fn failure<E: OperationError>(error: &SdkError<E>) -> Failure {
     Failure::new(SdkFault::of(error).severity(), describe(error))
 }
 

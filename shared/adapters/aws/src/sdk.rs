@@ -42,6 +42,11 @@ pub fn config_loader() -> ConfigLoader {
     aws_config::defaults(BehaviorVersion::v2026_12_14()).http_client(http).timeout_config(timeouts)
 }
 
+/// The error of any of the SDK's operations.
+pub trait OperationError: ProvideErrorMetadata + StdError + 'static {}
+
+impl<E: ProvideErrorMetadata + StdError + 'static> OperationError for E {}
+
 /// What a failed call says about its effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SdkFault {
@@ -86,10 +91,7 @@ impl SdkFault {
 
 /// The service's code and message, or the chain of causes. The SDK's own long form is avoided,
 /// because it prints the whole response.
-pub fn describe<E>(error: &SdkError<E>) -> String
-where
-    E: ProvideErrorMetadata + StdError + 'static,
-{
+pub fn describe<E: OperationError>(error: &SdkError<E>) -> String {
     match (error.code(), error.message()) {
         (Some(code), Some(message)) => format!("{code}: {message}"),
         (Some(code), None) => code.to_owned(),
@@ -102,10 +104,7 @@ where
 
 /// A denied or missing resource is `Unavailable` too: an operator can mend it, and work must wait
 /// for that rather than be given up.
-pub(crate) fn port_error<E>(doing: &'static str, error: &SdkError<E>) -> Error
-where
-    E: ProvideErrorMetadata + StdError + 'static,
-{
+pub(crate) fn port_error<E: OperationError>(doing: &'static str, error: &SdkError<E>) -> Error {
     match error.code() {
         Some("ValidationException" | "InvalidMessageContents" | "KeyTooLongError") => {
             Error::Refused(format!("{doing}: {}", describe(error)))

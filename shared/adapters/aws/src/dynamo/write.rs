@@ -3,21 +3,19 @@
 //! Invariant: `Conflict` is answered only when it is certain that nothing was written.
 
 use std::collections::HashMap;
-use std::error::Error as StdError;
 
 use aws_sdk_dynamodb::error::BuildError;
 use aws_sdk_dynamodb::operation::put_item::PutItemError;
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{
-    AttributeValue, ConditionCheck, Delete, Put, ReturnValuesOnConditionCheckFailure,
-    TransactWriteItem, Update,
+    ConditionCheck, Delete, Put, ReturnValuesOnConditionCheckFailure, TransactWriteItem, Update,
 };
 use tripline_ports::{Change, Condition, Error, FORMAT, Revision, WriteError};
 
 use super::DynamoStore;
 use super::item::{self, Item};
 use crate::backoff::Backoff;
-use crate::sdk::{ProvideErrorMetadata, SdkError, SdkFault, describe, port_error};
+use crate::sdk::{OperationError, ProvideErrorMetadata, SdkError, SdkFault, describe, port_error};
 
 const WRITING: &str = "could not write to the store";
 const ADD: &str = "SET #revision = :zero, #format = :format ADD #count :amount";
@@ -42,45 +40,33 @@ macro_rules! clause_on {
 }
 
 impl Clause {
+    /// Each of `names` is written `#name` in an expression.
+    fn new(condition: &'static str, names: &[&str], values: &[(&str, u64)]) -> Self {
+        let names = names.iter().map(|name| (format!("#{name}"), name.to_string())).collect();
+        let values: Item =
+            values.iter().map(|(name, value)| (name.to_string(), item::number(value))).collect();
+        let values = (!values.is_empty()).then_some(values);
+        Self { condition: Some(condition), names: Some(names), values }
+    }
+
     fn of(condition: Condition) -> Self {
-        let clause = Self::default();
         match condition {
-            Condition::Any => clause,
-            Condition::Absent => clause.when("attribute_not_exists(#pk)").name(item::PARTITION),
-            Condition::At(revision) => clause
-                .when("#revision = :revision")
-                .name(item::REVISION)
-                .value(":revision", item::number(revision.0)),
+            Condition::Any => Self::default(),
+            Condition::Absent => Self::new("attribute_not_exists(#pk)", &[item::PARTITION], &[]),
+            Condition::At(Revision(at)) => {
+                Self::new("#revision = :revision", &[item::REVISION], &[(":revision", at)])
+            }
         }
     }
 
     /// For the update [`ADD`]. An amount that is over the cap by itself can never be added.
     fn adding(amount: u64, cap: Option<u64>) -> Result<Self, WriteError> {
-        let clause = Self::default()
-            .name(item::REVISION)
-            .name(item::FORMAT_VERSION)
-            .name("count")
-            .value(":zero", item::number(0))
-            .value(":format", item::number(FORMAT))
-            .value(":amount", item::number(amount));
         let room = cap.unwrap_or(u64::MAX).checked_sub(amount).ok_or(WriteError::Conflict)?;
-        Ok(clause
-            .when("attribute_not_exists(#count) OR #count <= :room")
-            .value(":room", item::number(room)))
-    }
-
-    fn when(self, condition: &'static str) -> Self {
-        Self { condition: Some(condition), ..self }
-    }
-
-    fn name(mut self, name: &str) -> Self {
-        self.names.get_or_insert_default().insert(format!("#{name}"), name.to_owned());
-        self
-    }
-
-    fn value(mut self, placeholder: &str, value: AttributeValue) -> Self {
-        self.values.get_or_insert_default().insert(placeholder.to_owned(), value);
-        self
+        Ok(Self::new(
+            "attribute_not_exists(#count) OR #count <= :room",
+            &[item::REVISION, item::FORMAT_VERSION, "count"],
+            &[(":zero", 0), (":format", FORMAT.into()), (":amount", amount), (":room", room)],
+        ))
     }
 }
 
@@ -91,7 +77,7 @@ enum WriteFailure {
     Failed(SdkFault, Error),
 }
 
-impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for WriteFailure {
+impl<E: OperationError> From<SdkError<E>> for WriteFailure {
     fn from(error: SdkError<E>) -> Self {
         match error.code() {
             Some("ConditionalCheckFailedException") => Self::Unmet(None),
@@ -179,37 +165,30 @@ impl DynamoStore {
     }
 
     fn action(&self, change: &Change) -> Result<TransactWriteItem, WriteError> {
-        let action = TransactWriteItem::builder();
-        let table = &self.table;
-        let key = Some(item::from_key(change.key()));
-        let action: Result<_, BuildError> = match change {
-            Change::Put(record, condition) => clause_on!(Put::builder(), Clause::of(*condition))
-                .table_name(table)
-                .set_item(Some(item::from_record(record)?))
-                .build()
-                .map(|put| action.put(put)),
-            Change::Delete(_, condition) => clause_on!(Delete::builder(), Clause::of(*condition))
-                .table_name(table)
-                .set_key(key)
-                .build()
-                .map(|delete| action.delete(delete)),
+        let (action, key) = (TransactWriteItem::builder(), Some(item::from_key(change.key())));
+        let refused = |error: BuildError| Error::Refused(format!("{WRITING}: {error}"));
+        let action = match change {
+            Change::Put(record, condition) => {
+                let put = clause_on!(Put::builder(), Clause::of(*condition));
+                let put = put.set_item(Some(item::from_record(record)?));
+                action.put(put.table_name(&self.table).build().map_err(refused)?)
+            }
+            Change::Delete(_, condition) => {
+                let delete = clause_on!(Delete::builder(), Clause::of(*condition)).set_key(key);
+                action.delete(delete.table_name(&self.table).build().map_err(refused)?)
+            }
             Change::Check(_, condition) => {
-                clause_on!(ConditionCheck::builder(), Clause::of(*condition))
-                    .table_name(table)
-                    .set_key(key)
-                    .build()
-                    .map(|check| action.condition_check(check))
+                let check = clause_on!(ConditionCheck::builder(), Clause::of(*condition));
+                let check = check.set_key(key).table_name(&self.table);
+                action.condition_check(check.build().map_err(refused)?)
             }
             Change::Add { amount, cap, .. } => {
-                clause_on!(Update::builder(), Clause::adding(*amount, *cap)?)
-                    .table_name(table)
-                    .set_key(key)
-                    .update_expression(ADD)
-                    .build()
-                    .map(|update| action.update(update))
+                let update = clause_on!(Update::builder(), Clause::adding(*amount, *cap)?);
+                let update = update.set_key(key).update_expression(ADD);
+                action.update(update.table_name(&self.table).build().map_err(refused)?)
             }
         };
-        Ok(action.map_err(|error| Error::Refused(format!("{WRITING}: {error}")))?.build())
+        Ok(action.build())
     }
 }
 
