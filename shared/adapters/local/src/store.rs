@@ -1,11 +1,13 @@
 //! The `Store` port: records, counters and their places in the indexes.
 
+use std::borrow::Cow;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 use tripline_ports::{
-    Change, Error, Found, Hit, Index, Key, Order, Range, Record, Revision, Store, WriteError,
-    check_limits,
+    Change, Condition, Error, Found, Hit, Index, Key, Order, Range, Record, Revision, Store,
+    WriteError, check_limits,
 };
 
 use crate::txn::Sql;
@@ -107,49 +109,37 @@ fn stored(row: &Row) -> rusqlite::Result<Stored> {
     Ok(Stored { id: row.get(0)?, revision, expires: row.get(2)?, places: row.get(3)? })
 }
 
-enum Effect<'a> {
-    Put(&'a Record, Option<Stored>),
-    Count(Record, Option<Stored>),
-    Delete(Stored),
-    None,
-}
-
 /// Whether every condition held. If one did not, nothing was written.
 fn write(connection: &Connection, changes: &[Change]) -> rusqlite::Result<bool> {
-    let decided = changes.iter().map(|change| decide(connection, change));
-    let Some(effects) = decided.collect::<rusqlite::Result<Option<Vec<_>>>>()? else {
-        return Ok(false);
-    };
+    let sql = "SELECT id, revision, expires, places FROM records WHERE partition = ? AND sort = ?";
+    // Each record that is to change: what it will be, or `None` if it goes, and what it is.
+    let mut effects = Vec::with_capacity(changes.len());
+    for change in changes {
+        let old = connection.first(sql, (&change.key().partition, &change.key().sort), stored)?;
+        let holds = |condition: &Condition| condition.holds(old.as_ref().map(|old| old.revision));
+        match change {
+            Change::Put(record, condition) if holds(condition) => {
+                effects.push((Some(Cow::Borrowed(record)), old));
+            }
+            Change::Delete(_, condition) if holds(condition) => effects.push((None, old)),
+            Change::Check(_, condition) if holds(condition) => {}
+            Change::Put(..) | Change::Delete(..) | Change::Check(..) => return Ok(false),
+            Change::Add { key, amount, cap } => {
+                let sum = count(connection, key)?.checked_add(*amount);
+                let sum = sum.filter(|sum| cap.is_none_or(|cap| *sum <= cap));
+                let Some(sum) = sum else { return Ok(false) };
+                effects.push((Some(Cow::Owned(counter(key, sum))), old));
+            }
+        }
+    }
     for effect in effects {
         match effect {
-            Effect::Put(record, old) => put(connection, record, old)?,
-            Effect::Count(record, old) => put(connection, &record, old)?,
-            Effect::Delete(old) => delete(connection, &old)?,
-            Effect::None => {}
+            (Some(record), old) => put(connection, &record, old)?,
+            (None, Some(old)) => delete(connection, &old)?,
+            (None, None) => {}
         }
     }
     Ok(true)
-}
-
-/// What a change will do, or `None` if its condition does not hold.
-fn decide<'a>(connection: &Connection, change: &'a Change) -> rusqlite::Result<Option<Effect<'a>>> {
-    let sql = "SELECT id, revision, expires, places FROM records WHERE partition = ? AND sort = ?";
-    let old = connection.first(sql, (&change.key().partition, &change.key().sort), stored)?;
-    let revision = old.as_ref().map(|old| old.revision);
-    Ok(match change {
-        Change::Put(record, condition) => {
-            condition.holds(revision).then_some(Effect::Put(record, old))
-        }
-        Change::Delete(_, condition) => {
-            condition.holds(revision).then(|| old.map_or(Effect::None, Effect::Delete))
-        }
-        Change::Check(_, condition) => condition.holds(revision).then_some(Effect::None),
-        Change::Add { key, amount, cap } => {
-            let sum = count(connection, key)?.checked_add(*amount);
-            let sum = sum.filter(|sum| cap.is_none_or(|cap| *sum <= cap));
-            sum.map(|sum| Effect::Count(counter(key, sum), old))
-        }
-    })
 }
 
 fn count(connection: &Connection, key: &Key) -> rusqlite::Result<u64> {

@@ -22,38 +22,13 @@ use crate::txn::{Sql, WriteTxn};
 /// retried.
 const IDLE_FLUSH: Duration = Duration::from_millis(250);
 
-trait Job: Send {
-    fn apply(&mut self, txn: &mut WriteTxn) -> rusqlite::Result<()>;
-
-    fn answer(self: Box<Self>, committed: Result<(), Error>);
-}
-
-struct Call<F, T> {
-    work: F,
-    result: Option<T>,
-    reply: oneshot::Sender<Result<T, Error>>,
-}
-
-impl<F, T> Job for Call<F, T>
-where
-    F: FnMut(&mut WriteTxn) -> rusqlite::Result<T> + Send,
-    T: Send,
-{
-    fn apply(&mut self, txn: &mut WriteTxn) -> rusqlite::Result<()> {
-        self.result = Some((self.work)(txn)?);
-        Ok(())
-    }
-
-    fn answer(self: Box<Self>, committed: Result<(), Error>) {
-        let Self { result, reply, .. } = *self;
-        // The caller may have stopped waiting.
-        let _ = reply.send(committed.and_then(|()| result.ok_or_else(crate::closed)));
-    }
-}
+type Job = Box<dyn FnOnce(&mut WriteTxn) -> rusqlite::Result<()> + Send>;
 
 #[derive(Default)]
 struct Pending {
-    jobs: Vec<Box<dyn Job>>,
+    jobs: Vec<Job>,
+    /// The callers of `jobs`, who wait to hear whether the commit succeeded.
+    callers: Vec<oneshot::Sender<Result<(), Error>>>,
     settlements: Vec<Settlement>,
     /// Something other than a job wants a commit now.
     wants_commit: bool,
@@ -101,12 +76,16 @@ impl Writer {
     /// Runs `work` in the next transaction, and gives its result once that is on disk.
     pub async fn commit<T: Send + 'static>(
         &self,
-        work: impl FnMut(&mut WriteTxn) -> rusqlite::Result<T> + Send + 'static,
+        work: impl FnOnce(&mut WriteTxn) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let (reply, answer) = oneshot::channel();
-        let job = Box::new(Call { work, result: None, reply });
-        self.post(true, |pending| pending.jobs.push(job))?;
-        answer.await.map_err(|_| crate::closed())?
+        let ((caller, committed), (keep, result)) = (oneshot::channel(), oneshot::channel());
+        let job: Job = Box::new(move |txn| work(txn).map(|value| _ = keep.send(value)));
+        self.post(true, |pending| {
+            pending.jobs.push(job);
+            pending.callers.push(caller);
+        })?;
+        committed.await.map_err(|_| crate::closed())??;
+        result.await.map_err(|_| crate::closed())
     }
 
     /// Applies a settlement in time, without waiting for it.
@@ -168,21 +147,23 @@ impl Committer {
                 job_queue.wake.wait_for(&mut pending, IDLE_FLUSH);
             }
             pending.wants_commit = false;
-            let (mut jobs, closed) = (take(&mut pending.jobs), pending.closed);
+            let (jobs, callers) = (take(&mut pending.jobs), take(&mut pending.callers));
+            let closed = pending.closed;
             settlements.append(&mut pending.settlements);
             drop(pending);
 
-            let result = self.commit(&mut jobs, &settlements);
+            let result = self.commit(jobs, &settlements);
             match &result {
                 Ok(()) => settlements.clear(),
                 // The settlements are kept for the next try: a group would stay blocked without.
-                Err(error) => self.roll_back(error, !jobs.is_empty()),
+                Err(error) => self.roll_back(error, !callers.is_empty()),
             }
-            for job in jobs {
+            for caller in callers {
                 let failure = |error: &rusqlite::Error| {
                     Error::unavailable("could not write to the data file", error.to_string())
                 };
-                job.answer(result.as_ref().copied().map_err(failure));
+                // The caller may have stopped waiting.
+                let _ = caller.send(result.as_ref().copied().map_err(failure));
             }
             if closed {
                 return;
@@ -191,11 +172,7 @@ impl Committer {
         }
     }
 
-    fn commit(
-        &mut self,
-        jobs: &mut [Box<dyn Job>],
-        settlements: &[Settlement],
-    ) -> rusqlite::Result<()> {
+    fn commit(&mut self, jobs: Vec<Job>, settlements: &[Settlement]) -> rusqlite::Result<()> {
         let now = self.clock.now();
         if jobs.is_empty() && settlements.is_empty() && !self.tails.has_due(now) {
             return Ok(());
@@ -210,7 +187,7 @@ impl Committer {
         }
         queue::promote(&mut txn)?;
         for job in jobs {
-            job.apply(&mut txn)?;
+            job(&mut txn)?;
         }
         txn.run("COMMIT", [])?;
         self.tails = txn.tails;

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use tripline_ports::{Error, Lane, Received};
 
 use super::Settlement;
-use crate::readers::Readers;
+use crate::Local;
 use crate::txn::Sql;
 
 /// Bounds a group batch, so that one long group cannot take all of a receiver's room.
@@ -32,49 +32,27 @@ struct GroupBatch {
     settled: Vec<(i64, Option<i64>)>,
 }
 
-impl InFlight {
-    /// Hands out what comes next, of the rows up to `last_ready`.
-    pub fn take(
-        &self,
-        readers: &Readers,
-        lane: Lane,
-        last_ready: i64,
-        max: usize,
-    ) -> Result<Vec<Received>, Error> {
-        match lane {
-            Lane::Work => self.take_work(readers, last_ready, max),
-            Lane::Ordered => self.take_batches(readers, last_ready, max),
-        }
-    }
-
-    fn take_work(
-        &self,
-        readers: &Readers,
-        last_ready: i64,
-        max: usize,
-    ) -> Result<Vec<Received>, Error> {
-        let mut last = self.last_work.lock();
+impl Local {
+    /// Hands out the work messages that come next, of the rows up to `last_ready`.
+    pub(super) fn take_work(&self, last_ready: i64, max: usize) -> Result<Vec<Received>, Error> {
+        let mut last = self.in_flight.last_work.lock();
         if *last >= last_ready {
             return Ok(Vec::new());
         }
         let sql = "SELECT id, receives, body FROM work WHERE id > ? ORDER BY id";
-        let rows = readers.read_now(|connection| connection.up_to(max, sql, [*last], message))?;
+        let rows = self.readers.read_now(|it| it.up_to(max, sql, [*last], message))?;
         *last = rows.last().map_or(*last, |row| row.id);
         Ok(rows.into_iter().map(|row| received(row.id.to_string(), row, None)).collect())
     }
 
-    fn take_batches(
-        &self,
-        readers: &Readers,
-        last_ready: i64,
-        max: usize,
-    ) -> Result<Vec<Received>, Error> {
-        let mut batches = self.batches.lock();
+    /// The same for group batches.
+    pub(super) fn take_batches(&self, last_ready: i64, max: usize) -> Result<Vec<Received>, Error> {
+        let mut batches = self.in_flight.batches.lock();
         if batches.last >= last_ready {
             return Ok(Vec::new());
         }
         let mut messages = Vec::new();
-        for (id, group, rows) in readers.read_now(|it| next_batches(it, batches.last, max))? {
+        for (id, group, rows) in self.readers.read_now(|it| next_batches(it, batches.last, max))? {
             let unsettled = rows.iter().map(|row| row.id).collect();
             let receive = |row: Message| received(format!("{id}.{}", row.id), row, Some(&group));
             messages.extend(rows.into_iter().map(receive));
@@ -84,23 +62,24 @@ impl InFlight {
         Ok(messages)
     }
 
-    /// Notes that a message was deleted or, with a time, released, and gives what there is to write.
-    /// A handle that was already settled changes nothing.
-    pub fn settle(
+    /// Notes that a message was deleted or, with a time, released. A handle that was already
+    /// settled changes nothing.
+    pub(super) fn settle(
         &self,
         lane: Lane,
         handle: &str,
         again_at: Option<i64>,
-    ) -> Result<Option<Settlement>, Error> {
+    ) -> Result<(), Error> {
         let unknown = || Error::Refused(format!("{handle:?} is not a handle of this queue"));
         let number = |text: &str| text.parse::<i64>().map_err(|_| unknown());
-        match lane {
-            Lane::Work => Ok(Some(Settlement::Work { id: number(handle)?, again_at })),
+        let settlement = match lane {
+            Lane::Work => Some(Settlement::Work { id: number(handle)?, again_at }),
             Lane::Ordered => {
                 let (batch, message) = handle.split_once('.').ok_or_else(unknown)?;
-                Ok(self.batches.lock().settle(number(batch)?, number(message)?, again_at))
+                self.in_flight.batches.lock().settle(number(batch)?, number(message)?, again_at)
             }
-        }
+        };
+        settlement.map_or(Ok(()), |settlement| self.writer.settle(settlement))
     }
 }
 

@@ -95,7 +95,10 @@ impl Local {
         let mut timeout = self.clock.sleep(wait);
         loop {
             let LaneState { last_ready, next_due } = *lanes.borrow_and_update();
-            let messages = self.in_flight.take(&self.readers, lane, last_ready, max)?;
+            let messages = match lane {
+                Lane::Work => self.take_work(last_ready, max)?,
+                Lane::Ordered => self.take_batches(last_ready, max)?,
+            };
             if !messages.is_empty() {
                 return Ok(messages);
             }
@@ -119,10 +122,5 @@ impl Local {
             }
         }
         std::future::pending().await
-    }
-
-    fn settle(&self, lane: Lane, handle: &str, again_at: Option<i64>) -> Result<(), Error> {
-        let settlement = self.in_flight.settle(lane, handle, again_at)?;
-        settlement.map_or(Ok(()), |settlement| self.writer.settle(settlement))
     }
 }
