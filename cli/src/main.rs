@@ -16,8 +16,8 @@ fn main() -> ExitCode {
     allocator::return_memory_promptly();
     let cli = commands::Cli::parse();
     let outcome = match cli.has_agent() {
-        true => tripline_agent::lend_main_thread(|| execute(cli)),
-        false => execute(cli),
+        true => tripline_agent::lend_main_thread(|| cli.execute()),
+        false => cli.execute(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -26,9 +26,4 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-#[tokio::main]
-async fn execute(cli: commands::Cli) -> anyhow::Result<()> {
-    cli.execute().await
 }

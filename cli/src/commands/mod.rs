@@ -183,6 +183,7 @@ impl Cli {
         matches!(self.command, Command::Agent(_) | Command::Dev(_))
     }
 
+    #[tokio::main]
     pub async fn execute(self) -> Result<()> {
         let format = self.format;
         if let Some(name) = self.profile {

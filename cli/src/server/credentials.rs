@@ -41,8 +41,3 @@ pub fn remove_client_file(data: &Path) -> anyhow::Result<()> {
         result => result.with_context(|| format!("could not remove {}", path.display())),
     }
 }
-
-pub fn announce(data: &Path, url: &str, key: &str) -> anyhow::Result<()> {
-    let text = serde_json::json!({"url": url, "key": key}).to_string();
-    write_private(data, &client_file(data), &text)
-}

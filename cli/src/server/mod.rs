@@ -139,7 +139,8 @@ impl Server {
     }
 
     fn announce(&self) -> anyhow::Result<()> {
-        credentials::announce(&self.data, &self.url, &self.key)
+        let text = serde_json::json!({"url": self.url, "key": self.key}).to_string();
+        crate::files::write_private(&self.data, &credentials::client_file(&self.data), &text)
     }
 }
 

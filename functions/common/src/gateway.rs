@@ -21,18 +21,15 @@ const TOO_LARGE: &str = "the request was carried out, but its answer is over Lam
     ask for fewer items with `limit`, or read a large value in pieces with `offset`";
 
 pub async fn serve(router: Router) -> Result<(), Error> {
-    let answer = service_fn(|request: Request| {
-        let router = router.clone();
-        async move {
-            if is_mangled(&request) {
-                return Ok(
-                    Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, MANGLED).into_response()
-                );
-            }
-            within_limit(router.oneshot(request).await?).await
-        }
-    });
-    lambda_runtime::run(Adapter::from(answer).map_request(with_valid_query)).await
+    let service = service_fn(|request| answer(router.clone(), request));
+    lambda_runtime::run(Adapter::from(service).map_request(with_valid_query)).await
+}
+
+async fn answer(router: Router, request: Request) -> Result<Response, Error> {
+    if is_mangled(&request) {
+        return Ok(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, MANGLED).into_response());
+    }
+    within_limit(router.oneshot(request).await?).await
 }
 
 /// The gateway reads a body whose content type is text as UTF-8, whatever its headers say, and
