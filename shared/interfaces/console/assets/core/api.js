@@ -86,21 +86,26 @@ export const get = (address, query = {}) => send("GET", withQuery(address, query
 export const post = (address, body) => send("POST", address, body);
 
 /**
+ * Asks first with null, then with each answer's `next` until one has none.
+ * @template {{next?: string | number | null}} Answer
+ * @param {(next: Answer["next"]) => Promise<Answer>} ask
+ */
+export async function allPages(ask) {
+  const pages = [await ask(null)];
+  while (pages.at(-1)?.next) pages.push(await ask(pages.at(-1)?.next));
+  return pages;
+}
+
+/**
  * Every item of a list that people make by hand.
  * @param {string} address
  * @param {Query} query
  * @returns {Promise<any[]>}
  */
 export async function getAll(address, query = {}) {
-  const items = [];
-  let cursor = null;
-  do {
-    /** @type {Api.Page<unknown>} */
-    const page = await get(address, {...query, limit: 1000, cursor});
-    items.push(...page.items);
-    cursor = page.next;
-  } while (cursor);
-  return items;
+  /** @type {Api.Page<unknown>[]} */
+  const pages = await allPages((cursor) => get(address, {...query, limit: 1000, cursor}));
+  return pages.flatMap((page) => page.items);
 }
 
 /** Gives null for what has expired or been deleted. @template T @param {Promise<T>} request */

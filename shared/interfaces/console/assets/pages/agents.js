@@ -1,13 +1,12 @@
 // Agents: the machines that watch folders and hotkeys, and run commands.
 
 import {getAll, path, post, send} from "../core/api.js";
-import {h} from "../core/dom.js";
 import {may} from "../core/session.js";
 import {deleteButton} from "../parts/access.js";
 import {button} from "../parts/actions.js";
 import {confirmFirst, openDialog, reveal} from "../parts/dialogs.js";
 import {NAME, input, listOf} from "../parts/fields.js";
-import {card, empty, heading, stacked, table} from "../parts/layout.js";
+import {card, empty, heading, row, stacked, table} from "../parts/layout.js";
 import {ago, badge, runLink} from "../parts/values.js";
 
 /** @param {Api.AgentKey} answer */
@@ -42,9 +41,7 @@ function actions({name, groups}) {
     confirmFirst("Replace the key?", "The agent is refused until it has the new one.", "Replace key", () =>
       post(`${address}/key`).then(showKey),
     );
-  return h(
-    "div.row",
-    {},
+  return row(
     may("PUT /v1/agents/{name}") && button("Groups", editGroups),
     may("POST /v1/agents/{name}/key") && button("New key", replaceKey),
     may("DELETE /v1/agents/{name}") && deleteButton(address, name, "Its key stops working at once.", "Remove"),
@@ -59,18 +56,14 @@ const view = (agents) => [
   }),
   card(
     "",
-    table(
-      agents,
-      ({name}) => name,
-      {
-        Agent: ({name, system}) => stacked(name, system),
-        State: ({state, run}) => stacked(badge(state), run && runLink(run)),
-        Groups: ({groups}) => groups.join(", "),
-        "Last seen": ({seen_at}) => ago(seen_at) || "Never",
-        Actions: actions,
-      },
+    table(agents, ({name}) => name, {
+      Agent: ({name, system}) => stacked(name, system),
+      State: ({state, run}) => stacked(badge(state), run && runLink(run)),
+      Groups: ({groups}) => groups.join(", "),
+      "Last seen": ({seen_at}) => ago(seen_at) || "Never",
+      Actions: actions,
+    }) ??
       empty("agents", "No agents yet", "An admin adds one to get its key. Then run `tripline agent` on the machine."),
-    ),
   ),
 ];
 

@@ -21,23 +21,19 @@ export default ({query}) => ({
       input("target", "Target", {value: query.target}),
     ),
     card("", [
-      table(
-        items,
-        ({id}) => id,
-        {
-          Action: ({action, unconfirmed}) => (unconfirmed ? `${action} (unconfirmed)` : action),
-          Target: ({target}) => target,
-          Who: ({actor}) => actor,
-          Details: ({details}) =>
-            Object.keys(details).length > 0 && h("span", {title: JSON.stringify(details)}, preview(details)),
-          When: (entry) => at(entry.at),
-        },
+      table(items, ({id}) => id, {
+        Action: ({action, unconfirmed}) => (unconfirmed ? `${action} (unconfirmed)` : action),
+        Target: ({target}) => target,
+        Who: ({actor}) => actor,
+        Details: ({details}) =>
+          Object.keys(details).length > 0 && h("span", {title: JSON.stringify(details)}, preview(details)),
+        When: (entry) => at(entry.at),
+      }) ??
         empty(
           "audit",
           "No entries here",
           next ? "Choose Older to look further back." : "Clear any filters. Each change is recorded as it is made.",
         ),
-      ),
       pager(query, next),
     ]),
   ],

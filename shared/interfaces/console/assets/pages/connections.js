@@ -1,12 +1,11 @@
 // Connections to other systems.
 
 import {getAll, path, post} from "../core/api.js";
-import {h} from "../core/dom.js";
 import {may} from "../core/session.js";
 import {accessButton, deleteButton, whoMayUse} from "../parts/access.js";
 import {button, verdict} from "../parts/actions.js";
 import {appTitle, authorise, editConnection, isAuthorisable} from "../parts/connection-form.js";
-import {card, empty, heading, prose, stacked, table} from "../parts/layout.js";
+import {card, empty, heading, prose, row, stacked, table, wide} from "../parts/layout.js";
 import {badge} from "../parts/values.js";
 
 /** @param {Api.ConnectionView} connection */
@@ -14,9 +13,7 @@ function actions(connection) {
   const {name, state} = connection;
   const address = path`/v1/connections/${name}`;
   const mayAuthorise = isAuthorisable(connection) && may("POST /v1/connections/{name}/authorize");
-  return h(
-    "div.row",
-    {},
+  return row(
     mayAuthorise && button("Authorise", () => authorise(name), state === "ready" ? "" : ".primary"),
     may("POST /v1/connections/{name}/test") && button("Test", async () => verdict(await post(`${address}/test`))),
     may("PUT /v1/connections/{name}") &&
@@ -35,23 +32,19 @@ const view = (connections) => [
   }),
   card(
     "",
-    table(
-      connections,
-      ({name}) => name,
-      {
-        Connection: ({name, app}) => stacked(name, appTitle(app)),
-        Address: ({address}) => h("div.wide", {}, address),
-        State: ({state, problem}) =>
-          stacked(state === "unauthorized" ? badge(state, "Not authorised") : badge(state), problem && prose(problem)),
-        "Open to": whoMayUse,
-        Actions: actions,
-      },
+    table(connections, ({name}) => name, {
+      Connection: ({name, app}) => stacked(name, appTitle(app)),
+      Address: ({address}) => wide(address),
+      State: ({state, problem}) =>
+        stacked(state === "unauthorized" ? badge(state, "Not authorised") : badge(state), problem && prose(problem)),
+      "Open to": whoMayUse,
+      Actions: actions,
+    }) ??
       empty(
         "connections",
         "No connections yet",
         "An admin adds one for each API, app, database or mailbox. A workflow then names it with `connection`.",
       ),
-    ),
   ),
 ];
 

@@ -4,29 +4,15 @@ import {get, getAll} from "../core/api.js";
 import {h} from "../core/dom.js";
 import {number} from "../core/format.js";
 import {chart, total} from "../parts/chart.js";
-import {icon} from "../parts/icons.js";
-import {card, empty, heading, link, padded, prose, stacked} from "../parts/layout.js";
+import {card, empty, entry, heading, link, padded, prose, stacked} from "../parts/layout.js";
 import {cureButton, healthOf, triggerLink} from "../parts/triggers.js";
-import {ago, eventLink, meter, runLink, toneOf} from "../parts/values.js";
+import {ago, eventLink, figure, meter, runLink, toneOf} from "../parts/values.js";
 import {whyForm} from "../parts/why-form.js";
 import {newWorkflowButton} from "./workflow/create.js";
 
-/** @typedef {import("../core/dom.js").Content} Content */
 /** @typedef {[Api.Activity, Api.Usage, Api.TriggerView[], Api.Page<Api.RunView>, Api.Page<Api.EventView>]} Data */
 
 const ROWS = 5;
-
-/** @param {string} href @param {string} label @param {number} value @param {string} note */
-const figure = (href, label, value, note) =>
-  h(
-    "a.card",
-    {href},
-    h("div.figure", {}, h("span", {}, label), h("p", {}, h("strong", {}, number(value)), h("small", {}, ` ${note}`))),
-  );
-
-/** @param {string} key @param {string} tone @param {Content} title @param {string} text @param {Content} end */
-const entry = (key, tone, title, text, end) =>
-  h("li", {key, "data-tone": tone}, icon(tone), stacked(title, prose(text)), end);
 
 /** @param {Api.TriggerView[]} ailing */
 function attention(ailing) {
@@ -34,7 +20,8 @@ function attention(ailing) {
     return empty("good", "No trigger has a problem", "One that is stopped or failing shows here, with its cure.");
   const entries = ailing.slice(0, ROWS).map((it) => {
     const name = `${it.workflow} / ${it.name}`;
-    return entry(name, toneOf(healthOf(it)), triggerLink(it, name), it.problem ?? it.state, cureButton(it));
+    const about = stacked(triggerLink(it, name), prose(it.problem ?? it.state));
+    return entry({key: name, tone: toneOf(healthOf(it))}, about, cureButton(it));
   });
   return h("ul.entries", {}, entries);
 }
@@ -47,11 +34,10 @@ function failures(runs, events) {
   ];
   if (!all.length) return empty("good", "Nothing has failed", "Failed runs and dead events show here.");
   const newest = all.sort((a, b) => Date.parse(b.at) - Date.parse(a.at)).slice(0, ROWS);
-  return h(
-    "ul.entries",
-    {},
-    newest.map((it) => entry(it.id, "bad", it.linkTo(it.id, `${it.workflow} / ${it.trigger}`), it.text, ago(it.at))),
+  const entries = newest.map(({id, workflow, trigger, text, at, linkTo}) =>
+    entry({key: id, tone: "bad"}, stacked(linkTo(id, `${workflow} / ${trigger}`), prose(text)), ago(at)),
   );
+  return h("ul.entries", {}, entries);
 }
 
 /** @param {Data} data */
@@ -65,8 +51,8 @@ function view([activity, usage, triggers, failed, dead]) {
     h(
       "div.figures",
       {},
-      figure("#/events", "Events", total(activity.totals), "in 24 hours"),
-      figure("#/triggers", "Triggers stopped", stopped.length, `of ${number(triggers.length)}`),
+      h("a.card", {href: "#/events"}, figure("Events", total(activity.totals), "in 24 hours")),
+      h("a.card", {href: "#/triggers"}, figure("Triggers stopped", stopped.length, `of ${number(triggers.length)}`)),
       h("a.card", {href: "#/plan"}, meter("Runs this month", usage.runs, usage.runs_per_month)),
       h("a.card", {href: "#/plan"}, meter("App subscriptions", usage.subscriptions, usage.subscriptions_cap)),
     ),

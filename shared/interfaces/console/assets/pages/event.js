@@ -1,10 +1,9 @@
 // One event, explained.
 
 import {get, path} from "../core/api.js";
-import {h} from "../core/dom.js";
 import {clip, count} from "../core/format.js";
 import {conclusion, explanationActions, stageList} from "../parts/explanation.js";
-import {card, facts, heading, link, padded} from "../parts/layout.js";
+import {card, facts, heading, link, padded, split} from "../parts/layout.js";
 import {omitted} from "../parts/omitted.js";
 import {at, badge, json, workflowLink} from "../parts/values.js";
 
@@ -27,17 +26,11 @@ function view(explanation) {
       actions: explanationActions(explanation),
     }),
     conclusion(explanation),
-    h(
-      "div.split",
-      {},
+    split(
       card("Its way through the trigger", padded(stageList(explanation))),
-      h(
-        "div.stack",
-        {},
-        card("Details", padded(details)),
-        card("Payload", padded(shown("payload"))),
-        Boolean(event.request || event.omitted?.includes("request")) && card("Request", padded(shown("request"))),
-      ),
+      card("Details", padded(details)),
+      card("Payload", padded(shown("payload"))),
+      Boolean(event.request || event.omitted?.includes("request")) && card("Request", padded(shown("request"))),
     ),
   ];
 }

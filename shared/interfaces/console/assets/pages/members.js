@@ -8,7 +8,7 @@ import {deleteButton} from "../parts/access.js";
 import {button} from "../parts/actions.js";
 import {openDialog, reveal} from "../parts/dialogs.js";
 import {input, select} from "../parts/fields.js";
-import {card, empty, heading, stacked, table} from "../parts/layout.js";
+import {card, empty, heading, row, stacked, table} from "../parts/layout.js";
 import {ago} from "../parts/values.js";
 
 /** From the least to the most. @type {Record<Api.Role, string>} */
@@ -49,11 +49,7 @@ const addKey = () =>
     title: "New key",
     body: ({holder, role = "viewer"}) => [
       input("name", "Name", {required: true, hint: "What it is for, such as `laptop` or `ci`."}),
-      may("POST /v1/members") &&
-        select("holder", "Belongs to", [
-          ["me", "Me"],
-          ["organisation", "The organisation"],
-        ]),
+      may("POST /v1/members") && select("holder", "Belongs to", {me: "Me", organisation: "The organisation"}),
       holder === "organisation" && roleField(role),
     ],
     verb: "Create key",
@@ -71,9 +67,7 @@ function memberActions({name, role, created_at}) {
       verb: "Save",
       submit: (values) => send("PUT", address, values),
     });
-  return h(
-    "div.row",
-    {},
+  return row(
     may("PUT /v1/members/{name}") && button("Change role", changeRole),
     may("DELETE /v1/members/{name}") &&
       deleteButton(
@@ -87,24 +81,17 @@ function memberActions({name, role, created_at}) {
 
 /** @param {Api.KeyView[]} keys */
 const keyTable = (keys) =>
-  table(
-    keys,
-    ({id}) => id,
-    {
-      Key: ({id, name}) => stacked(name, id === me?.key && "You are signed in with it"),
-      "Belongs to": ({member}) => member ?? "The organisation",
-      Role: ({role}) => words(role),
-      Created: ({created_at, created_by}) => stacked(ago(created_at), `by ${created_by}`),
-      Actions: ({id, name, role}) =>
-        h(
-          "div.row",
-          {},
-          rolesInReach().includes(role) &&
-            deleteButton(path`/v1/keys/${id}`, name, "It stops working at once, here too.", "Revoke"),
-        ),
-    },
-    empty("secrets", "No keys yet", "Choose New key to get one for the command line or for CI."),
-  );
+  table(keys, ({id}) => id, {
+    Key: ({id, name}) => stacked(name, id === me?.key && "You are signed in with it"),
+    "Belongs to": ({member}) => member ?? "The organisation",
+    Role: ({role}) => words(role),
+    Created: ({created_at, created_by}) => stacked(ago(created_at), `by ${created_by}`),
+    Actions: ({id, name, role}) =>
+      row(
+        rolesInReach().includes(role) &&
+          deleteButton(path`/v1/keys/${id}`, name, "It stops working at once, here too.", "Revoke"),
+      ),
+  }) ?? empty("secrets", "No keys yet", "Choose New key to get one for the command line or for CI.");
 
 export default () => ({
   title: "Members and keys",

@@ -7,7 +7,7 @@ import {may} from "../core/session.js";
 import {button} from "../parts/actions.js";
 import {openDialog, paragraph} from "../parts/dialogs.js";
 import {input, password, select} from "../parts/fields.js";
-import {card, empty, heading, prose, table} from "../parts/layout.js";
+import {card, empty, heading, prose, row, table, wide} from "../parts/layout.js";
 import {pager} from "../parts/lists.js";
 import {ago, badge, eventLink, runLink, workflowLink} from "../parts/values.js";
 
@@ -22,10 +22,7 @@ const editWebhook = () =>
       paragraph(
         "Each notification can also go to one URL, with a Standard Webhooks signature. Saving replaces what was set before.",
       ),
-      select("mode", "Notifications", [
-        ["on", "Send them to a URL"],
-        ["off", "Only list them here"],
-      ]),
+      select("mode", "Notifications", {on: "Send them to a URL", off: "Only list them here"}),
       mode === "on" && [
         input("url", "URL", {type: "url", required: true}),
         password("secret", "Signing secret", {required: true}),
@@ -47,23 +44,18 @@ export default ({query}) => ({
       actions: may("PUT /v1/notifications/webhook") && button("Set the webhook", editWebhook),
     }),
     card("", [
-      table(
-        items,
-        ({id}) => id,
-        {
-          Kind: ({kind}) => badge(LOOKS[kind] ?? "failed", words(kind)),
-          Message: ({message}) => h("div.wide", {}, prose(message)),
-          Workflow: ({workflow}) => workflow && h("span.unbroken", {}, workflowLink(workflow)),
-          When: ({at}) => ago(at),
-          Actions: ({run, event}) =>
-            h("div.row", {}, run ? runLink(run, "Open run") : event && eventLink(event, "Explain")),
-        },
+      table(items, ({id}) => id, {
+        Kind: ({kind}) => badge(LOOKS[kind] ?? "failed", words(kind)),
+        Message: ({message}) => wide(prose(message)),
+        Workflow: ({workflow}) => workflow && h("span.unbroken", {}, workflowLink(workflow)),
+        When: ({at}) => ago(at),
+        Actions: ({run, event}) => row(run ? runLink(run, "Open run") : event && eventLink(event, "Explain")),
+      }) ??
         empty(
           "notifications",
           "Nothing to report",
           "Give a trigger `expect: 1h` to be told here when it falls silent.",
         ),
-      ),
       pager(query, next),
     ]),
   ],

@@ -17,11 +17,11 @@ function changePlan(plan) {
   openDialog({
     title: "Change the plan",
     body: ({preset}) => [
-      select("preset", "Preset", [
-        ["", "None"],
-        ["free", "Free: 2 subscriptions, items of 100KB"],
-        ["pro", "Pro: 25 subscriptions, items of 100KB"],
-      ]),
+      select("preset", "Preset", {
+        "": "None",
+        free: "Free: 2 subscriptions, items of 100KB",
+        pro: "Pro: 25 subscriptions, items of 100KB",
+      }),
       input("runs", "Runs a month", {...limit, value: plan.runs_per_month}),
       !preset && input("subscriptions", "App subscriptions", {...limit, value: plan.subscriptions}),
       !preset && input("payload", "Largest item", {placeholder: "4MB", value: plan.max_payload}),

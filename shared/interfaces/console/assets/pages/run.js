@@ -1,9 +1,8 @@
 // One run, with each step.
 
 import {get, path} from "../core/api.js";
-import {h} from "../core/dom.js";
 import {number} from "../core/format.js";
-import {card, facts, heading, link, notice, padded} from "../parts/layout.js";
+import {card, facts, heading, link, notice, padded, row, split} from "../parts/layout.js";
 import {omitted} from "../parts/omitted.js";
 import {cancelButton, duration, retryButton, stepList} from "../parts/runs.js";
 import {at, badge, eventLink, json, toneOf, workflowLink} from "../parts/values.js";
@@ -22,7 +21,7 @@ function details(run) {
     Created: at(run.created_at),
     Finished: at(run.finished_at),
     Took: duration(run),
-    Events: h("div.row", {}, events, hidden > 0 && `and ${number(hidden)} more`),
+    Events: row(events, hidden > 0 && `and ${number(hidden)} more`),
   });
 }
 
@@ -45,12 +44,7 @@ const view = (run) => [
   }),
   run.error && notice(toneOf(run.status), run.error.message),
   run.waiting_for && notice("busy", `It waits for ${run.waiting_for}.`),
-  h(
-    "div.split",
-    {},
-    card("Steps", padded(stepList(run))),
-    h("div.stack", {}, card("Details", padded(details(run))), values(run)),
-  ),
+  split(card("Steps", padded(stepList(run))), card("Details", padded(details(run))), values(run)),
 ];
 
 /** @param {import("../core/routes.js").Place} place */

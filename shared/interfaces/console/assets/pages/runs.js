@@ -25,14 +25,12 @@ export default ({query}) => ({
     }),
     filters(query, workflowChoice(query, workflows), choice(query, "status", STATUSES)),
     card("", [
-      runTable(
-        items,
+      runTable(items) ??
         empty(
           "runs",
           "No runs here",
           "Clear any filters, or open a workflow and choose Run. If an event should have started one, look under Events.",
         ),
-      ),
       pager(query, next),
     ]),
   ],

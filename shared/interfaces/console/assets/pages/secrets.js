@@ -1,13 +1,12 @@
 // Secrets and variables.
 
 import {getAll, path, send} from "../core/api.js";
-import {h} from "../core/dom.js";
 import {may} from "../core/session.js";
 import {accessButton, deleteButton, whoMayUse} from "../parts/access.js";
 import {button} from "../parts/actions.js";
 import {openDialog} from "../parts/dialogs.js";
 import {checkbox, input, readJson, textarea} from "../parts/fields.js";
-import {card, empty, heading, table} from "../parts/layout.js";
+import {card, empty, heading, row, table} from "../parts/layout.js";
 import {ago, preview} from "../parts/values.js";
 
 const CONSEQUENCE = "Workflows that name it fail until it is set again.";
@@ -57,51 +56,31 @@ function editVariable(known) {
 
 /** @param {Api.SecretView[]} secrets */
 const secretTable = (secrets) =>
-  table(
-    secrets,
-    ({name}) => name,
-    {
-      Name: ({name}) => name,
-      "Open to": whoMayUse,
-      Changed: ({updated_at}) => ago(updated_at),
-      Actions: (secret) =>
-        h(
-          "div.row",
-          {},
-          may("PUT /v1/secrets/{name}") && button("Replace", () => editSecret(secret.name)),
-          may("PUT /v1/secrets/{name}/limit") && accessButton(path`/v1/secrets/${secret.name}`, secret),
-          may("DELETE /v1/secrets/{name}") && deleteButton(path`/v1/secrets/${secret.name}`, secret.name, CONSEQUENCE),
-        ),
-    },
-    empty(
-      "secrets",
-      "No secrets yet",
-      "Add a token or a signing key, and use it in a request as `{{ secrets.NAME }}`.",
-    ),
-  );
+  table(secrets, ({name}) => name, {
+    Name: ({name}) => name,
+    "Open to": whoMayUse,
+    Changed: ({updated_at}) => ago(updated_at),
+    Actions: (secret) =>
+      row(
+        may("PUT /v1/secrets/{name}") && button("Replace", () => editSecret(secret.name)),
+        may("PUT /v1/secrets/{name}/limit") && accessButton(path`/v1/secrets/${secret.name}`, secret),
+        may("DELETE /v1/secrets/{name}") && deleteButton(path`/v1/secrets/${secret.name}`, secret.name, CONSEQUENCE),
+      ),
+  }) ??
+  empty("secrets", "No secrets yet", "Add a token or a signing key, and use it in a request as `{{ secrets.NAME }}`.");
 
 /** @param {Api.VarView[]} variables */
 const variableTable = (variables) =>
-  table(
-    variables,
-    ({name}) => name,
-    {
-      Name: ({name}) => name,
-      Value: ({value}) => preview(value, 300),
-      Actions: (variable) =>
-        h(
-          "div.row",
-          {},
-          may("PUT /v1/vars/{name}") && button("Edit", () => editVariable(variable)),
-          may("DELETE /v1/vars/{name}") && deleteButton(path`/v1/vars/${variable.name}`, variable.name, CONSEQUENCE),
-        ),
-    },
-    empty(
-      "log",
-      "No variables yet",
-      "Add what differs between staging and production, and use it as `{{ vars.NAME }}`.",
-    ),
-  );
+  table(variables, ({name}) => name, {
+    Name: ({name}) => name,
+    Value: ({value}) => preview(value, 300),
+    Actions: (variable) =>
+      row(
+        may("PUT /v1/vars/{name}") && button("Edit", () => editVariable(variable)),
+        may("DELETE /v1/vars/{name}") && deleteButton(path`/v1/vars/${variable.name}`, variable.name, CONSEQUENCE),
+      ),
+  }) ??
+  empty("log", "No variables yet", "Add what differs between staging and production, and use it as `{{ vars.NAME }}`.");
 
 export default () => ({
   title: "Secrets and variables",

@@ -7,7 +7,7 @@ import {may} from "../core/session.js";
 import {button, copyable} from "../parts/actions.js";
 import {confirmFirst, openDialog, paragraph} from "../parts/dialogs.js";
 import {input} from "../parts/fields.js";
-import {card, empty, facts, heading, link, notice, padded, prose, table} from "../parts/layout.js";
+import {card, empty, facts, heading, link, notice, padded, prose, table, wide} from "../parts/layout.js";
 import {pager} from "../parts/lists.js";
 import * as controls from "../parts/triggers.js";
 import {at, badge, toneOf, workflowLink} from "../parts/values.js";
@@ -90,16 +90,11 @@ export default ({names: [workflow = "", name = ""], query}) => ({
       trigger.problem && notice(toneOf(health), trigger.problem, controls.cureButton(trigger)),
       card("", summary(trigger)),
       card("Log", [
-        table(
-          log.items,
-          () => undefined,
-          {
-            Time: (line) => at(line.at),
-            Level: (line) => badge(line.level),
-            Message: (line) => h("div.wide", {}, prose(line.message)),
-          },
-          empty("log", "Nothing logged", "Checks, refused deliveries and missed times show here."),
-        ),
+        table(log.items, () => undefined, {
+          Time: (line) => at(line.at),
+          Level: (line) => badge(line.level),
+          Message: (line) => wide(prose(line.message)),
+        }) ?? empty("log", "Nothing logged", "Checks, refused deliveries and missed times show here."),
         pager(query, log.next),
       ]),
     ];

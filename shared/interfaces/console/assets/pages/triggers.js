@@ -17,14 +17,12 @@ export default ({query}) => ({
     heading("Triggers", {about: "What each live workflow listens to."}),
     filters(query, workflowChoice(query, workflows), choice(query, "state", STATES)),
     card("", [
-      triggerTable(
-        items,
+      triggerTable(items) ??
         empty(
           "triggers",
           "No triggers here",
           "A trigger is listed once its workflow is published. Clear any filters, or publish one.",
         ),
-      ),
       pager(query, next, "Next"),
     ]),
   ],

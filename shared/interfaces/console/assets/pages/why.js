@@ -3,7 +3,7 @@
 import {get} from "../core/api.js";
 import {h} from "../core/dom.js";
 import {conclusion, explanationActions, stageList} from "../parts/explanation.js";
-import {card, empty, heading, padded, prose, stacked, table} from "../parts/layout.js";
+import {card, empty, heading, padded, prose, stacked, table, wide} from "../parts/layout.js";
 import {pager} from "../parts/lists.js";
 import {triggerLink} from "../parts/triggers.js";
 import {at, eventLink, workflowLink} from "../parts/values.js";
@@ -27,7 +27,7 @@ const clueTable = (clues) =>
       clue.trigger
         ? stacked(triggerLink({workflow: clue.workflow, name: clue.trigger}), clue.workflow)
         : workflowLink(clue.workflow),
-    What: (clue) => h("div.wide", {}, stacked(prose(clue.message), clue.advice && prose(clue.advice))),
+    What: (clue) => wide(stacked(prose(clue.message), clue.advice && prose(clue.advice))),
     When: (clue) => at(clue.at),
   });
 

@@ -1,8 +1,7 @@
 // The list of workflows.
 
 import {getAll} from "../core/api.js";
-import {h} from "../core/dom.js";
-import {card, empty, heading, stacked, table} from "../parts/layout.js";
+import {card, empty, heading, row, stacked, table, wide} from "../parts/layout.js";
 import {ago, workflowLink} from "../parts/values.js";
 import {newWorkflowButton} from "./workflow/create.js";
 import {pauseButton, stateBadge} from "./workflow/state.js";
@@ -15,19 +14,15 @@ const view = (workflows) => [
   }),
   card(
     "",
-    table(
-      workflows,
-      ({name}) => name,
-      {
-        Workflow: (it) => h("div.wide", {}, stacked(workflowLink(it.name), it.description)),
-        State: stateBadge,
-        Version: (it) => it.version && stacked(`v${it.version}`, it.draft_changed && "Draft has changes"),
-        "Next run": (it) => ago(it.next_at),
-        Changed: (it) => ago(it.updated_at),
-        Actions: (it) => h("div.row", {}, pauseButton(it)),
-      },
+    table(workflows, ({name}) => name, {
+      Workflow: (it) => wide(stacked(workflowLink(it.name), it.description)),
+      State: stateBadge,
+      Version: (it) => it.version && stacked(`v${it.version}`, it.draft_changed && "Draft has changes"),
+      "Next run": (it) => ago(it.next_at),
+      Changed: (it) => ago(it.updated_at),
+      Actions: (it) => row(pauseButton(it)),
+    }) ??
       empty("workflows", "No workflows yet", "Choose New workflow, or publish a file with `tripline publish FILE`."),
-    ),
   ),
 ];
 

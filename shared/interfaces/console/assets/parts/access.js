@@ -20,15 +20,7 @@ export const accessButton = (address, {name, limited_to}) =>
     openDialog({
       title: `Who may use ${name}`,
       body: ({scope = limited_to ? "some" : "all"}) => [
-        select(
-          "scope",
-          "Allowed",
-          [
-            ["all", "Everyone"],
-            ["some", "Only those chosen"],
-          ],
-          {value: scope},
-        ),
+        select("scope", "Allowed", {all: "Everyone", some: "Only those chosen"}, {value: scope}),
         scope === "some" && users.map((user) => checkbox(`user ${user}`, user, limited_to?.includes(user))),
         paragraph("Owners always may. A trigger that runs as someone who may not is stopped until it is reassigned."),
       ],

@@ -32,18 +32,19 @@ export async function attempt(action) {
 }
 
 /**
- * A listener that ignores its control until the action is over. Disabling it would drop the focus.
+ * Attempts the action, unless its control is still busy with the last. Disabling the control would drop the focus.
+ * @param {HTMLElement} control
  * @param {Action} action
  */
-export function once(action) {
-  return async (/** @type {Event} */ event) => {
-    const control = /** @type {HTMLElement} */ (event.currentTarget);
-    if (control.ariaBusy) return;
-    control.ariaBusy = "true";
-    await attempt(action);
-    control.ariaBusy = null;
-  };
+export async function attemptOnce(control, action) {
+  if (control.ariaBusy) return;
+  control.ariaBusy = "true";
+  await attempt(action);
+  control.ariaBusy = null;
 }
+
+/** @param {Action} action @returns {(event: Event) => unknown} A listener for its control. */
+const once = (action) => (event) => attemptOnce(/** @type {HTMLElement} */ (event.currentTarget), action);
 
 /** @param {import("../core/dom.js").Content} label @param {Action} action @param {"" | ".primary" | ".danger"} style */
 export const button = (label, action, style = "") =>

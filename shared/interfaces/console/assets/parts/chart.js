@@ -23,24 +23,19 @@ function ceilingOf(peak) {
   return Math.max(1, Math.ceil(peak / step)) * step;
 }
 
-/** @param {Api.Activity} activity @param {string} [workflow] */
-export function chart({hours, totals, truncated}, workflow) {
+/** @param {Api.Activity} activity */
+export function chart({hours, totals, truncated}) {
   const ceiling = ceilingOf(Math.max(...hours.map(({outcomes}) => total(outcomes))));
   const columns = hours.map(({start, outcomes}, index) => {
     const time = HOUR.format(new Date(start));
     const parts = inOrder(outcomes);
     const title = [time, ...parts.map(([outcome, events]) => `${words(outcome)}: ${number(events)}`)].join("\n");
     const until = new Date(Date.parse(start) + HOUR_MS - 1).toISOString();
+    const href = withQuery("#/events", {since: start, until});
     // The legend's links reach the same lists, so the keyboard is spared 24 stops.
     return h(
       "a",
-      {
-        key: start,
-        href: withQuery("#/events", {workflow, since: start, until}),
-        title,
-        "aria-label": title,
-        tabindex: -1,
-      },
+      {key: start, href, title, "aria-label": title, tabindex: -1},
       parts.map(([outcome, events]) =>
         h("i", {key: outcome, "data-tone": toneOf(outcome), "--share": events / ceiling}),
       ),
@@ -50,7 +45,7 @@ export function chart({hours, totals, truncated}, workflow) {
   const legend = inOrder(totals).map(([outcome, events]) =>
     h(
       "a",
-      {key: outcome, href: withQuery("#/events", {workflow, outcome}), "data-tone": toneOf(outcome)},
+      {key: outcome, href: withQuery("#/events", {outcome}), "data-tone": toneOf(outcome)},
       words(outcome),
       h("strong", {}, number(events)),
     ),

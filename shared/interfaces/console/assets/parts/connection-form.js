@@ -5,7 +5,7 @@ import {connectors} from "../core/connectors.js";
 import {h} from "../core/dom.js";
 import {copyable} from "./actions.js";
 import {openDialog, paragraph} from "./dialogs.js";
-import {checkbox, input, password, select, textarea} from "./fields.js";
+import {byTitle, checkbox, input, password, select, textarea} from "./fields.js";
 
 /** The fields that say whose credentials they are. */
 const OWNER = ["username", "client_id"];
@@ -106,12 +106,7 @@ export function editConnection(known = {}) {
 
     return [
       input("name", "Name", {required: true, value: known.name, readonly: Boolean(known.name)}),
-      select(
-        "app",
-        "App",
-        connectors.connections.map(({name, title}) => [name, title]),
-        {value: app},
-      ),
+      select("app", "App", byTitle(connectors.connections), {value: app}),
       address.map((name) => field(name)),
       ways.length > 1 && select("way", "Sign-in", ways, {value: chosen}),
       signIn.map((name) => field(name)),

@@ -5,7 +5,7 @@ import {draw, h} from "../core/dom.js";
 import {refresh} from "../core/live.js";
 import {copyable, toast} from "./actions.js";
 import {valuesOf} from "./fields.js";
-import {notice, prose} from "./layout.js";
+import {notice, prose, row} from "./layout.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
 /** @typedef {import("./fields.js").Values} Values */
@@ -57,7 +57,7 @@ export function openDialog({title, body, verb, submit, danger}) {
   function paint() {
     const close = h("button", {type: "button", onclick: () => dialog.close()}, verb ? "Cancel" : "Done");
     const confirm = verb && h(danger ? "button.danger" : "button.primary", {"aria-busy": isBusy}, verb);
-    const foot = h("footer", {}, problem && notice("bad", problem), h("div.row", {}, close, confirm));
+    const foot = h("footer", {}, problem && notice("bad", problem), row(close, confirm));
     draw(dialog, h("form", {oninput, onsubmit}, h("h2", {}, title), h("div.fields", {}, body(values)), foot));
   }
 

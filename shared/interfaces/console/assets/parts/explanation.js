@@ -7,7 +7,7 @@ import {may} from "../core/session.js";
 import {button} from "./actions.js";
 import {confirmFirst} from "./dialogs.js";
 import {icon} from "./icons.js";
-import {prose} from "./layout.js";
+import {milestone, prose, row} from "./layout.js";
 import {toneOf} from "./values.js";
 
 /** @type {Record<string, string>} */
@@ -40,22 +40,15 @@ function working({expression, reads, result}) {
 
 /** @param {Api.Explanation} explanation */
 export function stageList({stages}) {
-  const items = stages.map((stage) => {
-    const tone = VERDICT_TONES[stage.verdict] ?? "idle";
-    return h(
-      "li",
-      {"data-tone": tone},
-      icon(tone),
-      h(
-        "div",
-        {},
-        h("div.row", {}, h("h3", {}, words(stage.name)), h("small", {}, words(stage.verdict))),
-        h("p", {}, prose(stage.summary)),
-        stage.expression && stage.verdict !== "not_reached" && working(stage),
-        stage.caveat && h("p.muted", {}, prose(stage.caveat)),
-      ),
-    );
-  });
+  const items = stages.map((stage) =>
+    milestone(
+      {tone: VERDICT_TONES[stage.verdict] ?? "idle"},
+      row(h("h3", {}, words(stage.name)), h("small", {}, words(stage.verdict))),
+      h("p", {}, prose(stage.summary)),
+      stage.expression && stage.verdict !== "not_reached" && working(stage),
+      stage.caveat && h("p.muted", {}, prose(stage.caveat)),
+    ),
+  );
   return h("ol.timeline", {}, items);
 }
 

@@ -49,19 +49,23 @@ export const textarea = (name, label, options = {}) => field("textarea", name, l
 /**
  * @param {string} name
  * @param {string} label
- * @param {(string | [value: string, label: string])[]} choices
+ * @param {(string | [value: string, label: string])[] | Record<string, string>} choices
+ *   A list, or labels by value. Use a list if a value may be a number, since an object puts those first.
  * @param {Options} options
  */
 export function select(name, label, choices, options = {}) {
-  const pairs = choices.map((choice) => (typeof choice === "string" ? [choice, choice] : choice));
-  return field(
-    "select",
-    name,
-    label,
-    options,
-    pairs.map(([value, text]) => h("option", {key: value, value}, text)),
-  );
+  const list = Array.isArray(choices) ? choices : Object.entries(choices);
+  const pairs = list.map((choice) => (typeof choice === "string" ? [choice, choice] : choice));
+  const children = pairs.map(([value, text]) => h("option", {key: value, value}, text));
+  return field("select", name, label, options, children);
 }
+
+/**
+ * The choices among apps, sources and the like.
+ * @param {{name: string, title: string}[]} all
+ * @returns {[string, string][]}
+ */
+export const byTitle = (all) => all.map(({name, title}) => [name, title]);
 
 /** @param {string} name @param {string} label @param {boolean} checked */
 export const checkbox = (name, label, checked = false) =>

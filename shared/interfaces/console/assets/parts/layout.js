@@ -18,29 +18,27 @@ export const prose = (text) =>
 /** @param {string} href An address within the console. @param {Content[]} label */
 export const link = (href, ...label) => h("a", {href}, label);
 
+/** Side by side. @param {Content[]} parts */
+export const row = (...parts) => h("div.row", {}, parts);
+
+/** For a table's cell that holds a sentence or an address. @param {Content} content */
+export const wide = (content) => h("div.wide", {}, content);
+
+/** A main card, with a column of others beside it. @param {Content} main @param {Content[]} side */
+export const split = (main, ...side) => h("div.split", {}, main, h("div.stack", {}, side));
+
 /** @param {Content} title @param {{about?: Content, above?: Content, mark?: Content, actions?: Content}} parts */
 export const heading = (title, {about, above, mark, actions} = {}) =>
   h(
     "header.heading",
     {},
-    h(
-      "div",
-      {},
-      above && h("p.above", {}, above),
-      h("div.row", {}, h("h1", {}, title), mark),
-      about && h("p.muted", {}, about),
-    ),
-    h("div.row", {}, actions),
+    h("div", {}, above && h("p.above", {}, above), row(h("h1", {}, title), mark), about && h("p.muted", {}, about)),
+    row(actions),
   );
 
 /** @param {string} title @param {Content} body @param {Content} [actions] */
 export const card = (title, body, actions) =>
-  h(
-    "section.card",
-    {"aria-label": title || null},
-    title && h("header", {}, h("h2", {}, title), h("div.row", {}, actions)),
-    body,
-  );
+  h("section.card", {"aria-label": title || null}, title && h("header", {}, h("h2", {}, title), row(actions)), body);
 
 /** @param {Content[]} body */
 export const padded = (...body) => h("div.padded", {}, body);
@@ -59,6 +57,12 @@ export const notice = (tone, text, action) =>
     action,
   );
 
+/** An item of a list, behind the mark of its tone. @param {{tone: string, key?: string}} of @param {Content[]} body */
+export const entry = ({tone, key}, ...body) => h("li", {key, "data-tone": tone}, icon(tone), body);
+
+/** An entry of a timeline. @param {{tone: string, key?: string}} of @param {Content[]} lines */
+export const milestone = (of, ...lines) => entry(of, h("div", {}, lines));
+
 /** Labelled values; an empty one is left out. @param {Record<string, Content>} values */
 export const facts = (values) =>
   h(
@@ -76,14 +80,13 @@ export const stacked = (main, beneath) => h("div.stacked", {}, h("div", {}, main
  * @param {Row[]} rows
  * @param {(row: Row) => string | number | undefined} keyOf
  * @param {Record<string, (row: Row) => Content>} columns
- * @param {Content} [whenEmpty]
- * @returns {Content}
+ * @returns {Content} Null if there are no rows.
  */
-export function table(rows, keyOf, columns, whenEmpty) {
-  if (!rows.length) return whenEmpty;
+export function table(rows, keyOf, columns) {
+  if (!rows.length) return null;
   const heads = Object.keys(columns).map((name) => h("th", {scope: "col", "data-label": name}, h("span", {}, name)));
-  /** @param {Row} row */
-  const cells = (row) => Object.entries(columns).map(([name, cell]) => h("td", {"data-label": name}, cell(row)));
-  const body = rows.map((row) => h("tr", {key: keyOf(row)}, cells(row)));
+  /** @param {Row} item */
+  const cells = (item) => Object.entries(columns).map(([name, cell]) => h("td", {"data-label": name}, cell(item)));
+  const body = rows.map((item) => h("tr", {key: keyOf(item)}, cells(item)));
   return h("div.table", {}, h("table", {}, h("thead", {}, h("tr", {}, heads)), h("tbody", {}, body)));
 }

@@ -1,6 +1,6 @@
 // Filters and paging. Both live in the address, so that a list can be bookmarked and shared.
 
-import {post, withQuery} from "../core/api.js";
+import {allPages, post, withQuery} from "../core/api.js";
 import {h} from "../core/dom.js";
 import {count, moment, words} from "../core/format.js";
 import {go, whereabouts} from "../core/routes.js";
@@ -49,13 +49,9 @@ export function filters(query, ...fields) {
  */
 export function choice(query, name, values, labelOf = words) {
   const value = query[name] ?? "";
-  const choices = [...new Set(["", ...values, value])];
-  return select(
-    name,
-    words(name),
-    choices.map((it) => [it, it ? labelOf(it) : "All"]),
-    {value},
-  );
+  /** @type {[string, string][]} */
+  const choices = [...new Set(["", ...values, value])].map((it) => [it, it ? labelOf(it) : "All"]);
+  return select(name, words(name), choices, {value});
 }
 
 /** @param {Query} query @param {Api.WorkflowView[]} workflows */
@@ -81,15 +77,9 @@ export function pager(query, next, label = "Older") {
 
 /** Repeats a bulk call until it has reached everything. @param {string} address @param {object} options */
 async function sweep(address, options) {
-  let accepted = 0;
-  let cursor = null;
-  do {
-    /** @type {Api.BulkCounts} */
-    const counts = await post(address, {...options, cursor});
-    accepted += counts.accepted;
-    cursor = counts.next;
-  } while (cursor);
-  return accepted;
+  /** @type {Api.BulkCounts[]} */
+  const parts = await allPages((cursor) => post(address, {...options, cursor}));
+  return parts.reduce((sum, {accepted}) => sum + accepted, 0);
 }
 
 /**

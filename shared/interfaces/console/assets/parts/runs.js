@@ -7,8 +7,7 @@ import {may} from "../core/session.js";
 import {button} from "./actions.js";
 import {confirmFirst, openDialog, paragraph} from "./dialogs.js";
 import {checkbox} from "./fields.js";
-import {icon} from "./icons.js";
-import {prose, stacked, table} from "./layout.js";
+import {milestone, prose, row, stacked, table, wide} from "./layout.js";
 import {omitted} from "./omitted.js";
 import {ago, badge, json, runLink, shortId, toneOf} from "./values.js";
 
@@ -47,43 +46,31 @@ export function retryButton({id, status}) {
   return RETRYABLE.includes(status) && may("POST /v1/runs/{id}/retry") && button("Retry", ask, ".primary");
 }
 
-/** @param {Api.RunView[]} runs @param {import("../core/dom.js").Content} whenEmpty */
-export const runTable = (runs, whenEmpty) =>
-  table(
-    runs,
-    ({id}) => id,
-    {
-      Run: (run) =>
-        stacked(runLink(run.id, `${run.workflow} / ${run.trigger}`), [
-          shortId(run.id),
-          run.version === "draft" && " · draft",
-        ]),
-      Status: (run) =>
-        h("div.wide", {}, stacked(badge(run.status), prose(run.error?.message ?? run.waiting_for ?? ""))),
-      "Started by": (run) => run.started_by.name,
-      Created: (run) => ago(run.created_at),
-      Took: duration,
-    },
-    whenEmpty,
-  );
+/** @param {Api.RunView[]} runs */
+export const runTable = (runs) =>
+  table(runs, ({id}) => id, {
+    Run: (run) =>
+      stacked(runLink(run.id, `${run.workflow} / ${run.trigger}`), [
+        shortId(run.id),
+        run.version === "draft" && " · draft",
+      ]),
+    Status: (run) => wide(stacked(badge(run.status), prose(run.error?.message ?? run.waiting_for ?? ""))),
+    "Started by": (run) => run.started_by.name,
+    Created: (run) => ago(run.created_at),
+    Took: duration,
+  });
 
 /** @param {Api.RunView} run */
 export function stepList({id, steps, status}) {
   if (!steps.length) return h("p.muted", {}, ACTIVE.includes(status) ? "No step has run yet." : "No step ran.");
   /** @param {Api.StepView} step */
   const item = ({name, status, attempts, output, error, ...rest}) =>
-    h(
-      "li",
-      {key: name, "data-tone": toneOf(status)},
-      icon(toneOf(status)),
-      h(
-        "div",
-        {},
-        h("div.row", {}, h("h3", {}, name), badge(status), attempts > 1 && h("small", {}, count(attempts, "attempt"))),
-        error && h("p.error", {}, prose(error)),
-        output !== null && json(output),
-        omitted(rest, "output", path`/v1/runs/${id}/steps/${name}/output`),
-      ),
+    milestone(
+      {key: name, tone: toneOf(status)},
+      row(h("h3", {}, name), badge(status), attempts > 1 && h("small", {}, count(attempts, "attempt"))),
+      error && h("p.error", {}, prose(error)),
+      output !== null && json(output),
+      omitted(rest, "output", path`/v1/runs/${id}/steps/${name}/output`),
     );
   return h("ol.timeline", {}, steps.map(item));
 }

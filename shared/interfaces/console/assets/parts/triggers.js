@@ -9,7 +9,7 @@ import {editConnection} from "./connection-form.js";
 import {confirmFirst, openDialog, paragraph, reveal} from "./dialogs.js";
 import {select} from "./fields.js";
 import {icon} from "./icons.js";
-import {link, prose, stacked, table} from "./layout.js";
+import {link, prose, row, stacked, table, wide} from "./layout.js";
 import {ago, badge, eventLink, runLink, workflowLink} from "./values.js";
 
 /** @param {Api.TriggerView} trigger @param {string} action */
@@ -112,31 +112,25 @@ export function lastEvent({last_event: event}) {
   ]);
 }
 
-/** @param {Api.TriggerView[]} triggers @param {import("../core/dom.js").Content} whenEmpty */
-export const triggerTable = (triggers, whenEmpty) =>
-  table(
-    triggers,
-    ({workflow, name}) => `${workflow}/${name}`,
-    {
-      Trigger: (it) =>
-        h(
-          "div.named",
-          {},
-          h("span.tile", {title: it.kind}, icon(it.kind)),
-          stacked(triggerLink(it), [workflowLink(it.workflow), it.checkpoint && " · checkpoint"]),
-        ),
-      "Listens to": (it) =>
-        h("div.wide", {}, stacked(it.listens_to.replace(location.origin, ""), it.agent && `on agent ${it.agent}`)),
-      State: (it) => stacked(badge(healthOf(it)), it.problem && triggerLink(it, prose(it.problem))),
-      "Last event": lastEvent,
-      Runs: (it) =>
-        stacked(
-          number(it.runs),
-          it.waiting > 0 && link(path`#/workflows/${it.workflow}/queue`, `${number(it.waiting)} queued`),
-        ),
-      Next: (it) => it.state === "listening" && ago(it.next_at),
-      Active: activeSwitch,
-      Actions: (it) => h("div.row", {}, cureButton(it) || [checkButton(it), tokenButton(it)]),
-    },
-    whenEmpty,
-  );
+/** @param {Api.TriggerView[]} triggers */
+export const triggerTable = (triggers) =>
+  table(triggers, ({workflow, name}) => `${workflow}/${name}`, {
+    Trigger: (it) =>
+      h(
+        "div.named",
+        {},
+        h("span.tile", {title: it.kind}, icon(it.kind)),
+        stacked(triggerLink(it), [workflowLink(it.workflow), it.checkpoint && " · checkpoint"]),
+      ),
+    "Listens to": (it) => wide(stacked(it.listens_to.replace(location.origin, ""), it.agent && `on agent ${it.agent}`)),
+    State: (it) => stacked(badge(healthOf(it)), it.problem && triggerLink(it, prose(it.problem))),
+    "Last event": lastEvent,
+    Runs: (it) =>
+      stacked(
+        number(it.runs),
+        it.waiting > 0 && link(path`#/workflows/${it.workflow}/queue`, `${number(it.waiting)} queued`),
+      ),
+    Next: (it) => it.state === "listening" && ago(it.next_at),
+    Active: activeSwitch,
+    Actions: (it) => row(cureButton(it) || [checkButton(it), tokenButton(it)]),
+  });

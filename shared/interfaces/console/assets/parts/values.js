@@ -43,16 +43,20 @@ export const eventLink = (id, label = shortId(id)) => link(path`#/events/${id}`,
 /** @param {string} name */
 export const workflowLink = (name) => link(path`#/workflows/${name}`, name);
 
+/**
+ * @param {string} label @param {number} value @param {string} note
+ * @param {import("../core/dom.js").Content[]} beneath
+ */
+export function figure(label, value, note, ...beneath) {
+  const amount = h("p", {}, h("strong", {}, number(value)), h("small", {}, ` ${note}`));
+  return h("div.figure", {}, h("span", {}, label), amount, beneath);
+}
+
 /** @param {string} label @param {number} used @param {number | null | undefined} cap */
 export function meter(label, used, cap) {
   const isCapped = typeof cap === "number";
   const share = isCapped ? (used >= cap ? 1 : used / cap) : 0;
   const tone = share === 1 ? "bad" : share >= 0.8 ? "warn" : "busy";
-  return h(
-    "div.figure",
-    {},
-    h("span", {}, label),
-    h("p", {}, h("strong", {}, number(used)), h("small", {}, isCapped ? ` of ${number(cap)}` : " with no limit")),
-    isCapped && h("div.meter", {"data-tone": tone, "--share": share}),
-  );
+  const bar = isCapped && h("div.meter", {"data-tone": tone, "--share": share});
+  return figure(label, used, isCapped ? `of ${number(cap)}` : "with no limit", bar);
 }

@@ -2,7 +2,7 @@
 
 import {connectors} from "../../core/connectors.js";
 import {words} from "../../core/format.js";
-import {input, listOf, readJson, select} from "../../parts/fields.js";
+import {byTitle, input, listOf, readJson, select} from "../../parts/fields.js";
 
 /** @typedef {import("./sources.js").Source} Source */
 /** @typedef {import("./sources.js").Stack} Stack */
@@ -29,7 +29,7 @@ const fieldsOf = (all, prefix, stack) =>
     const label = `${argument.label ?? words(argument.name)}${required ? "" : " (optional)"}`;
     if (type === "section") return fieldsOf(argument.arguments, name, stack);
     if (type === "connection") return connectionField(stack, argument.apps, name, required);
-    if (choices) return select(name, label, Object.entries(choices));
+    if (choices) return select(name, label, choices);
     const placeholder = type === "map" ? '{"name": "value"}' : example.replaceAll('"', "") || null;
     return input(name, label, {required, placeholder, hint});
   });
@@ -64,11 +64,7 @@ function polledForm({polled}) {
 export const poll = {
   label: "Poll an API, feed, database or mailbox",
   fields: (values, stack) => [
-    select(
-      "polled",
-      "Reads",
-      connectors.sources.map(({name, title}) => [name, title]),
-    ),
+    select("polled", "Reads", byTitle(connectors.sources)),
     fieldsOf(polledForm(values), "source", stack),
     input("every", "Check every (optional)", {placeholder: "5m"}),
   ],
@@ -91,11 +87,7 @@ export const app = {
     const {app, event} = chosen(values, stack);
     if (!app || !event) return null;
     return [
-      select(
-        "app",
-        "App",
-        stack.apps.map(({name, title}) => [name, title]),
-      ),
+      select("app", "App", byTitle(stack.apps)),
       connectionField(stack, [app.name]),
       select(
         "event",

@@ -6,7 +6,7 @@ import {may} from "../../core/session.js";
 import {attempt, button} from "../../parts/actions.js";
 import {confirmFirst} from "../../parts/dialogs.js";
 import {icon} from "../../parts/icons.js";
-import {card, notice, padded, prose} from "../../parts/layout.js";
+import {card, entry, notice, padded, prose, row, split} from "../../parts/layout.js";
 import {stepList} from "../../parts/runs.js";
 import {badge, eventLink, runLink} from "../../parts/values.js";
 import {code, goTo} from "./code.js";
@@ -20,34 +20,18 @@ import {addTrigger} from "./trigger-form.js";
 /** @param {Draft} draft */
 function remarkList({remarks}) {
   if (!remarks) return padded(h("p.muted", {}, "Checking…"));
-  const items = remarks.map((remark) =>
-    h(
-      "li",
-      {"data-tone": remark.tone},
-      icon(remark.tone),
-      h(
-        "p",
-        {},
-        remark.line && [h("button.link", {onclick: () => goTo(remark)}, `Line ${remark.line}`), " "],
-        prose(remark.message),
-      ),
-    ),
-  );
-  return h(
-    "ul.entries",
-    {"aria-live": "polite"},
-    items.length ? items : h("li", {"data-tone": "good"}, icon("good"), h("p", {}, "No mistakes found.")),
-  );
+  const items = remarks.map((remark) => {
+    const place = remark.line && [h("button.link", {onclick: () => goTo(remark)}, `Line ${remark.line}`), " "];
+    return entry({tone: remark.tone}, h("p", {}, place, prose(remark.message)));
+  });
+  const allClear = entry({tone: "good"}, h("p", {}, "No mistakes found."));
+  return h("ul.entries", {"aria-live": "polite"}, items.length ? items : allClear);
 }
 
 /** @param {Api.Decision} decision @param {Api.RunView | null} run */
 function trialCard({status, reason, events = []}, run) {
   const why = run ? (run.error?.message ?? run.waiting_for) : reason;
-  const body = padded(
-    h("div.row", {}, badge(run?.status ?? status)),
-    why && h("p", {}, prose(why)),
-    run && stepList(run),
-  );
+  const body = padded(row(badge(run?.status ?? status)), why && h("p", {}, prose(why)), run && stepList(run));
   return card("Test run", body, run ? runLink(run.id, "Open run") : events[0] && eventLink(events[0], "Explain"));
 }
 
@@ -80,7 +64,7 @@ function sheet(draft, workflow) {
   return h(
     "section.card",
     {onkeydown},
-    h("header", {}, h("span.muted", {}, standing(draft, workflow)), h("div.row", {}, tools)),
+    h("header", {}, h("span.muted", {}, standing(draft, workflow)), row(tools)),
     code(draft.text, draft.remarks ?? [], mayEdit && ((text) => draft.edit(text))),
   );
 }
@@ -100,16 +84,10 @@ export default function editor(name) {
           "warn",
           "Someone has saved this draft since you began. Saving replaces their changes; Discard shows them.",
         ),
-      h(
-        "div.split",
-        {},
+      split(
         sheet(draft, workflow),
-        h(
-          "div.stack",
-          {},
-          card("Checks", remarkList(draft)),
-          draft.trial && trialCard(draft.trial, run?.id === draft.trial.run ? run : null),
-        ),
+        card("Checks", remarkList(draft)),
+        draft.trial && trialCard(draft.trial, run?.id === draft.trial.run ? run : null),
       ),
     ],
   };

@@ -56,13 +56,11 @@ export default function overview(name) {
             runs.filter((run) => run.version === version),
           ),
         ),
-        triggers.length > 0 && card("Triggers", triggerTable(triggers, null)),
+        triggers.length > 0 && card("Triggers", triggerTable(triggers)),
         card(
           "Latest runs",
-          runTable(
-            runs.slice(0, RUNS_LISTED),
+          runTable(runs.slice(0, RUNS_LISTED)) ??
             empty("runs", "No runs yet", "Send an event to a trigger, or try the draft with Test run."),
-          ),
           history,
         ),
       ];

@@ -3,7 +3,7 @@
 import {h} from "../../core/dom.js";
 import {count} from "../../core/format.js";
 import {icon} from "../../parts/icons.js";
-import {prose} from "../../parts/layout.js";
+import {prose, row} from "../../parts/layout.js";
 import {healthOf, triggerLink} from "../../parts/triggers.js";
 import {badge, runLink, toneOf} from "../../parts/values.js";
 
@@ -21,7 +21,7 @@ const node = ({key, drawing, title, state = "", mark, lines}) =>
       h(
         "div",
         {},
-        h("div.row", {}, h("strong", {}, title), mark),
+        row(h("strong", {}, title), mark),
         lines.map((line) => line && h("small", {}, line)),
       ),
     ),

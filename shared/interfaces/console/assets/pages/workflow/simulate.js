@@ -3,7 +3,7 @@
 import {path, post, withQuery} from "../../core/api.js";
 import {h} from "../../core/dom.js";
 import {clip, count, number} from "../../core/format.js";
-import {attempt} from "../../parts/actions.js";
+import {attemptOnce} from "../../parts/actions.js";
 import {select, valuesOf} from "../../parts/fields.js";
 import {card, empty, notice, prose, stacked, table} from "../../parts/layout.js";
 import {badge, eventLink, shortId} from "../../parts/values.js";
@@ -81,14 +81,11 @@ export default function simulate(name) {
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
-    const {submitter} = event;
-    if (!submitter || submitter.ariaBusy) return;
+    if (!event.submitter) return;
     const since = new Date(Date.now() - Number(valuesOf(event.target).days) * DAY_MS).toISOString();
-    submitter.ariaBusy = "true";
-    await attempt(async () => {
+    await attemptOnce(event.submitter, async () => {
       outcome = results(await post(withQuery(path`/v1/workflows/${name}/simulate`, {since}), draft.text));
     });
-    submitter.ariaBusy = null;
   }
 
   return {

@@ -18,12 +18,12 @@ const required = true;
 const webhook = {
   label: "Webhook",
   fields: ({check}) => [
-    select("check", "Senders prove themselves with", [
-      ["token", "A token"],
-      ["preset", "A provider's signature"],
-      ["hmac", "Another HMAC signature"],
-      ["none", "Nothing"],
-    ]),
+    select("check", "Senders prove themselves with", {
+      token: "A token",
+      preset: "A provider's signature",
+      hmac: "Another HMAC signature",
+      none: "Nothing",
+    }),
     check === "preset" && [
       input("provider", "Provider", {
         required,
@@ -40,15 +40,14 @@ const webhook = {
       : {provider: provider ?? check, hmac: header && {header}, secret, types: types && listOf(types)},
 };
 
-/** @type {[string, string][]} */
-const FORMS = [
-  ["daily", "Daily"],
-  ["weekly", "Weekly"],
-  ["monthly", "Monthly"],
-  ["every", "At an interval"],
-  ["cron", "By a cron pattern"],
-  ["once", "Once"],
-];
+const FORMS = {
+  daily: "Daily",
+  weekly: "Weekly",
+  monthly: "Monthly",
+  every: "At an interval",
+  cron: "By a cron pattern",
+  once: "Once",
+};
 
 /** @type {Source} */
 const schedule = {

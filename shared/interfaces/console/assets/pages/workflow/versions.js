@@ -1,11 +1,10 @@
 // The tab that lists versions, and makes an earlier one live again.
 
 import {get, path} from "../../core/api.js";
-import {h} from "../../core/dom.js";
 import {may} from "../../core/session.js";
 import {button} from "../../parts/actions.js";
 import {openDialog} from "../../parts/dialogs.js";
-import {card, empty, table} from "../../parts/layout.js";
+import {card, empty, row, table} from "../../parts/layout.js";
 import {pager} from "../../parts/lists.js";
 import {at, badge} from "../../parts/values.js";
 import {code} from "./code.js";
@@ -19,9 +18,7 @@ function actions(name, {version, live}) {
     openDialog({title: `Version ${version}`, body: () => code(source, [], false)});
   }
   const mayPublish = !live && may("POST /v1/workflows/{workflow}/versions/{version}/publish");
-  return h(
-    "div.row",
-    {},
+  return row(
     mayPublish && button("Make live", () => publish(`Make version ${version} live?`, `${address}/publish`)),
     button("View", view),
   );
@@ -33,21 +30,17 @@ export default (name, query) => ({
   /** @param {Api.Page<Api.VersionView>} page */
   view: ({items, next}) =>
     card("", [
-      table(
-        items,
-        ({version}) => version,
-        {
-          Version: ({version, live}) => h("div.row", {}, `v${version}`, live && badge("live")),
-          Published: ({published_at}) => at(published_at),
-          By: ({published_by}) => published_by,
-          Actions: (version) => actions(name, version),
-        },
+      table(items, ({version}) => version, {
+        Version: ({version, live}) => row(`v${version}`, live && badge("live")),
+        Published: ({published_at}) => at(published_at),
+        By: ({published_by}) => published_by,
+        Actions: (version) => actions(name, version),
+      }) ??
         empty(
           "audit",
           "No versions yet",
           "Open the draft and choose Publish. Each publish is kept, and can be made live again.",
         ),
-      ),
       pager(query, next),
     ]),
 });
