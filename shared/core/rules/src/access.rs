@@ -10,10 +10,10 @@ mod changes;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::Display;
 use tripline_workflow::{SourceKind, Workflow};
 use utoipa::ToSchema;
 
@@ -24,8 +24,11 @@ pub const HOST_OWNER: &str = "owner";
 const KEY_MARK: &str = "key:";
 
 /// Each may do all that those before it may.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     Viewer,
     Operator,
@@ -34,24 +37,13 @@ pub enum Role {
     Owner,
 }
 
-impl fmt::Display for Role {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(out)
-    }
-}
-
 /// What can be limited to named users.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Asset {
     Secret,
     Connection,
-}
-
-impl fmt::Display for Asset {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(out)
-    }
 }
 
 /// Whoever an API key belongs to.

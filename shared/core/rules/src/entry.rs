@@ -36,10 +36,7 @@ impl ToSchema for Version {}
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Draft => f.write_str("draft"),
-            Self::Number(number) => number.fmt(f),
-        }
+        self.serialize(f)
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::{ClaimId, EventId, Json, MAX_REASON_BYTES, Receipt, RunId, after, clip, is_default};
@@ -15,8 +16,9 @@ const RETRY_SECONDS: [u64; 4] = [1, 3, 9, 27];
 /// How many duplicates' receipts are kept, so that a redelivered one is not counted again.
 const REPEATS_KEPT: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Started,
     Queued,
@@ -36,22 +38,7 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Started => "started",
-            Self::Queued => "queued",
-            Self::Failed => "failed",
-            Self::Collected => "collected",
-            Self::Resumed => "resumed",
-            Self::Filtered => "filtered",
-            Self::Skipped => "skipped",
-            Self::Paused => "paused",
-            Self::TooLarge => "too_large",
-            Self::Dropped => "dropped",
-            Self::LimitReached => "limit_reached",
-            Self::Error => "error",
-            Self::Dead => "dead",
-            Self::NoListener => "no_listener",
-        }
+        self.into()
     }
 }
 
@@ -63,58 +50,50 @@ pub struct Obstacle {
 }
 
 /// One item on its way through the queue.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {
     pub id: EventId,
     pub receipt: Receipt,
     /// For a replay, the receipt whose decision it overturns.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replaces: Option<Receipt>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub source_id: Option<String>,
     /// Absent when every delivery is new.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub claim: Option<ClaimId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub position: u32,
     pub payload: Arc<str>,
     pub size: usize,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub obstacle: Option<Obstacle>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     pub id: EventId,
     pub outcome: Outcome,
     pub reason: String,
     pub received_at: Timestamp,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub source_id: Option<String>,
     /// As it arrived until it is used; then as `enrich` and `select` left it.
     pub payload: Json,
     pub size: usize,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub request: Option<Json>,
     /// The run of its bucket, or the first run that it resumed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub run: Option<RunId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub duplicates: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     repeats: Vec<Receipt>,
     pub receipt: Receipt,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub claim: Option<ClaimId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub position: u32,
     /// Failed tries at starting it, under this receipt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tries: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub retry_at: Option<Timestamp>,
     /// When the lease of whoever is making the retry ends.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub trying_until: Option<Timestamp>,
 }
 

@@ -69,12 +69,12 @@ pub struct Live {
 }
 
 /// The state of a trigger or a checkpoint, which is kept under its name from version to version.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Listener {
     pub run_as: String,
     /// How that user lost access. It stays until the trigger is reassigned.
-    #[serde(skip_serializing_if = "is_default")]
     pub stopped: Option<String>,
     pub epoch: u64,
     /// When this epoch began.
@@ -84,29 +84,21 @@ pub struct Listener {
     #[serde(skip_serializing_if = "is_default")]
     pub breaks: Breaks,
     /// Changes when a poll or an agent is given another source, of which it remembers nothing.
-    #[serde(skip_serializing_if = "is_default")]
     pub basis: Option<String>,
     /// A poll's `every`.
-    #[serde(skip_serializing_if = "is_default")]
     pub poll_ms: Option<u64>,
     /// The connection that it listens through.
-    #[serde(skip_serializing_if = "is_default")]
     pub connection: Option<String>,
     /// Its source is an app or an event bus.
     #[serde(skip_serializing_if = "is_default")]
     pub subscribes: bool,
     /// The name of the subscription that it uses while it listens.
-    #[serde(skip_serializing_if = "is_default")]
     pub subscription: Option<String>,
     /// The agent or group that listens for it.
-    #[serde(skip_serializing_if = "is_default")]
     pub agent: Option<String>,
     /// The hash of its token.
-    #[serde(skip_serializing_if = "is_default")]
     pub token: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub timing: Option<Timing>,
-    #[serde(skip_serializing_if = "is_default")]
     pub expect_ms: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub checkpoint: bool,
@@ -117,7 +109,6 @@ pub struct Listener {
     /// It is not in the live version.
     #[serde(skip_serializing_if = "is_default")]
     pub removed: bool,
-    #[serde(skip_serializing_if = "is_default")]
     pub retired: Option<Retired>,
 }
 

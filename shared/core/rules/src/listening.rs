@@ -7,20 +7,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{after, is_default};
+use crate::after;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span(pub Timestamp, pub Timestamp);
 
 /// How a poll has stopped listening since it was given its source.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Breaks {
     /// When it was meant to listen before a person last paused it or switched it off.
-    #[serde(skip_serializing_if = "is_default")]
     pub listened: Option<Span>,
     /// When it was last stopped or suspended, which nobody chose.
-    #[serde(skip_serializing_if = "is_default")]
     pub halted_at: Option<Timestamp>,
 }
 

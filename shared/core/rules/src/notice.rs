@@ -1,9 +1,8 @@
 //! What the engine tells people: notifications, and lines of a trigger's log.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::Display;
 use utoipa::ToSchema;
 
 use crate::{EventId, RunId, digest};
@@ -16,8 +15,9 @@ pub enum Level {
     Error,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum NoticeKind {
     RunFailed,
     /// From `announce: all`. It goes only to the bus.
@@ -32,12 +32,6 @@ pub enum NoticeKind {
     Suspended,
     /// A trigger's user has lost access.
     Stopped,
-}
-
-impl fmt::Display for NoticeKind {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(out)
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

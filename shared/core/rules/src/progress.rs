@@ -30,21 +30,19 @@ pub enum StepStatus {
     Cancelled,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepRecord {
     pub name: String,
     pub status: StepStatus,
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub output: Option<Json>,
     /// The size of an output that is over [`MAX_OUTPUT_BYTES`], so that a view can leave it unread.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output_bytes: usize,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<String>,
     /// Present until the step is behind the run, so a step that failed the run keeps it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub cursor: Option<Cursor>,
 }
 

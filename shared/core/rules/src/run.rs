@@ -5,13 +5,15 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::progress::Forgotten;
 use crate::{AgentClaim, Json, MAX_REASON_BYTES, RunId, StepRecord, clip, is_default};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Queued,
     Running,
@@ -33,16 +35,7 @@ impl Status {
     }
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::Succeeded => "succeeded",
-            Self::Ended => "ended",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-            Self::Dropped => "dropped",
-        }
+        self.into()
     }
 }
 
@@ -99,28 +92,21 @@ pub struct BucketRef {
     pub last_received_at: Timestamp,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     #[serde(rename = "run_id")]
     pub id: RunId,
     pub status: Status,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub started_at: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub finished_at: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<RunError>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub inputs: Option<Json>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepRecord>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub bucket: Option<BucketRef>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_for: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub wake_at: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub lease: Option<Lease>,
     /// Rises with each new holder, so that an old one's write is refused.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -132,17 +118,12 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "is_default")]
     pub forgotten: Vec<Forgotten>,
     /// The hash of its overlap key, kept for a retry.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub overlap_key: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub slot: Option<Slot>,
     /// The agent that it holds, or held last.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub agent_claim: Option<AgentClaim>,
     /// The mailbox that lists it as waiting.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub mailbox: Option<String>,
     /// Marks of the checkpoint events that it has taken, so that none resumes it twice.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -184,14 +184,14 @@ impl Splitter<'_> {
         payload: &Arc<str>,
     ) -> Result<Option<(String, ClaimId)>, String> {
         let scope = self.scope_of(payload);
-        let by_hand = self.origin.by_hand();
+        let (by_hand, is_draft) = (self.origin.by_hand(), self.origin.version == Version::Draft);
         let evaluate = |key: &str, expr: &Option<Expr>| {
             let value = expr.as_ref().filter(|_| !by_hand).map(|expr| expr.eval_key(&scope));
             value.transpose().map_err(|error| trigger_error(key, &error))
         };
         let (id, kind) = match (evaluate("id", &self.trigger.id)?.or(own_id), self.delivery_id) {
             (Some(id), _) => (id, "id".to_owned()),
-            (None, Some(id)) if by_hand => (id.to_owned(), format!("by hand {}", self.is_draft())),
+            (None, Some(id)) if by_hand => (id.to_owned(), format!("by hand {is_draft}")),
             (None, Some(id)) => (id.to_owned(), format!("item {position}")),
             (None, None) => return Ok(None),
         };
@@ -205,10 +205,6 @@ impl Splitter<'_> {
         let context = [&self.origin.workflow_id, &self.origin.trigger, kind, id, modified];
         let claim = ClaimId::new(&shown, &context);
         (shown, claim)
-    }
-
-    fn is_draft(&self) -> bool {
-        self.origin.version == Version::Draft
     }
 }
 

@@ -20,7 +20,8 @@ pub(crate) enum Rule {
 }
 
 /// The one form that a schedule is written in.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Form<'a> {
     Cron(&'a str),
     Every(&'a str),
@@ -57,14 +58,7 @@ impl<'a> Form<'a> {
     }
 
     pub(crate) fn key(self) -> &'static str {
-        match self {
-            Self::Cron(_) => "cron",
-            Self::Every(_) => "every",
-            Self::Daily(_) => "daily",
-            Self::Weekly(_) => "weekly",
-            Self::Monthly(_) => "monthly",
-            Self::Once(_) => "once",
-        }
+        self.into()
     }
 
     fn check_options(self, spec: &Spec) -> Result<(), SpecError> {

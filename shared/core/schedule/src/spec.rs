@@ -9,49 +9,37 @@ use serde::{Deserialize, Serialize};
 use crate::{Schedule, SpecError};
 
 /// When to fire: exactly one of `cron`, `every`, `daily`, `weekly`, `monthly` and `once`.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Schedule")]
 pub struct Spec {
     /// Five cron fields, or six with seconds first, such as `*/15 9-17 * * MON-FRI`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cron: Option<String>,
     /// Elapsed time between fires, such as `11m`, counted from `starting` or else the publish.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub every: Option<String>,
     /// With `every`: `hour` starts the pattern again each hour.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("enum" = ["hour", null]))]
     pub align: Option<String>,
     /// A local time of day, such as `09:30`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub daily: Option<String>,
     /// Days of the week and a time, such as `{on: [mon, thu], at: "09:30"}`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub weekly: Option<OnDays>,
     /// Days of the month and a time, such as `{on: [1, last], at: "09:30"}`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub monthly: Option<OnDays>,
     /// One local date and time, such as `2027-03-14 02:30`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub once: Option<String>,
     /// With `daily`, `weekly` or `monthly`: 2 means every second day, week or month.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval: Option<i64>,
     /// An IANA zone name, such as `Europe/Berlin`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
     /// The first local date, or date and time, on which it may fire.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub starting: Option<String>,
     /// The last local date, or date and time, on which it may fire.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<String>,
     /// Delays each fire by up to this long, such as `30s`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub jitter: Option<String>,
     /// Which missed times fire after an outage: `latest` (default), `all` or `skip`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("enum" = ["latest", "all", "skip", null]))]
     pub missed: Option<String>,
 }
