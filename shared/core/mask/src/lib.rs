@@ -9,6 +9,8 @@ mod reversible;
 #[cfg(test)]
 mod tests;
 
+use std::sync::OnceLock;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tripline_ports::{Connection, Failure};
@@ -33,6 +35,8 @@ pub struct Mask {
     /// Finds the [`likely_keys`] too.
     in_messages: Finder,
     in_data: Finder,
+    /// For [`Self::formerly`]: what went in the `Authorization` header, and all that was masked.
+    former: OnceLock<[Finder; 2]>,
 }
 
 /// Masks each credential in turn, in a message that is about to be shortened or passed on.
@@ -90,6 +94,7 @@ impl Mask {
             return;
         }
         self.secrets.push((label.to_owned(), secret.to_owned()));
+        self.former.take();
         self.known.add(bare);
         self.in_messages.add(bare);
         if label == BASIC || !is_word(bare) {
@@ -148,15 +153,15 @@ impl Mask {
         if !self.known.may_be_in(json.as_bytes()) {
             return None;
         }
-        let mut in_header = Finder::default();
-        for (_, secret) in self.secrets.iter().filter(|(it, _)| it == "token" || it == BASIC) {
-            in_header.add(secret.trim());
-        }
+        let finder = |has_label: fn(&str) -> bool| {
+            let mut finder = Finder::default();
+            let chosen = self.secrets.iter().filter(|(label, _)| has_label(label));
+            chosen.for_each(|(_, secret)| finder.add(secret.trim()));
+            finder
+        };
         // A user name was never masked, even one that is an API key.
-        let mut elsewhere = Finder::default();
-        for (_, secret) in self.secrets.iter().filter(|(it, _)| it != "username") {
-            elsewhere.add(secret.trim());
-        }
+        let build = || [finder(|it| it == "token" || it == BASIC), finder(|it| it != "username")];
+        let [in_header, elsewhere] = self.former.get_or_init(build);
         let former = elsewhere.in_json(in_header.in_text(json.to_owned(), "***"));
         (former != self.json(json.to_owned())).then_some(former)
     }
