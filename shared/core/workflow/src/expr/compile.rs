@@ -87,14 +87,11 @@ impl<'a> Lowering<'a> {
     }
 
     fn name(&self, name: &str) -> Tree {
-        match (
-            self.locals.iter().rposition(|local| *local == name),
-            TYPES.iter().find(|known| **known == name),
-        ) {
-            (Some(index), _) => Tree::Local(index),
-            (None, Some(known)) => Tree::Type(known),
-            (None, None) => Tree::Variable(name.into()),
+        if let Some(index) = self.locals.iter().rposition(|local| *local == name) {
+            return Tree::Local(index);
         }
+        let known = TYPES.into_iter().find(|known| *known == name);
+        known.map_or_else(|| Tree::Variable(name.into()), Tree::Type)
     }
 
     fn select(&mut self, select: &'a SelectExpr) -> Result<Tree, Flaw> {
@@ -209,11 +206,8 @@ impl<'a> Lowering<'a> {
         let range = self.boxed(&fold.iter_range)?;
         self.locals.push(&fold.iter_var);
         let each = match operation(&fold.loop_step) {
-            Some((op::LOGICAL_OR, [_, test])) => {
-                self.lower(test).map(|test| Loop::Test { any: true, test })
-            }
-            Some((op::LOGICAL_AND, [_, test])) => {
-                self.lower(test).map(|test| Loop::Test { any: false, test })
+            Some((name @ (op::LOGICAL_OR | op::LOGICAL_AND), [_, test])) => {
+                self.lower(test).map(|test| Loop::Test { any: name == op::LOGICAL_OR, test })
             }
             Some((op::CONDITIONAL, [test, step, _])) => match appended(step) {
                 Some(value) => self.collect(Some(test), value),

@@ -111,10 +111,8 @@ impl<'a> Walk<'a> {
         let mut fields = IndexMap::with_capacity(entries.len());
         for (key, element) in entries {
             let name = self.eval(key)?.field_name(self.meter)?;
-            if self
-                .element(element)?
-                .is_some_and(|value| fields.insert(Rc::from(&*name), value).is_some())
-            {
+            let Some(value) = self.element(element)? else { continue };
+            if fields.insert(Rc::from(&*name), value).is_some() {
                 return Err(format!("a map has the key {} twice", quoted(&name)));
             }
         }
@@ -177,10 +175,8 @@ impl<'a> Walk<'a> {
             Loop::Collect { filter, value } => {
                 let mut kept = Vec::new();
                 for item in items {
-                    if filter
-                        .as_ref()
-                        .map_or(Ok(true), |test| self.with(item.clone(), test)?.truth())?
-                    {
+                    let passes = |test| self.with(item.clone(), test)?.truth();
+                    if filter.as_ref().map_or(Ok(true), passes)? {
                         kept.push(self.with(item, value)?);
                     }
                 }

@@ -218,10 +218,8 @@ pub(super) fn library<'a>(
     meter.charge(LIBRARY_CALL + 2 * args.iter().map(Val::byte_len).sum::<usize>())?;
     let shown = name.trim_matches('_');
     let mismatch = || {
-        format!(
-            "`{shown}` does not work on {}",
-            args.iter().map(Val::described).collect::<Vec<_>>().join(" and ")
-        )
+        let kinds: Vec<_> = args.iter().map(Val::described).collect();
+        format!("`{shown}` does not work on {}", kinds.join(" and "))
     };
     let mut context = Context::with_env(LIBRARY.clone());
     let mut operands = Vec::new();

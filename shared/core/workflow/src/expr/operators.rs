@@ -6,96 +6,74 @@ use super::meter::{ELEMENT, Meter};
 use super::value::Val;
 use super::{Cause, functions};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Operator {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
+#[derive(Debug)]
+pub(super) struct Operator {
+    /// As the parser names it.
+    name: &'static str,
+    kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Kind {
+    /// What it does to two integers, and to two doubles.
+    Arithmetic(fn(i128, i128) -> Option<i128>, fn(f64, f64) -> f64),
+    /// What it gives for equal values.
+    Equality(bool),
+    Order(fn(Ordering) -> bool),
     In,
 }
 
-/// By the parser's names.
-const OPERATORS: [(&str, Operator); 12] = [
-    ("_+_", Operator::Add),
-    ("_-_", Operator::Subtract),
-    ("_*_", Operator::Multiply),
-    ("_/_", Operator::Divide),
-    ("_%_", Operator::Remainder),
-    ("_==_", Operator::Equal),
-    ("_!=_", Operator::NotEqual),
-    ("_<_", Operator::Less),
-    ("_<=_", Operator::LessOrEqual),
-    ("_>_", Operator::Greater),
-    ("_>=_", Operator::GreaterOrEqual),
-    ("@in", Operator::In),
+static OPERATORS: [Operator; 12] = [
+    Operator { name: "_+_", kind: Kind::Arithmetic(i128::checked_add, |a, b| a + b) },
+    Operator { name: "_-_", kind: Kind::Arithmetic(i128::checked_sub, |a, b| a - b) },
+    Operator { name: "_*_", kind: Kind::Arithmetic(i128::checked_mul, |a, b| a * b) },
+    Operator { name: "_/_", kind: Kind::Arithmetic(i128::checked_div, |a, b| a / b) },
+    Operator { name: "_%_", kind: Kind::Arithmetic(i128::checked_rem, |a, b| a % b) },
+    Operator { name: "_==_", kind: Kind::Equality(true) },
+    Operator { name: "_!=_", kind: Kind::Equality(false) },
+    Operator { name: "_<_", kind: Kind::Order(Ordering::is_lt) },
+    Operator { name: "_<=_", kind: Kind::Order(Ordering::is_le) },
+    Operator { name: "_>_", kind: Kind::Order(Ordering::is_gt) },
+    Operator { name: "_>=_", kind: Kind::Order(Ordering::is_ge) },
+    Operator { name: "@in", kind: Kind::In },
 ];
 
 impl Operator {
-    pub fn named(name: &str) -> Option<Self> {
-        OPERATORS.iter().find(|(known, _)| *known == name).map(|(_, operator)| *operator)
+    pub fn named(name: &str) -> Option<&'static Self> {
+        OPERATORS.iter().find(|operator| operator.name == name)
     }
 
-    fn name(self) -> &'static str {
-        OPERATORS.iter().find(|(_, operator)| *operator == self).map_or("", |(name, _)| name)
-    }
-
-    pub fn apply<'a>(self, left: Val<'a>, right: Val<'a>, meter: &Meter) -> Result<Val<'a>, Cause> {
-        let ordered = |test: fn(Ordering) -> bool| match left.order(&right, meter)? {
-            Some(order) => Ok(test(order)),
-            None => Err(self.mismatch(&left, &right)),
+    pub fn apply<'a>(
+        &self,
+        left: Val<'a>,
+        right: Val<'a>,
+        meter: &Meter,
+    ) -> Result<Val<'a>, Cause> {
+        let verdict = match (self.kind, &right) {
+            (Kind::Arithmetic(on_ints, on_doubles), _) => {
+                return self.arithmetic(left, right, on_ints, on_doubles, meter);
+            }
+            (Kind::Equality(if_equal), _) => Some(left.equals(&right, meter)? == if_equal),
+            (Kind::Order(test), _) => left.order(&right, meter)?.map(test),
+            (Kind::In, Val::Map(map)) => Some(map.get(&left.field_name(meter)?).is_some()),
+            (Kind::In, Val::List(list)) => {
+                let mut verdicts = list.iter().map(|item| item.equals(&left, meter));
+                Some(verdicts.find(|equal| *equal != Ok(false)).unwrap_or(Ok(false))?)
+            }
+            (Kind::In, _) => None,
         };
-        let verdict = match self {
-            Operator::Equal => left.equals(&right, meter),
-            Operator::NotEqual => left.equals(&right, meter).map(|equal| !equal),
-            Operator::Less => ordered(Ordering::is_lt),
-            Operator::LessOrEqual => ordered(Ordering::is_le),
-            Operator::Greater => ordered(Ordering::is_gt),
-            Operator::GreaterOrEqual => ordered(Ordering::is_ge),
-            Operator::In => match &right {
-                Val::Map(map) => Ok(map.get(&left.field_name(meter)?).is_some()),
-                Val::List(list) => list
-                    .iter()
-                    .map(|item| item.equals(&left, meter))
-                    .find(|equal| *equal != Ok(false))
-                    .unwrap_or(Ok(false)),
-                _ => Err(self.mismatch(&left, &right)),
-            },
-            Operator::Add => {
-                return self.arithmetic(left, right, i128::checked_add, |a, b| a + b, meter);
-            }
-            Operator::Subtract => {
-                return self.arithmetic(left, right, i128::checked_sub, |a, b| a - b, meter);
-            }
-            Operator::Multiply => {
-                return self.arithmetic(left, right, i128::checked_mul, |a, b| a * b, meter);
-            }
-            Operator::Divide => {
-                return self.arithmetic(left, right, i128::checked_div, |a, b| a / b, meter);
-            }
-            Operator::Remainder => {
-                return self.arithmetic(left, right, i128::checked_rem, |a, b| a % b, meter);
-            }
-        };
-        verdict.map(Val::Bool)
+        verdict.map(Val::Bool).ok_or_else(|| self.mismatch(&left, &right))
     }
 
     fn arithmetic<'a>(
-        self,
+        &self,
         left: Val<'a>,
         right: Val<'a>,
         on_ints: fn(i128, i128) -> Option<i128>,
         on_doubles: fn(f64, f64) -> f64,
         meter: &Meter,
     ) -> Result<Val<'a>, Cause> {
-        let divides = matches!(self, Operator::Divide | Operator::Remainder);
+        let divides = matches!(self.name, "_/_" | "_%_");
         let (left, right) = (left.computable(meter)?, right.computable(meter)?);
         match (&left, &right) {
             (Val::Int(_) | Val::Double(_), Val::Int(0) | Val::Double(0.0)) if divides => {
@@ -105,22 +83,22 @@ impl Operator {
             (Val::Int(a), Val::Double(b)) => Ok(Val::Double(on_doubles(*a as f64, *b))),
             (Val::Double(a), Val::Int(b)) => Ok(Val::Double(on_doubles(*a, *b as f64))),
             (Val::Double(a), Val::Double(b)) => Ok(Val::Double(on_doubles(*a, *b))),
-            (Val::Text(a), Val::Text(b)) if self == Operator::Add => {
+            (Val::Text(a), Val::Text(b)) if self.name == "_+_" => {
                 meter.charge(a.len() + b.len())?;
                 Ok(Val::text([&**a, &**b].concat()))
             }
-            (Val::List(a), Val::List(b)) if self == Operator::Add => {
+            (Val::List(a), Val::List(b)) if self.name == "_+_" => {
                 meter.charge((a.len() + b.len()) * ELEMENT)?;
                 Ok(Val::list(a.iter().chain(b.iter()).collect::<Vec<_>>()))
             }
             (Val::Library(_), Val::Library(_)) => {
-                functions::library(self.name(), false, &[left.clone(), right.clone()], meter)
+                functions::library(self.name, false, &[left.clone(), right.clone()], meter)
             }
             _ => Err(self.mismatch(&left, &right)),
         }
     }
 
-    fn mismatch(self, left: &Val<'_>, right: &Val<'_>) -> Cause {
+    fn mismatch(&self, left: &Val<'_>, right: &Val<'_>) -> Cause {
         let cure = match (left, right) {
             (Val::Text(_), Val::Int(_) | Val::Double(_) | Val::Written(_))
             | (Val::Int(_) | Val::Double(_) | Val::Written(_), Val::Text(_)) => {
@@ -128,7 +106,7 @@ impl Operator {
             }
             _ => "",
         };
-        let symbol = self.name().trim_matches(['_', '@']);
+        let symbol = self.name.trim_matches(['_', '@']);
         format!("`{symbol}` does not work on {} and {}{cure}", left.described(), right.described())
     }
 }

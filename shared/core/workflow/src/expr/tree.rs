@@ -26,7 +26,7 @@ pub(super) enum Tree {
     Map(Vec<(Tree, Element)>),
     Not(Box<Tree>),
     Negate(Box<Tree>),
-    Binary(Operator, Box<[Tree; 2]>),
+    Binary(&'static Operator, Box<[Tree; 2]>),
     /// `||` if `any`, else `&&`.
     Logic {
         any: bool,

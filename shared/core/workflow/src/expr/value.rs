@@ -213,12 +213,12 @@ impl<'a> Val<'a> {
         Ok(match self {
             Val::Absent | Val::Null => Value::Null,
             Val::Bool(flag) => Value::Bool(*flag),
-            Val::Int(number) => serde_json::Number::from_i128(*number)
-                .ok_or("an integer does not fit in 64 bits")?
-                .into(),
-            Val::Double(number) => serde_json::Number::from_f64(*number)
-                .ok_or("it gives a number that is not finite")?
-                .into(),
+            Val::Int(number) => {
+                Number::from_i128(*number).ok_or("an integer does not fit in 64 bits")?.into()
+            }
+            Val::Double(number) => {
+                Number::from_f64(*number).ok_or("it gives a number that is not finite")?.into()
+            }
             Val::Written(number) => {
                 meter.charge(self.byte_len()).map(|()| (*number).clone().into())?
             }
