@@ -81,23 +81,18 @@ fn expand_shorthand(text: &str) -> Result<&str, SpecError> {
     }
     let known = SHORTHANDS.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
     known.map(|(_, fields)| *fields).ok_or_else(|| {
-        let names = SHORTHANDS.map(|(name, _)| name).join(", ");
-        SpecError::new(
-            "cron",
-            format!("unknown shorthand {}", quoted(text)),
-            format!("use {names}"),
-        )
+        let help = format!("use {}", SHORTHANDS.map(|(name, _)| name).join(", "));
+        SpecError::new("cron", format!("unknown shorthand {}", quoted(text)), help)
     })
 }
 
+/// All that the comma-separated terms stand for.
 fn list<T: Ord>(
     text: &str,
     read: impl Fn(&str) -> Result<Vec<T>, SpecError>,
 ) -> Result<BTreeSet<T>, SpecError> {
-    text.split(',').try_fold(BTreeSet::new(), |mut all, term| {
-        all.extend(read(term)?);
-        Ok(all)
-    })
+    let terms: Vec<_> = text.split(',').map(read).collect::<Result<_, _>>()?;
+    Ok(terms.into_iter().flatten().collect())
 }
 
 fn month_days(term: &str) -> Result<Vec<MonthDay>, SpecError> {

@@ -14,19 +14,22 @@ use crate::rule::Rule;
 /// The most times that are worth listing one by one.
 const LISTED: usize = 6;
 
-pub(crate) fn schedule(schedule: &Schedule) -> String {
-    let zone = &schedule.zone;
-    let mut parts = vec![match &schedule.rule {
-        Rule::Once(time) => format!("once, on {}", instant(zone, *time)),
-        Rule::Elapsed { seconds, .. } => every(*seconds),
-        Rule::Pattern(pattern) => self::pattern(pattern),
-    }];
-    parts.extend(schedule.starting.map(|time| format!("from {}", instant(zone, time))));
-    parts.extend(schedule.until.map(|time| format!("until {}", instant(zone, time))));
-    if schedule.jitter_seconds > 0 {
-        parts.push(format!("up to {} later", duration(schedule.jitter_seconds)));
+impl Schedule {
+    /// The schedule in words, with its zone.
+    pub fn describe(&self) -> String {
+        let zone = &self.zone;
+        let mut parts = vec![match &self.rule {
+            Rule::Once(time) => format!("once, on {}", instant(zone, *time)),
+            Rule::Elapsed { seconds, .. } => every(*seconds),
+            Rule::Pattern(rule) => pattern(rule),
+        }];
+        parts.extend(self.starting.map(|time| format!("from {}", instant(zone, time))));
+        parts.extend(self.until.map(|time| format!("until {}", instant(zone, time))));
+        if self.jitter_seconds > 0 {
+            parts.push(format!("up to {} later", duration(self.jitter_seconds)));
+        }
+        format!("{} ({})", parts.join(", "), zone_name(zone))
     }
-    format!("{} ({})", parts.join(", "), zone_name(zone))
 }
 
 pub(crate) fn zone_name(zone: &TimeZone) -> &str {
@@ -69,7 +72,7 @@ fn clock(fields: &cron::Schedule) -> String {
     } else if marks.len() <= 2 * LISTED {
         hourly(&marks)
     } else {
-        let (seconds, minutes) = (and(runs(&seconds, number)), and(runs(&minutes, number)));
+        let [seconds, minutes] = [seconds, minutes].map(|all| and(runs(&all, |it| it.to_string())));
         format!("every hour at second {seconds} of minute {minutes}")
     };
     if hours.len() == 24 {
@@ -165,10 +168,6 @@ fn weekdays(days: impl Iterator<Item = u32>) -> Vec<String> {
 
 fn weekday(day: u32) -> String {
     WEEKDAYS[day as usize % 7].into()
-}
-
-fn number(value: u32) -> String {
-    value.to_string()
 }
 
 fn ordinal(day: u32) -> String {

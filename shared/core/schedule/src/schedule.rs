@@ -98,11 +98,6 @@ impl Schedule {
         Err(SpecError::new(field, message, format!("choose a later time: it is now {now}")))
     }
 
-    /// The schedule in words, with its zone.
-    pub fn describe(&self) -> String {
-        describe::schedule(self)
-    }
-
     /// The zone of its local times; UTC if it needs none and was given none.
     pub fn zone(&self) -> &TimeZone {
         &self.zone

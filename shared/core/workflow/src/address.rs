@@ -64,12 +64,8 @@ impl Address {
         let ends_host = |c| SLASHES.contains(&c) || c == '?' || c == '#';
         let (head, tail) = outline.split_at(outline.find(ends_host).unwrap_or(outline.len()));
         // The first slash ends the scheme or, after a var that holds a base URL, the host.
-        let host = if head.ends_with(':') {
-            tail.trim_start_matches(SLASHES).split(ends_host).next()
-        } else {
-            None
-        };
-        !head.contains(UNSETTLED) && !host.is_some_and(|host| host.contains(UNSETTLED))
+        let host = tail.trim_start_matches(SLASHES).split(ends_host).next().unwrap_or_default();
+        !(head.contains(UNSETTLED) || (head.ends_with(':') && host.contains(UNSETTLED)))
     }
 
     /// The text, with each value in its place.
@@ -81,17 +77,11 @@ impl Address {
         for (index, part) in self.0.0.iter().enumerate() {
             let value = renderer.part(part)?;
             if matches!(part, Part::Literal(_)) || index == 0 {
-                let text = if value.is_string() {
-                    into_text(value)
-                } else {
+                let Value::String(text) = value else {
                     return Err(misfit(part, "a URL is a string"));
                 };
                 in_query |= text.contains(['?', '#']);
-                url += if index == 0 && !matches!(part, Part::Literal(_)) {
-                    text.trim()
-                } else {
-                    &text
-                };
+                url += if matches!(part, Part::Literal(_)) { &text } else { text.trim() };
                 continue;
             }
             match value {

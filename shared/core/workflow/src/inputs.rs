@@ -99,12 +99,8 @@ impl Workflow {
         let mut errors = Vec::new();
         for (name, input) in declared {
             let given = [supplied.get(name), fixed.get(name), input.default.as_ref()];
-            match given
-                .into_iter()
-                .flatten()
-                .find(|value| !value.is_null())
-                .map(|value| input.accept(name, value))
-            {
+            let given = given.into_iter().flatten().find(|value| !value.is_null());
+            match given.map(|value| input.accept(name, value)) {
                 Some(Ok(value)) => drop(resolved.insert(name.clone(), value)),
                 Some(Err(error)) => errors.push(error),
                 None if input.required => {

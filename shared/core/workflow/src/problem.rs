@@ -128,13 +128,18 @@ impl Flaw {
     }
 }
 
+/// The line that holds the byte at `offset`, from 1.
+pub(crate) fn line_at(source: &str, offset: usize) -> usize {
+    1 + source.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
 /// Places flaws whose offsets count from the start of `source`.
 pub(crate) fn locate(source: &str, mut flaws: Vec<Flaw>) -> Invalid {
     flaws.sort_by_key(|flaw| flaw.offset);
     let place = |flaw: Flaw| {
         let before = &source[..source.floor_char_boundary(flaw.offset)];
         Problem {
-            line: before.matches('\n').count() + 1,
+            line: line_at(source, flaw.offset),
             column: before.rsplit('\n').next().unwrap_or_default().chars().count() + 1,
             message: printable(&flaw.message),
             help: flaw.help.as_deref().map(printable),

@@ -61,11 +61,8 @@ impl Request {
         };
         let url = self.full_url(renderer)?;
         let mut headers = self.headers(renderer)?;
-        let content_type = headers
-            .iter()
-            .find(|(name, _)| *name == "content-type")
-            .map(|(_, value)| value.as_str());
-        let has_type = content_type.is_some();
+        let content_type = headers.iter().find(|(name, _)| *name == "content-type");
+        let content_type = content_type.map(|(_, value)| value.as_str());
         let body = match &self.body {
             Some(body) => Some(body.render(renderer, content_type.unwrap_or_default())?),
             None if matches!(method, "POST" | "PUT" | "PATCH") => {
@@ -73,11 +70,9 @@ impl Request {
             }
             None => None,
         };
-        headers.extend(
-            body.as_ref()
-                .filter(|_| !has_type)
-                .map(|(_, kind)| ("content-type", (*kind).to_owned())),
-        );
+        if let (Some((_, usual_type)), None) = (&body, content_type) {
+            headers.push(("content-type", (*usual_type).to_owned()));
+        }
         let sign = self.sign.as_deref().map(|name| renderer.secret(name)).transpose()?;
         let mut rendered = json!({
             "method": method,
@@ -97,16 +92,13 @@ impl Request {
         let is_path = self.connection.is_some() && text.starts_with('/');
         let mut url =
             if is_path { parse_path(&text) } else { parse(&text) }.map_err(EvalError::new)?;
-        let pairs = self
-            .query
-            .as_ref()
-            .map(|query| url_encoded("query", renderer.value(query)?))
-            .transpose()?;
-        if let Some(pairs) = pairs.filter(|pairs| !pairs.is_empty()) {
-            let written = url.query().filter(|query| !query.is_empty());
-            url.set_query(Some(
-                &written.map_or_else(|| pairs.clone(), |written| format!("{written}&{pairs}")),
-            ));
+        if let Some(query) = &self.query {
+            let pairs = url_encoded("query", renderer.value(query)?)?;
+            match url.query().unwrap_or_default() {
+                _ if pairs.is_empty() => {}
+                "" => url.set_query(Some(&pairs)),
+                written => url.set_query(Some(&format!("{written}&{pairs}"))),
+            }
         }
         Ok(if is_path { url[Position::BeforePath..].into() } else { url.into() })
     }

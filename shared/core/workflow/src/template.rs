@@ -54,14 +54,11 @@ impl Template {
 
     /// The names of the vars that a string reads.
     pub fn vars(&self) -> impl Iterator<Item = &str> {
-        let holes = self.parts().iter().filter_map(|part| match part {
-            Part::Hole(expr) => Some(expr.reads()),
-            _ => None,
+        let reads = self.parts().iter().flat_map(|part| match part {
+            Part::Hole(expr) => expr.reads(),
+            _ => &[],
         });
-        holes
-            .flatten()
-            .filter(|path| path[0] == "vars")
-            .filter_map(|path| Some(path.get(1)?.as_str()))
+        reads.filter(|path| path[0] == "vars").filter_map(|path| Some(path.get(1)?.as_str()))
     }
 
     /// The value. A string that is one template keeps the type of what it gives.

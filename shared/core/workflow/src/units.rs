@@ -56,23 +56,6 @@ pub fn format_duration(duration: Duration) -> String {
     if text.is_empty() { "0s".into() } else { text }
 }
 
-/// Reads `512B`, `100KB` or `4MB`, in units of 1,024.
-pub(crate) fn parse_size(text: &str) -> Result<usize, String> {
-    let (digits, unit) = split_while(text.trim(), |c| c.is_ascii_digit());
-    let bytes: usize = match unit.trim_start().to_ascii_uppercase().as_str() {
-        "" | "B" if !digits.is_empty() => 1,
-        "KB" if !digits.is_empty() => 1 << 10,
-        "MB" if !digits.is_empty() => 1 << 20,
-        _ => {
-            return Err(format!(
-                "{} is not a size; write one like 512B, 100KB or 4MB",
-                quoted(text)
-            ));
-        }
-    };
-    Ok(digits.parse().unwrap_or(usize::MAX).saturating_mul(bytes))
-}
-
 /// Writes a size as a file would, in the largest unit that divides it.
 pub fn format_size(bytes: usize) -> String {
     match bytes.trailing_zeros() {
@@ -85,9 +68,18 @@ pub fn format_size(bytes: usize) -> String {
 /// The greatest `max_payload`, and its default.
 pub(crate) const LARGEST_PAYLOAD: usize = 4 << 20;
 
-/// Reads a trigger's or a plan's `max_payload`.
+/// Reads a trigger's or a plan's `max_payload`: `512B`, `100KB` or `4MB`, in units of 1,024.
 pub fn parse_max_payload(text: &str) -> Result<usize, String> {
-    match parse_size(text)? {
+    let malformed = || format!("{} is not a size; write one like 512B, 100KB or 4MB", quoted(text));
+    let (digits, unit) = split_while(text.trim(), |c| c.is_ascii_digit());
+    let bytes: usize = match unit.trim_start().to_ascii_uppercase().as_str() {
+        _ if digits.is_empty() => return Err(malformed()),
+        "" | "B" => 1,
+        "KB" => 1 << 10,
+        "MB" => 1 << 20,
+        _ => return Err(malformed()),
+    };
+    match digits.parse().unwrap_or(usize::MAX).saturating_mul(bytes) {
         size @ 1..=LARGEST_PAYLOAD => Ok(size),
         _ => Err("`max_payload` must be from 1B to 4MB".into()),
     }

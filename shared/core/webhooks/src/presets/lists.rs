@@ -41,13 +41,9 @@ pub(super) const HUBSPOT: List = List {
     // `eventId` alone is not promised to be unique.
     id: |item| {
         let others = ["portalId", "subscriptionId", "objectId", "occurredAt"];
-        let parts = [item.text("eventId")?].into_iter();
-        Some(
-            parts
-                .chain(others.iter().filter_map(|name| item.text(name)))
-                .collect::<Vec<_>>()
-                .join("/"),
-        )
+        let mut parts = vec![item.text("eventId")?];
+        parts.extend(others.iter().filter_map(|name| item.text(name)));
+        Some(parts.join("/"))
     },
     types: |item| item.text("subscriptionType").into_iter().collect(),
 };

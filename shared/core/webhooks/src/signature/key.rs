@@ -99,9 +99,7 @@ impl Algorithm {
                     Some(text) => standard_key(secret).into_iter().chain([text.into()]).collect(),
                     None => vec![standard_key(secret)?],
                 };
-                Ok(Vec::from_iter(
-                    keys.into_iter().map(|key| SigningKey::Shared(Hash::Sha256, key)),
-                ))
+                Ok(keys.into_iter().map(|key| SigningKey::Shared(Hash::Sha256, key)).collect())
             }
             Self::Ed25519 => (hex::decode(secret.trim()).ok().filter(|key| key.len() == 32))
                 .map(|key| vec![SigningKey::Public(&ED25519, key)])

@@ -83,10 +83,8 @@ impl<'a> Endpoint<'a> {
 
 /// Compares hashes, so that the time taken gives away no length either.
 pub(crate) fn same(one: &str, other: &str) -> bool {
-    digest(&SHA256, one.as_bytes())
-        .as_ref()
-        .ct_eq(digest(&SHA256, other.as_bytes()).as_ref())
-        .into()
+    let [one, other] = [one, other].map(|text| digest(&SHA256, text.as_bytes()));
+    one.as_ref().ct_eq(other.as_ref()).into()
 }
 
 pub(crate) fn sha256_hex(bytes: &[u8]) -> String {

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::push::{EventId, Select};
 use super::{App, Argument, ConnectionKind, Operation};
 use crate::check::CheckHook;
+use crate::problem::line_at;
 use crate::yaml::{as_written, read};
 
 static USUAL_FIELDS: LazyLock<Value> =
@@ -41,10 +42,8 @@ pub struct Hooks<'a> {
 impl Description {
     /// `yaml` may have a key `anchors`, which only holds values for its aliases.
     pub fn read(yaml: &str, hooks: Hooks<'_>) -> Result<Arc<Self>, String> {
-        let root = read(yaml, &mut Vec::new()).map_err(|flaw| {
-            let line = 1 + yaml.bytes().take(flaw.offset).filter(|byte| *byte == b'\n').count();
-            format!("line {line}: {}", flaw.message)
-        })?;
+        let root = read(yaml, &mut Vec::new())
+            .map_err(|flaw| format!("line {}: {}", line_at(yaml, flaw.offset), flaw.message))?;
         let Value::Object(mut data) = root.to_json() else {
             return Err("a description must be a YAML map".into());
         };

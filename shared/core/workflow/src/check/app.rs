@@ -42,7 +42,7 @@ impl Checker<'_> {
                 PollSource { call, polling, interest, next: None, fail_when: None, fingerprint };
             return self.timed(&fields, Some(source)).map(SourceKind::Poll);
         }
-        for option in POLL_OPTIONS.into_iter().filter_map(|key| fields.get(key)) {
+        for option in fields.each(&POLL_OPTIONS) {
             let message =
                 format!("`{}` is for polled apps, and {} sends its events", option.name, app.title);
             self.report_key::<()>(option, Flaw::new(message).help("remove it"));
@@ -77,12 +77,9 @@ impl Checker<'_> {
                 flaw.help(format!("add `filter: {{{}}}`", needed.as_written())),
             );
         }
-        for Argument { name, rules, .. } in
-            event.filters.iter().filter(|it| filter.contains_key(&it.name))
-        {
-            if let Some((other, help)) =
-                rules.excludes.as_ref().filter(|it| filter.contains_key(&it.0))
-            {
+        for Argument { name, rules, .. } in &event.filters {
+            let Some((other, help)) = &rules.excludes else { continue };
+            if filter.contains_key(name) && filter.contains_key(other) {
                 let flaw = Flaw::new(format!("no event is about both a `{name}` and a `{other}`"));
                 self.report_key::<()>(whole, flaw.help(help));
             }

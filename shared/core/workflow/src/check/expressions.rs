@@ -101,10 +101,8 @@ impl Checker<'_> {
             Piece::Literal(text) => Some(Part::Literal(text.into())),
             Piece::Source(source, offset) => {
                 let expr = self.compile(field, source, offset, context)?;
-                Some(
-                    expr.bare_secret()
-                        .map_or_else(|| Part::Hole(expr.clone()), |name| Part::Secret(name.into())),
-                )
+                let secret = expr.bare_secret().map(|name| Part::Secret(name.into()));
+                Some(secret.unwrap_or(Part::Hole(expr)))
             }
         };
         all(pieces.into_iter().map(&mut part)).map(Text)
@@ -150,18 +148,12 @@ impl Checker<'_> {
 
     /// Warns of JSON that is written as text, where a value's quotes would not be escaped.
     pub(super) fn warn_of_json_text(&mut self, field: Field<'_>, cure: &str) {
-        if field.value.text().is_some_and(|text| {
-            text.trim_start_matches(['[', ' '])
-                .strip_prefix('{')
-                .is_some_and(|rest| rest.trim_start().starts_with('"'))
-        }) {
-            self.warn_at(
-                field,
-                &format!(
-                    "`{}` is text that looks like JSON, and is treated as text; {cure}",
-                    field.name
-                ),
-            );
+        let opening = field.text().unwrap_or_default().trim_start_matches(['[', ' ']);
+        if opening.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) {
+            let name = field.name;
+            let warning =
+                format!("`{name}` is text that looks like JSON, and is treated as text; {cure}");
+            self.warn_at(field, &warning);
         }
     }
 }
@@ -181,7 +173,7 @@ fn one_template(text: &str) -> Option<(&str, usize)> {
 
 /// A YAML list or map of expressions as one expression.
 fn cel_source(node: &Node, quotes_are_text: bool) -> String {
-    let joined = |parts: Vec<String>| parts.join(", ");
+    let source_of = |inner| cel_source(inner, quotes_are_text);
     match &node.kind {
         _ if node.is_null() => "null".into(),
         Kind::Scalar { text, plain } => match one_template(text) {
@@ -191,19 +183,13 @@ fn cel_source(node: &Node, quotes_are_text: bool) -> String {
             }
             None => text.trim().into(),
         },
-        Kind::List(items) => format!(
-            "[{}]",
-            joined(items.iter().map(|item| cel_source(item, quotes_are_text)).collect())
-        ),
+        Kind::List(items) => {
+            format!("[{}]", items.iter().map(source_of).collect::<Vec<_>>().join(", "))
+        }
         Kind::Map(entries) => {
-            let entry = |entry: &crate::yaml::MapEntry| {
-                format!(
-                    "{}: {}",
-                    Value::from(&*entry.name),
-                    cel_source(&entry.value, quotes_are_text)
-                )
-            };
-            format!("{{{}}}", joined(entries.iter().map(entry).collect()))
+            let pairs = entries.iter().map(|it| (Value::from(&*it.name), source_of(&it.value)));
+            let pairs: Vec<_> = pairs.map(|(name, value)| format!("{name}: {value}")).collect();
+            format!("{{{}}}", pairs.join(", "))
         }
     }
 }

@@ -63,6 +63,11 @@ impl<'n> Section<'n> {
         self.known.iter().find(|field| field.name == name).copied()
     }
 
+    /// Those of `names` that are written, in that order.
+    pub fn each(&self, names: &[&str]) -> impl Iterator<Item = Field<'n>> {
+        names.iter().filter_map(|name| self.get(name))
+    }
+
     /// What `reader` makes of an optional key. `None` if it is not written, or is reported as wrong.
     pub fn read<T>(&self, name: &str, reader: impl FnOnce(Field<'n>) -> Option<T>) -> Option<T> {
         self.get(name).and_then(reader)
@@ -178,6 +183,16 @@ impl Checker<'_> {
         self.text(field).map(String::from)
     }
 
+    /// What `parse` makes of the field's text.
+    pub(super) fn parsed<T>(
+        &mut self,
+        field: Field,
+        parse: fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let result = parse(self.text(field)?);
+        self.accept(field, result.map_err(Flaw::new))
+    }
+
     /// A list of words, or a single one.
     pub(super) fn words<'n>(&mut self, field: Field<'n>) -> Vec<(Field<'n>, &'n str)> {
         let elements = field.elements().unwrap_or_else(|| vec![field]);
@@ -206,25 +221,19 @@ impl Checker<'_> {
 
     pub(super) fn count(&mut self, field: Field<'_>, most: u32) -> Option<u32> {
         self.text(field)?.parse().ok().filter(|count| (1..=most).contains(count)).or_else(|| {
-            self.report(
-                field,
-                Flaw::new(format!("`{}` must be a whole number from 1 to {most}", field.name)),
-            )
+            let message = format!("`{}` must be a whole number from 1 to {most}", field.name);
+            self.report(field, Flaw::new(message))
         })
     }
 
     pub(super) fn duration_or_zero(&mut self, field: Field<'_>) -> Option<Duration> {
-        let parsed = parse_duration(self.text(field)?);
-        self.accept(field, parsed.map_err(Flaw::new))
+        self.parsed(field, parse_duration)
     }
 
     pub(super) fn duration(&mut self, field: Field<'_>) -> Option<Duration> {
         Some(self.duration_or_zero(field)?).filter(|duration| !duration.is_zero()).or_else(|| {
-            self.report(
-                field,
-                Flaw::new(format!("`{}` must be longer than zero", field.name))
-                    .help("write one like `30s`"),
-            )
+            let flaw = Flaw::new(format!("`{}` must be longer than zero", field.name));
+            self.report(field, flaw.help("write one like `30s`"))
         })
     }
 

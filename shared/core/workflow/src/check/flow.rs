@@ -4,7 +4,7 @@ use super::Checker;
 use super::fields::Field;
 use super::references::Context;
 use crate::problem::Flaw;
-use crate::{BucketSettings, Overlap, Policy, Rate};
+use crate::{BucketSettings, Overlap, Policy};
 
 impl Checker<'_> {
     pub(super) fn bucket(&mut self, field: Field<'_>, context: Context) -> Option<BucketSettings> {
@@ -14,15 +14,11 @@ impl Checker<'_> {
         let key = fields.read("key", |field| self.key(field, context));
         let Some(wait) = fields.get("wait") else {
             let flaw = Flaw::new("the bucket has no `wait`, so it might never close");
-            return self.report_key(
-                field,
-                flaw.help("add the longest that an item may wait, such as `wait: 2h`"),
-            );
+            let help = "add the longest that an item may wait, such as `wait: 2h`";
+            return self.report_key(field, flaw.help(help));
         };
         let wait = self.duration(wait)?;
-        if let Some(field) =
-            fields.get("quiet").filter(|_| quiet.is_some_and(|quiet| quiet >= wait))
-        {
+        if let Some(field) = fields.get("quiet").filter(|_| quiet >= Some(wait)) {
             self.warn_at(field, "`quiet` has no effect unless it is shorter than `wait`");
         }
         Some(BucketSettings { size, wait, quiet, key })
@@ -36,14 +32,10 @@ impl Checker<'_> {
         let fields = self.section(field, "overlap")?;
         let policy =
             fields.read("policy", |field| self.choice(field, &Policy::WORDS)).unwrap_or_default();
-        let rate = fields.read("rate", |field| self.rate(field));
+        let rate = fields.read("rate", |field| self.parsed(field, str::parse));
         // `cancel` acts only at a limit, so it keeps one beside a rate.
         let default_limit = (rate.is_none() || policy == Policy::Cancel).then_some(1);
-        for field in ["max_wait", "max_queued"]
-            .into_iter()
-            .filter(|_| policy == Policy::Skip)
-            .filter_map(|key| fields.get(key))
-        {
+        for field in fields.each(&["max_wait", "max_queued"]).filter(|_| policy == Policy::Skip) {
             let flaw = Flaw::new(format!(
                 "`{}` cannot work with `policy: skip`, under which no run waits",
                 field.name
@@ -58,10 +50,5 @@ impl Checker<'_> {
             max_wait: fields.read("max_wait", |field| self.duration(field)),
             max_queued: fields.read("max_queued", |field| self.count(field, 1_000_000)),
         })
-    }
-
-    fn rate(&mut self, field: Field<'_>) -> Option<Rate> {
-        let rate = self.text(field)?.parse::<Rate>();
-        self.accept(field, rate.map_err(Flaw::new))
     }
 }

@@ -33,7 +33,7 @@ use trigger::Role;
 pub(crate) use webhook::{ENCODINGS, HASHES, providers};
 
 use crate::expr::Compiler;
-use crate::problem::{Flaw, locate, quoted, suggestion};
+use crate::problem::{Flaw, line_at, locate, quoted, suggestion};
 use crate::yaml::{self, Node};
 use crate::{Announce, Catalogue, Input, InputType, Invalid, KeyCombo, MAX_FILE_BYTES, Workflow};
 
@@ -149,20 +149,13 @@ impl Checker<'_> {
             return self.report_key(*extra, flaw.help("split it into several workflows"));
         }
         self.triggers = triggers.iter().map(|field| field.name.into()).collect();
-        self.checkpoints = checkpoints
-            .iter()
-            .map(|field| (field.name.into(), field.value.get("key").is_some()))
-            .collect();
         for field in &checkpoints {
+            self.checkpoints.insert(field.name.into(), field.value.get("key").is_some());
             if self.triggers.contains(field.name) {
-                let flaw = Flaw::new(format!(
-                    "{} names both a trigger and a checkpoint",
-                    quoted(field.name)
-                ));
-                self.report_key::<()>(
-                    *field,
-                    flaw.help("rename one; the two share their addresses"),
-                );
+                let message =
+                    format!("{} names both a trigger and a checkpoint", quoted(field.name));
+                let help = "rename one; the two share their addresses";
+                self.report_key::<()>(*field, Flaw::new(message).help(help));
             }
         }
         Some((triggers, checkpoints))
@@ -258,13 +251,7 @@ impl Checker<'_> {
 
     pub fn warn_at(&mut self, field: Field<'_>, warning: &str) {
         if self.warnings.len() < MAX_REPORTS {
-            let line = self
-                .source
-                .bytes()
-                .take(field.key.span.start)
-                .filter(|byte| *byte == b'\n')
-                .count()
-                + 1;
+            let line = line_at(self.source, field.key.span.start);
             self.warn(format!("line {line}: {warning}"));
         }
     }

@@ -131,13 +131,9 @@ impl Checker<'_> {
     fn next_page(&mut self, field: Field<'_>) -> Option<NextPage> {
         let fields = self.section(field, "next")?;
         let help = "a page leads to the next in one way";
-        let way = self.at_most_one(&fields, &["url", "cursor"], help).or_else(|| {
-            self.required(
-                &fields,
-                "cursor",
-                "cursor: response.body.next` or `url: response.body.next",
-            )
-        })?;
+        let example = "cursor: response.body.next` or `url: response.body.next";
+        let way = self.at_most_one(&fields, &["url", "cursor"], help);
+        let way = way.or_else(|| self.required(&fields, "cursor", example))?;
         let expr = self.expr(way, Context::NEXT_PAGE)?;
         Some(if way.name == "url" { NextPage::Url(expr) } else { NextPage::Cursor(expr) })
     }

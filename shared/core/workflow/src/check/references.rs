@@ -92,11 +92,8 @@ impl Checker<'_> {
         let unknown = |field: &str, message: String, help: String| {
             let start = start();
             let after = start + variable.len();
-            let at = expr
-                .source()
-                .get(after..)
-                .and_then(|rest| rest.find(field))
-                .map_or(start, |at| after + at);
+            let within = expr.source().get(after..).and_then(|rest| rest.find(field));
+            let at = within.map_or(start, |at| after + at);
             Err(Flaw::new(message).help(help).at(at))
         };
         let one_of = |field: &str, known: &[&str]| match known.contains(&field) {
@@ -107,7 +104,10 @@ impl Checker<'_> {
                 suggestion(field, known.iter().copied()),
             ),
         };
-        let upper_case_header = |name: &str| {
+        let lower_case_header = |name: &str| {
+            if !name.contains(|c: char| c.is_ascii_uppercase()) {
+                return Ok(());
+            }
             let mended = format!("{variable}.headers['{}']", name.to_ascii_lowercase());
             let message = format!("the names in `{variable}.headers` are in lower case");
             unknown(name, message, format!("write {}", quoted(&mended)))
@@ -146,10 +146,8 @@ impl Checker<'_> {
                 Ok(())
             }
             (["poll", field, ..], Stage::Poll { .. }) => one_of(field, &POLL_FIELDS),
-            (["response", "headers", name, ..], Stage::Poll { has_response: true })
-                if name.contains(|c: char| c.is_ascii_uppercase()) =>
-            {
-                upper_case_header(name)
+            (["response", "headers", name, ..], Stage::Poll { has_response: true }) => {
+                lower_case_header(name)
             }
             (["response", field, ..], Stage::Poll { has_response: true }) => {
                 one_of(field, &RESPONSE_FIELDS)
@@ -181,11 +179,7 @@ impl Checker<'_> {
                 "`request.body` is known only in a trigger's expressions".into(),
                 "use `event`",
             ),
-            (["request", "headers", name, ..], _)
-                if name.contains(|c: char| c.is_ascii_uppercase()) =>
-            {
-                upper_case_header(name)
-            }
+            (["request", "headers", name, ..], _) => lower_case_header(name),
             (["request", field, ..], _) => one_of(field, &REQUEST_FIELDS),
             (["trigger", field, ..], _) => one_of(field, &TRIGGER_FIELDS),
             (["run", field, ..], _) => one_of(field, &RUN_FIELDS),

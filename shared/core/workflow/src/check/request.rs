@@ -130,14 +130,11 @@ impl Checker<'_> {
 
     fn method(&mut self, field: Field<'_>, context: Context) -> Option<Text> {
         let method = self.text_template(field, context)?;
-        match method.literal().filter(|word| known_method(word).is_none()) {
-            Some(word) => self.report(
-                field,
-                Flaw::new(format!("unknown method {}", quoted(word)))
-                    .help(suggestion(word, METHODS)),
-            ),
-            None => Some(method),
+        if let Some(word) = method.literal().filter(|word| known_method(word).is_none()) {
+            let flaw = Flaw::new(format!("unknown method {}", quoted(word)));
+            return self.report(field, flaw.help(suggestion(word, METHODS)));
         }
+        Some(method)
     }
 
     /// `query` or `form`: a map, or one template that gives one.
@@ -179,11 +176,9 @@ impl Checker<'_> {
         // A block scalar ends with a line break that nobody means.
         let text = self.text(field)?.trim_end();
         let value = self.parts(field, text, context)?;
-        if value
-            .0
-            .iter()
-            .any(|part| matches!(part, Part::Literal(text) if text.contains(char::is_control)))
-        {
+        let has_control =
+            |part: &Part| matches!(part, Part::Literal(text) if text.contains(char::is_control));
+        if value.0.iter().any(has_control) {
             let flaw = Flaw::new(format!(
                 "the header {} has a line break or a control character",
                 quoted(field.name)

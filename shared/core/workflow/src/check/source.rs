@@ -1,7 +1,7 @@
 //! Reads what a trigger listens to.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tripline_schedule::Spec;
 
 use super::Checker;
@@ -33,13 +33,9 @@ impl Checker<'_> {
     pub(super) fn schedule(&mut self, field: Field<'_>) -> Option<Spec> {
         let before = self.flaws.len();
         let fields = self.section(field, "Schedule")?;
-        for days in ["weekly", "monthly"].into_iter().filter_map(|key| fields.get(key)) {
-            if let Some(days) = self.section(days, "ScheduleDays") {
-                self.required(
-                    &days,
-                    "on",
-                    if days.field.name == "weekly" { "on: [mon, thu]" } else { "on: [1, last]" },
-                );
+        for (key, example) in [("weekly", "on: [mon, thu]"), ("monthly", "on: [1, last]")] {
+            if let Some(days) = fields.read(key, |field| self.section(field, "ScheduleDays")) {
+                self.required(&days, "on", example);
                 self.required(&days, "at", "at: \"09:30\"");
             }
         }
@@ -49,26 +45,20 @@ impl Checker<'_> {
         // A number where text is wanted (`every: 5`) becomes text, to get the schedule's own message and cure.
         let mut written = json!({});
         for child in field.children() {
-            let readable =
-                |value: &serde_json::Value| Spec::deserialize(json!({child.name: value}));
+            let readable = |value: &Value| Spec::deserialize(json!({child.name: value}));
             let value = child.value.to_json();
-            written[child.name] =
-                match (readable(&value), child.value.text().map(serde_json::Value::from)) {
-                    (Ok(_), _) => value,
-                    (Err(_), Some(text)) if readable(&text).is_ok() => text,
-                    (Err(error), _) => {
-                        let cause = shortened(&error.to_string(), 200);
-                        return self.report(
-                            child,
-                            Flaw::new(format!("`{}` cannot be read: {cause}", child.name)),
-                        );
-                    }
-                };
+            written[child.name] = match (readable(&value), child.text().map(Value::from)) {
+                (Ok(_), _) => value,
+                (Err(_), Some(text)) if readable(&text).is_ok() => text,
+                (Err(error), _) => {
+                    let cause = shortened(&error.to_string(), 200);
+                    let flaw = Flaw::new(format!("`{}` cannot be read: {cause}", child.name));
+                    return self.report(child, flaw);
+                }
+            };
         }
-        let spec = self.accept(
-            field,
-            Spec::deserialize(written).map_err(|error| Flaw::new(error.to_string())),
-        )?;
+        let spec = Spec::deserialize(written).map_err(|error| Flaw::new(error.to_string()));
+        let spec = self.accept(field, spec)?;
         let Err(error) = spec.validate() else { return Some(spec) };
         let culprit = error
             .field

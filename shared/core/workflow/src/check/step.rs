@@ -25,10 +25,8 @@ pub(crate) fn actions(catalogue: &Catalogue) -> Vec<&str> {
 impl Checker<'_> {
     pub(super) fn steps(&mut self, field: Field<'_>) -> Option<Vec<Step>> {
         let Some(elements) = field.elements() else {
-            return self.report(
-                field,
-                Flaw::new("`steps` must be a list").help("start each step with `- name: …`"),
-            );
+            let flaw = Flaw::new("`steps` must be a list");
+            return self.report(field, flaw.help("start each step with `- name: …`"));
         };
         if let Some(extra) = elements.get(MAX_STEPS) {
             let flaw =
@@ -37,19 +35,12 @@ impl Checker<'_> {
                 .report(*extra, flaw.help("use `for_each`, or split it into several workflows"));
         }
         for (index, element) in elements.iter().enumerate() {
-            let Some(field) = element.children().find(|field| field.name == "name") else {
-                continue;
-            };
-            if let Some(name) = field
-                .value
-                .text()
-                .filter(|name| *self.steps.entry((*name).into()).or_insert(index) != index)
+            if let Some(field) = element.children().find(|field| field.name == "name")
+                && let Some(name) = field.text()
+                && *self.steps.entry(name.into()).or_insert(index) != index
             {
-                self.report::<()>(
-                    field,
-                    Flaw::new(format!("two steps are named {}", quoted(name)))
-                        .help("rename one of them"),
-                );
+                let flaw = Flaw::new(format!("two steps are named {}", quoted(name)));
+                self.report::<()>(field, flaw.help("rename one of them"));
             }
         }
         let steps = all(elements
@@ -75,14 +66,13 @@ impl Checker<'_> {
                 next.name, end.name
             ));
         }
-        let is_awaited = |name: &str| {
-            steps
-                .iter()
-                .any(|step| matches!(&step.action, StepKind::Wait(wait) if wait.checkpoint == name))
-        };
-        let idle: Vec<String> =
-            self.checkpoints.keys().filter(|name| !is_awaited(name)).cloned().collect();
-        for name in idle {
+        let mut idle = self.checkpoints.clone();
+        for step in steps {
+            if let StepKind::Wait(wait) = &step.action {
+                idle.shift_remove(&wait.checkpoint);
+            }
+        }
+        for name in idle.into_keys() {
             self.warn(format!("no step waits for the checkpoint {}", quoted(&name)));
         }
     }
@@ -92,27 +82,23 @@ impl Checker<'_> {
         let name =
             self.required(&fields, "name", "name: notify").and_then(|field| self.name(field));
         let on = fields.get("on").map(|field| self.on(field)).unwrap_or_default();
-        let condition =
-            fields.read("if", |field| self.condition(field, Context::step(index, false)));
-        let for_each =
-            fields.read("for_each", |field| self.list_expr(field, Context::step(index, false)));
+        let once = Context::step(index, false);
+        let condition = fields.read("if", |field| self.condition(field, once));
+        let for_each = fields.read("for_each", |field| self.list_expr(field, once));
         let retry = fields.read("retry", |field| self.retry(field));
 
         let on_error =
             fields.read("on_error", |field| self.choice(field, &ON_ERROR)).unwrap_or_default();
 
         let action_field = self.exactly_one(&fields, "action", &actions(self.catalogue))?;
-        let action = self.action(
-            &fields,
-            action_field,
-            Context::step(index, fields.get("for_each").is_some()),
-        );
+        let per_item = Context::step(index, fields.get("for_each").is_some());
+        let action = self.action(&fields, action_field, per_item);
         let called = self.catalogue.actions().find(|it| it.name == action_field.name);
         let is_call = called.is_some();
         let timeout = fields.read("timeout", |field| match action_field.name {
             "wait" => None,
             _ if called.is_some_and(|it| !it.capabilities.long_running) => {
-                self.call_timeout(field, Context::step(index, false))
+                self.call_timeout(field, once)
             }
             _ => self.duration(field),
         });
@@ -154,14 +140,12 @@ impl Checker<'_> {
 
     fn retry(&mut self, field: Field<'_>) -> Option<Retry> {
         let fields = self.section(field, "retry")?;
-        let default = Retry::default();
+        let attempts = fields.read("attempts", |field| self.count(field, 100));
+        let delay = fields.read("delay", |field| self.duration_or_zero(field));
+        let usual = Retry::default();
         Some(Retry {
-            attempts: fields
-                .read("attempts", |field| self.count(field, 100))
-                .unwrap_or(default.attempts),
-            delay: fields
-                .read("delay", |field| self.duration_or_zero(field))
-                .unwrap_or(default.delay),
+            attempts: attempts.unwrap_or(usual.attempts),
+            delay: delay.unwrap_or(usual.delay),
         })
     }
 
@@ -209,17 +193,11 @@ impl Checker<'_> {
         let fields = self.section(field, "wait")?;
         let key = fields.read("key", |field| self.key(field, context));
         if let Some(extra) = step_timeout.filter(|_| fields.get("timeout").is_some()) {
-            self.report_key::<()>(
-                extra,
-                Flaw::new("the step and its `wait` both have a `timeout`")
-                    .help("keep the one in `wait`"),
-            );
+            let flaw = Flaw::new("the step and its `wait` both have a `timeout`");
+            self.report_key::<()>(extra, flaw.help("keep the one in `wait`"));
         }
-        let timeout = fields
-            .get("timeout")
-            .or(step_timeout)
-            .and_then(|field| self.duration(field))
-            .unwrap_or(DEFAULT_WAIT);
+        let timeout = fields.get("timeout").or(step_timeout);
+        let timeout = timeout.and_then(|field| self.duration(field)).unwrap_or(DEFAULT_WAIT);
 
         let on_timeout =
             fields.read("on_timeout", |field| self.choice(field, &ON_ERROR)).unwrap_or_default();

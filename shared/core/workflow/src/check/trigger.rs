@@ -64,7 +64,7 @@ impl Checker<'_> {
             enabled: fields.read("enabled", |field| self.flag(field)).unwrap_or(true),
             items: fields.read("items", |field| self.items(field)),
             max_payload: fields
-                .read("max_payload", |field| self.max_payload(field))
+                .read("max_payload", |field| self.parsed(field, parse_max_payload))
                 .unwrap_or(LARGEST_PAYLOAD),
             remember: fields
                 .read("remember", |field| self.duration(field))
@@ -108,18 +108,13 @@ impl Checker<'_> {
             self.report_key::<()>(fields.field, Flaw::new(message).help(help));
         }
         let skipped_by_hand = ["items", "id", "modified", "remember", "bucket"];
-        for field in
-            skipped_by_hand.into_iter().filter(|_| is_manual).filter_map(|key| fields.get(key))
-        {
+        for field in fields.each(&skipped_by_hand).filter(|_| is_manual) {
             self.warn_at(field, &format!("`{}` has no effect on a manual trigger", field.name));
         }
-        if let Some(field) =
-            fields.get("id").filter(|_| trigger.id.as_ref().is_some_and(|id| id.reads().is_empty()))
-        {
-            self.warn_at(
-                field,
-                "`id` is the same for every event, so all but the first are duplicates",
-            );
+        let is_constant = trigger.id.as_ref().is_some_and(|id| id.reads().is_empty());
+        if let Some(field) = fields.get("id").filter(|_| is_constant) {
+            let warning = "`id` is the same for every event, so all but the first are duplicates";
+            self.warn_at(field, warning);
         }
         let wants_result = matches!(&trigger.source, SourceKind::Webhook(webhook) if webhook.respond == Respond::Result);
         if let Some(field) = fields.get("bucket").filter(|_| wants_result) {
@@ -130,11 +125,6 @@ impl Checker<'_> {
     fn items(&mut self, field: Field<'_>) -> Option<ItemsPath> {
         let path = ItemsPath::parse(self.text(field)?);
         self.accept(field, path)
-    }
-
-    fn max_payload(&mut self, field: Field<'_>) -> Option<usize> {
-        let size = parse_max_payload(self.text(field)?);
-        self.accept(field, size.map_err(Flaw::new))
     }
 
     fn selection(&mut self, field: Field<'_>) -> Selection {
@@ -158,9 +148,8 @@ impl Checker<'_> {
         let mut requests = IndexMap::new();
         for entry in self.entries(field) {
             self.field_name(entry);
-            requests.extend(
-                self.request(entry, "request", context).map(|request| (entry.name.into(), request)),
-            );
+            let request = self.request(entry, "request", context);
+            requests.extend(request.map(|request| (entry.name.into(), request)));
             let added = vec!["event".to_owned(), entry.name.to_owned()];
             if key_reads.range(added.clone()..).next().is_some_and(|path| path.starts_with(&added))
             {
@@ -187,12 +176,9 @@ impl Checker<'_> {
                     self.accept(entry, accepted.map_err(Flaw::new));
                 }
                 None if !self.inputs.is_empty() => {
-                    let flaw =
-                        Flaw::new(format!("the workflow declares no input {}", quoted(entry.name)));
-                    self.report_key::<()>(
-                        entry,
-                        flaw.help(self.cure(entry.name, self.inputs.keys())),
-                    );
+                    let message = format!("the workflow declares no input {}", quoted(entry.name));
+                    let help = self.cure(entry.name, self.inputs.keys());
+                    self.report_key::<()>(entry, Flaw::new(message).help(help));
                 }
                 _ => {}
             }

@@ -1,6 +1,6 @@
 //! The parts of the schema that come from the connectors' descriptions.
 
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::{merge, of, one_of, or_empty, section, text};
@@ -90,22 +90,12 @@ pub(super) fn poll_options(catalogue: &Catalogue, schedule: &Value) -> Value {
             _ => names.concat(),
         }
     };
-    let others: IndexMap<_, _> = all
-        .iter()
-        .filter_map(|it| it.1.every)
-        .map(|every| {
-            (
-                every,
-                format!(
-                    ", or {} for {}",
-                    format_duration(every),
-                    those(&|it| it.every == Some(every))
-                ),
-            )
-        })
-        .collect();
-    let (usual, others) =
-        (format_duration(Polling::DEFAULT_EVERY), others.into_values().collect::<String>());
+    let gaps: IndexSet<_> = all.iter().filter_map(|it| it.1.every).collect();
+    let other = |every| {
+        format!(", or {} for {}", format_duration(every), those(&|it| it.every == Some(every)))
+    };
+    let others: String = gaps.into_iter().map(other).collect();
+    let usual = format_duration(Polling::DEFAULT_EVERY);
     let (start, on_resume) =
         (those(&|it| it.start == Start::All), those(&|it| it.on_resume == OnResume::CatchUp));
     json!({
