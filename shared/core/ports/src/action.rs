@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{Connection, Error};
 
 /// One attempt at a step. It may hold secrets, so it has no `Debug`.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ActionCall {
     /// The step's settings, with every template filled in.
     pub input: Value,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
 use tripline_mask::Mask;
 use tripline_ports::{ActionCall, Connectors, Progress, Severity};
 use tripline_records::{Records, Result};
@@ -17,24 +16,8 @@ use crate::connect::{CallError, Connections};
 /// Values by name.
 pub(crate) type SecretValues = BTreeMap<String, String>;
 
-pub(crate) fn blank_call(
-    idempotency_key: String,
-    hops: u32,
-    now: Timestamp,
-    timeout: Duration,
-) -> ActionCall {
-    ActionCall {
-        input: Value::Null,
-        idempotency_key,
-        failed_executions: 0,
-        connection: None,
-        pending: None,
-        run: None,
-        trigger: None,
-        hops: hops + 1,
-        now,
-        timeout,
-    }
+pub(crate) fn blank_call(key: String, hops: u32, now: Timestamp, timeout: Duration) -> ActionCall {
+    ActionCall { idempotency_key: key, hops: hops + 1, now, timeout, ..ActionCall::default() }
 }
 
 #[derive(Clone)]
