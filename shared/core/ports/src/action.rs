@@ -60,11 +60,15 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// The connection's token was turned down. The engine renews it if it can, and calls again.
     pub signed_out: bool,
+    /// The call was not taken: no connection could be made, or the other side said to come back
+    /// later, as with 429 or 503. Only a transient failure has it.
+    pub is_unavailable: bool,
 }
 
 impl Failure {
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), retry_after: None, signed_out: false }
+        let message = message.into();
+        Self { severity, message, retry_after: None, signed_out: false, is_unavailable: false }
     }
 
     pub fn signed_out(message: impl Into<String>) -> Self {

@@ -123,6 +123,8 @@ pub struct Run {
     /// The agent that it holds, or held last.
     pub agent: Option<String>,
     pub agent_claim: Option<AgentClaim>,
+    /// The receiver that it is to call next, once the queue of calls gives it a turn.
+    pub calls_next: Option<String>,
     /// The mailbox that lists it as waiting.
     pub mailbox: Option<String>,
     /// Marks of the checkpoint events that it has taken, so that none resumes it twice.
@@ -154,6 +156,7 @@ impl Run {
             slot: None,
             agent: None,
             agent_claim: None,
+            calls_next: None,
             mailbox: None,
             taken: Vec::new(),
             present: false,
