@@ -23,6 +23,7 @@ mod polled;
 mod progress;
 mod quota;
 mod rank;
+mod rate;
 mod run;
 pub mod screening;
 mod seen;
@@ -54,6 +55,7 @@ pub use progress::{
 };
 pub use quota::{USAGE_SHARDS, month, shard_caps};
 pub use rank::Rank;
+pub use rate::RateWindow;
 pub use run::{BucketRef, ErrorSource, Lease, Run, RunError, Slot, Status};
 pub use seen::{Mark, Review, Screening, SeenLookup, SeenRecord, SeenState, SeenValue};
 pub use sent_file::SentFile;

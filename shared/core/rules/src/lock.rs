@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tripline_workflow::{Overlap, Policy};
+use tripline_workflow::{Overlap, Policy, Rate};
 
-use crate::{LockOwner, RETENTION, RunId, after};
+use crate::{LockOwner, RETENTION, RateWindow, RunId, after};
 
 /// Places count up from the middle at the back of the queue, and down at its front.
 const MIDDLE: u64 = 1 << 48;
@@ -26,8 +26,7 @@ pub struct Lock {
     pub queued: u32,
     joined: u64,
     jumped: u64,
-    /// The latest starts, in milliseconds, oldest first: as many as the rate allows in one span.
-    starts: Vec<i64>,
+    starts: RateWindow,
     /// Under `cancel` and `latest`, the arrival order of the newest run.
     newest: Option<String>,
     /// When it next has a queued run to start.
@@ -40,6 +39,12 @@ pub struct Lock {
 struct RateLimit {
     count: u32,
     millis: i64,
+}
+
+impl From<RateLimit> for Rate {
+    fn from(RateLimit { count, millis }: RateLimit) -> Self {
+        Self { count, per: Duration::from_millis(millis.unsigned_abs()) }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -159,23 +164,17 @@ impl Lock {
         self.limit.is_some_and(|limit| self.active.len() >= limit as usize)
     }
 
-    fn rate_allows_at(&self) -> Option<Timestamp> {
-        let rate = self.rate?;
-        let oldest = self.starts[self.starts.len().checked_sub(rate.count as usize)?];
-        Timestamp::from_millisecond(oldest + rate.millis).ok()
+    fn rate_allows_at(&self, now: Timestamp) -> Timestamp {
+        self.rate.map_or(now, |rate| self.starts.next_start(rate.into(), 0, now))
     }
 
     pub fn can_start(&self, now: Timestamp) -> bool {
-        !self.is_full() && self.rate_allows_at().is_none_or(|at| at <= now)
+        !self.is_full() && self.rate_allows_at(now) <= now
     }
 
     fn start(&mut self, run: &RunId, now: Timestamp) -> Hold {
         if let Some(rate) = self.rate {
-            // Rounded up, so that the next start is never a fraction of a millisecond early.
-            let millis = (now.as_microsecond() + 999) / 1000;
-            self.starts.retain(|start| start + rate.millis >= millis);
-            // Hosts' clocks differ, so a start is never recorded as earlier than the one before it.
-            self.starts.push(self.starts.last().map_or(millis, |last| millis.max(*last)));
+            self.starts.note(rate.into(), now);
         }
         if self.limit.is_none() {
             return Hold::Nothing;
@@ -218,7 +217,7 @@ impl Lock {
 
     /// Sets `due` and `expires` after a change.
     pub fn reschedule(&mut self, now: Timestamp) {
-        let next_start = self.rate_allows_at().map_or(now, |at| at.max(now));
+        let next_start = self.rate_allows_at(now);
         self.due = (self.queued > 0 && !self.is_full()).then_some(next_start);
         let for_rate = Duration::from_millis(self.rate.map_or(0, |rate| rate.millis as u64 + 1000));
         let keep = if self.newest.is_some() { for_rate.max(RETENTION) } else { for_rate };
@@ -297,6 +296,17 @@ mod tests {
             lock.start(&run_id("r"), at(second));
         }
         assert!(!lock.can_start(at(62)) && lock.can_start(at(63)));
+    }
+
+    #[test]
+    fn a_long_rate_keeps_the_lock_small() {
+        let (mut lock, _) = configured("{rate: 10000/1d}");
+        for n in 0..10_000 {
+            assert!(lock.can_start(at(n * 8)));
+            lock.start(&run_id("r"), at(n * 8));
+            assert!(serde_json::to_string(&lock).unwrap().len() < 2000);
+        }
+        assert!(!lock.can_start(at(86_399)) && lock.can_start(at(87_840)));
     }
 
     #[test]
