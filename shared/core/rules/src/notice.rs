@@ -32,6 +32,9 @@ pub enum NoticeKind {
     Suspended,
     /// A trigger's user has lost access.
     Stopped,
+    /// A receiver's calls have been stopped, and its runs wait.
+    ReceiverDown,
+    ReceiverUp,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +48,9 @@ pub struct Notice {
     pub run: Option<RunId>,
     pub status: Option<crate::Status>,
     pub event: Option<EventId>,
+    /// A connection's name, or an origin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receiver: Option<String>,
     pub hops: u32,
     pub bus_pending: bool,
     pub webhook_pending: bool,
@@ -65,6 +71,7 @@ impl Notice {
             run: None,
             status: None,
             event: None,
+            receiver: None,
             hops: 0,
             bus_pending: false,
             webhook_pending: false,

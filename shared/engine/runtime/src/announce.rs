@@ -28,6 +28,7 @@ impl From<&Notice> for NotificationView {
             trigger: notice.trigger.clone(),
             run: notice.run.as_ref().map(ToString::to_string),
             event: notice.event.as_ref().map(ToString::to_string),
+            receiver: notice.receiver.clone(),
         }
     }
 }
@@ -44,13 +45,16 @@ pub struct NotificationView {
     pub id: String,
     pub at: Timestamp,
     /// `run_failed`, `event_dead`, `too_large`, `limit_reached`, `silent`, `events_returned`,
-    /// `source_failing`, `connection_broken`, `suspended` or `stopped`.
+    /// `source_failing`, `connection_broken`, `suspended`, `stopped`, `receiver_down` or
+    /// `receiver_up`.
     pub kind: String,
     pub message: String,
     pub workflow: Option<String>,
     pub trigger: Option<String>,
     pub run: Option<String>,
     pub event: Option<String>,
+    /// The connection or origin that a `receiver_down` or `receiver_up` is about.
+    pub receiver: Option<String>,
 }
 
 /// Sends notifications.

@@ -13,7 +13,7 @@ import {ago, badge, eventLink, runLink, workflowLink} from "../parts/values.js";
 
 const WEBHOOK = "/v1/notifications/webhook";
 /** The state whose colour a kind takes, where it is not a failure. @type {Record<string, string>} */
-const LOOKS = {events_returned: "ok", silent: "warn"};
+const LOOKS = {events_returned: "ok", receiver_up: "ok", silent: "warn"};
 
 const editWebhook = () =>
   openDialog({
@@ -40,7 +40,7 @@ export default ({query}) => ({
   /** @param {Api.Page<Api.NotificationView>} page */
   view: ({items, next}) => [
     heading("Notifications", {
-      about: "Failed runs, failing sources, silences and limits.",
+      about: "Failed runs, receivers that are down, failing sources, silences and limits.",
       actions: may("PUT /v1/notifications/webhook") && button("Set the webhook", editWebhook),
     }),
     card("", [
