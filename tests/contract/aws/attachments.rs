@@ -29,6 +29,13 @@ async fn save(to: &str, files: Value) -> (Result<Progress, Failure>, Vec<[String
             let error = "<Error><Code>PermanentRedirect</Code></Error>";
             return (StatusCode::MOVED_PERMANENTLY, answer, error);
         }
+        if uri.path().ends_with("/busy") {
+            return (
+                StatusCode::SERVICE_UNAVAILABLE,
+                answer,
+                "<Error><Code>SlowDown</Code></Error>",
+            );
+        }
         seen.lock().push([
             uri.path().into(),
             header("content-type"),
@@ -81,5 +88,14 @@ async fn a_call_that_is_refused_saves_none_of_its_files() {
         let failure = outcome.unwrap_err();
         assert_eq!((failure.severity, taken.len()), (Severity::Permanent, 0));
         assert!(failure.message.contains(words), "{failure}");
+    }
+}
+
+#[tokio::test]
+async fn a_bucket_is_unavailable_only_while_nothing_has_been_saved() {
+    for (names, want) in [(["busy", "a"], true), (["a", "busy"], false)] {
+        let files = names.map(|name| file(name, Value::Null, "YQ=="));
+        let failure = save("s3://archive/mail", json!(files)).await.0.unwrap_err();
+        assert_eq!((failure.severity, failure.is_unavailable), (Severity::Transient, want));
     }
 }

@@ -67,14 +67,36 @@ async fn make(
 #[tokio::test]
 async fn a_call_is_one_attempt_and_its_failure_is_judged() {
     for (answer, want) in [
-        (Turn::Answer(503, json!({})), Severity::Transient),
-        (fail("ThrottlingException"), Severity::Transient),
-        (fail("AccessDeniedException"), Severity::Permanent),
+        (Turn::Answer(503, json!({})), (Severity::Transient, true)),
+        (Turn::Answer(429, json!({})), (Severity::Transient, true)),
+        (fail("ThrottlingException"), (Severity::Transient, true)),
+        (Turn::Answer(500, json!({})), (Severity::Transient, false)),
+        (fail("RequestTimeout"), (Severity::Transient, false)),
+        (fail("AccessDeniedException"), (Severity::Permanent, false)),
     ] {
         for (kind, call) in every_kind(FUNCTION, MACHINE, QUEUE, BUS) {
             let (outcome, requests) = make(kind, call, answer.clone()).await;
-            assert_eq!((outcome.unwrap_err().severity, requests.len()), (want, 1), "{kind}");
+            let Failure { severity, is_unavailable, message, .. } = outcome.unwrap_err();
+            assert_eq!(((severity, is_unavailable), requests.len()), (want, 1), "{message}");
         }
+    }
+    for (code, want) in [("ThrottlingException", true), ("InternalFailure", false)] {
+        let [.., (kind, call)] = every_kind(FUNCTION, MACHINE, QUEUE, BUS);
+        let answer = Turn::Answer(200, json!({"Entries": [{"ErrorCode": code}]}));
+        assert_eq!(make(kind, call, answer).await.0.unwrap_err().is_unavailable, want, "{code}");
+    }
+}
+
+#[tokio::test]
+async fn a_service_that_refuses_connections_is_unavailable() {
+    let unheard = tokio::net::TcpSocket::new_v4().unwrap();
+    unheard.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let endpoint = format!("http://{}", unheard.local_addr().unwrap());
+    let steps = steps(&loopback_config(&endpoint).await, targets());
+    for (kind, call) in every_kind(FUNCTION, MACHINE, QUEUE, BUS) {
+        let step = steps.iter().find(|step| step.kind() == kind).unwrap();
+        let failure = step.call(call).await.unwrap_err();
+        assert!(failure.is_unavailable && failure.severity == Severity::Transient, "{failure}");
     }
 }
 
@@ -98,7 +120,7 @@ async fn a_silent_service_is_given_up_on() {
         let step = steps.iter().find(|step| step.kind() == kind).unwrap();
         let failure = step.call(ActionCall { timeout: Duration::from_millis(50), ..call }).await;
         let failure = failure.unwrap_err();
-        assert_eq!(failure.severity, Severity::Transient);
+        assert_eq!((failure.severity, failure.is_unavailable), (Severity::Transient, false));
         assert!(failure.message.contains("50ms"), "{failure}");
     }
 }

@@ -1,8 +1,9 @@
-//! The stack's own EventBridge bus, and the one way to put an event on any bus.
+//! The stack's own EventBridge bus, and the reading of what any bus answers.
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_eventbridge::Client;
+use aws_sdk_eventbridge::operation::put_events::PutEventsOutput;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use tripline_ports::{Bus, Error};
 
@@ -30,7 +31,9 @@ impl Bus for EventBus {
             .source(SOURCE)
             .detail_type(detail_type)
             .detail(detail);
-        match put_event(&self.client, event.build()).await {
+        let answer = self.client.put_events().entries(event.build()).send().await;
+        let answer = answer.map_err(|error| (SdkFault::of(&error), describe(&error)));
+        match answer.and_then(|answer| event_id(&answer)) {
             Ok(_) => Ok(()),
             Err((SdkFault::Rejected, why)) => Err(Error::Refused(format!("{ANNOUNCING}: {why}"))),
             Err((_, why)) => Err(Error::unavailable(ANNOUNCING, why)),
@@ -38,13 +41,8 @@ impl Bus for EventBus {
     }
 }
 
-/// Gives the event's id. An entry can fail inside an answer that succeeded.
-pub async fn put_event(
-    client: &Client,
-    event: PutEventsRequestEntry,
-) -> Result<String, (SdkFault, String)> {
-    let answer = client.put_events().entries(event).send().await;
-    let answer = answer.map_err(|error| (SdkFault::of(&error), describe(&error)))?;
+/// The id of the one event that was put. An entry can fail inside an answer that succeeded.
+pub fn event_id(answer: &PutEventsOutput) -> Result<String, (SdkFault, String)> {
     let Some(entry) = answer.entries().first() else {
         return Err((SdkFault::Unknown, "EventBridge did not answer for the event".into()));
     };

@@ -12,7 +12,7 @@ mod sqs;
 mod ssm;
 mod stack;
 
-pub use bus::{EventBus, put_event};
+pub use bus::{EventBus, event_id};
 pub use dynamo::DynamoStore;
 pub use rules::{BusRules, RuleSettings, undelivered_message};
 pub use s3::S3Blobs;

@@ -15,17 +15,15 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Ends inside API Gateway's 30 seconds, so that a sender gets our own answer.
 pub const OPERATION_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Codes that come with a 4xx status although the same request may succeed later.
-const TRANSIENT_CODES: [&str; 10] = [
+/// Parts of the codes that a service has in place of a 429.
+const THROTTLING_CODES: [&str; 4] = ["LimitExceeded", "Throttl", "ThroughputExceeded", "TooMany"];
+
+/// Other codes that come with a 4xx status although the same request may succeed later.
+const TRANSIENT_CODES: [&str; 5] = [
     "ConcurrentModification",
-    "ExecutionLimitExceeded",
     "ExpiredToken",
-    "LimitExceeded",
     "RequestTimeout",
     "ResourceConflict",
-    "Throttl",
-    "ThroughputExceeded",
-    "TooMany",
     "TransactionConflict",
 ];
 
@@ -50,7 +48,9 @@ impl<E: ProvideErrorMetadata + StdError + 'static> OperationError for E {}
 /// What a failed call says about its effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SdkFault {
-    /// Nothing happened, and a later try may succeed.
+    /// Nothing happened, because the service wants fewer calls.
+    Throttled,
+    /// Nothing happened for another reason, and a later try may succeed.
     Busy,
     /// It may or may not have happened.
     Unknown,
@@ -79,11 +79,11 @@ impl SdkFault {
     }
 
     fn of_answer(status: u16, code: Option<&str>) -> Self {
-        let transient = code.is_some_and(|code| TRANSIENT_CODES.iter().any(|it| code.contains(it)));
+        let is_among = |parts: &[&str]| parts.iter().any(|it| code.is_some_and(|c| c.contains(it)));
         match status {
             500.. => Self::Unknown,
-            408 | 429 => Self::Busy,
-            _ if transient => Self::Busy,
+            _ if status == 429 || is_among(&THROTTLING_CODES) => Self::Throttled,
+            _ if status == 408 || is_among(&TRANSIENT_CODES) => Self::Busy,
             _ => Self::Rejected,
         }
     }
@@ -120,12 +120,12 @@ mod tests {
     #[test]
     fn answers_are_sorted_by_what_they_say_of_the_effect() {
         for (status, code, want) in [
-            (400, Some("ThrottlingException"), SdkFault::Busy),
-            (400, Some("RequestThrottled"), SdkFault::Busy),
-            (400, Some("ProvisionedThroughputExceededException"), SdkFault::Busy),
-            (400, Some("RequestLimitExceeded"), SdkFault::Busy),
+            (400, Some("ThrottlingException"), SdkFault::Throttled),
+            (400, Some("RequestThrottled"), SdkFault::Throttled),
+            (400, Some("ProvisionedThroughputExceededException"), SdkFault::Throttled),
+            (400, Some("RequestLimitExceeded"), SdkFault::Throttled),
             (400, Some("TransactionConflictException"), SdkFault::Busy),
-            (429, None, SdkFault::Busy),
+            (429, None, SdkFault::Throttled),
             (500, Some("InternalServerError"), SdkFault::Unknown),
             (503, None, SdkFault::Unknown),
             (400, Some("ValidationException"), SdkFault::Rejected),

@@ -7,12 +7,13 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use tokio::sync::OnceCell;
+use tower::util::MapFutureLayer;
 use url::{Host, Url};
 
 use crate::error::host_of;
 use crate::redirect::{self, MAX_REDIRECTS, Redirects};
 use crate::resolver::GuardedResolver;
-use crate::{Error, Guard};
+use crate::{Error, Guard, connecting};
 
 /// Under the minute after which load balancers commonly drop an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -58,6 +59,9 @@ pub struct Response {
     pub truncated: bool,
     /// The redirect that was followed with a GET in place of the request's own method, if any.
     pub turned_to_get: Option<StatusCode>,
+    /// An earlier address was sent a POST or the like, and may have acted on it before it
+    /// redirected.
+    pub follows_a_write: bool,
 }
 
 impl Request {
@@ -83,11 +87,17 @@ impl Client {
     pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
         let timeout = request.timeout;
         let mut redirects = Redirects::default();
-        let answer =
-            tokio::time::timeout(timeout, self.exchange(&mut request, &mut redirects)).await;
+        let exchange =
+            connecting::with_timeout(timeout, self.exchange(&mut request, &mut redirects));
+        let answer = tokio::time::timeout(timeout, exchange).await;
         let timed_out = |_| Err(Error::Timeout { host: host_of(&request.url).into(), timeout });
-        answer.unwrap_or_else(timed_out).map_err(|error| match redirects.turned_to_get {
-            Some(StatusCode::SEE_OTHER) => Error::ResultUnread(error.to_string()),
+        answer.unwrap_or_else(timed_out).map_err(|error| match error {
+            _ if redirects.turned_to_get == Some(StatusCode::SEE_OTHER) => {
+                Error::ResultUnread(error.to_string())
+            }
+            Error::Unreachable { host, cause } if redirects.follow_a_write() => {
+                Error::Network { host, cause }
+            }
             _ => error,
         })
     }
@@ -100,7 +110,7 @@ impl Client {
         for _ in 0..=MAX_REDIRECTS {
             let answer = self.send_once(request).await?;
             if !redirect::follow(request, redirects, answer.status(), answer.headers())? {
-                let response = read(answer, request.limit, redirects.turned_to_get).await;
+                let response = read(answer, request.limit, redirects).await;
                 return response.map_err(|error| Error::from_transport(&request.url, error));
             }
         }
@@ -157,6 +167,7 @@ fn build_pool(guard: Arc<Guard>, tls: bool) -> reqwest::Result<reqwest::Client> 
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .tls_built_in_root_certs(tls)
+        .connector_layer(MapFutureLayer::new(connecting::in_time))
         .pool_idle_timeout(IDLE_TIMEOUT)
         .build()
 }
@@ -164,7 +175,7 @@ fn build_pool(guard: Arc<Guard>, tls: bool) -> reqwest::Result<reqwest::Client> 
 async fn read(
     mut answer: reqwest::Response,
     limit: usize,
-    turned_to_get: Option<StatusCode>,
+    redirects: &Redirects,
 ) -> reqwest::Result<Response> {
     let (mut body, mut truncated) = (Vec::new(), false);
     while !truncated && let Some(chunk) = answer.chunk().await? {
@@ -179,6 +190,7 @@ async fn read(
         headers: std::mem::take(answer.headers_mut()),
         body,
         truncated,
-        turned_to_get,
+        turned_to_get: redirects.turned_to_get,
+        follows_a_write: redirects.follow_a_write(),
     })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use url::{Position, Url};
 
-use crate::BlockedAddress;
+use crate::{BlockedAddress, could_not_connect};
 
 /// A request that got no final answer. An answer with any status is not an error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,13 +25,16 @@ pub enum Error {
     Timeout { host: String, timeout: Duration },
     #[error("the request to {host} failed: {cause}")]
     Network { host: String, cause: String },
+    /// No connection could be made, so nothing was done.
+    #[error("the request to {host} failed: {cause}")]
+    Unreachable { host: String, cause: String },
 }
 
 impl Error {
     /// Whether the same request may work later.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Timeout { .. } | Self::Network { .. } => true,
+            Self::Timeout { .. } | Self::Network { .. } | Self::Unreachable { .. } => true,
             Self::InvalidUrl(_)
             | Self::Refused(_)
             | Self::Redirect { .. }
@@ -49,7 +52,12 @@ impl Error {
         if let Some(refusal) = root.and_then(|root| root.downcast_ref::<BlockedAddress>()) {
             return refusal.clone().into();
         }
-        Self::network(host_of(url), root.unwrap_or(&error))
+        let (host, cause) = (host_of(url).into(), root.unwrap_or(&error).to_string());
+        if could_not_connect(&error) {
+            Self::Unreachable { host, cause }
+        } else {
+            Self::Network { host, cause }
+        }
     }
 }
 

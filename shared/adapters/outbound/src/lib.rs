@@ -3,6 +3,7 @@
 //! Invariant: no connection is opened to an address that the [`Guard`] has not passed.
 
 mod client;
+mod connecting;
 mod error;
 mod guard;
 mod ranges;
@@ -12,6 +13,7 @@ mod socket;
 mod tls;
 
 pub use client::{Client, Request, Response};
+pub use connecting::could_not_connect;
 pub use error::Error;
 pub use guard::{BlockedAddress, EntryError, Guard};
 pub use tls::{CaError, ca_certificates, tls_config, tls_config_for_any_host};

@@ -33,6 +33,12 @@ pub(crate) struct Redirects {
     pub turned_to_get: Option<StatusCode>,
 }
 
+impl Redirects {
+    pub fn follow_a_write(&self) -> bool {
+        !self.written_to.is_empty()
+    }
+}
+
 /// Points `request` at the redirect's target. `false` means that the answer is no redirect.
 pub(crate) fn follow(
     request: &mut Request,

@@ -47,5 +47,5 @@ async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
 }
 
 fn failed(host: &str, port: u16, error: &io::Error) -> Error {
-    Error::network(format!("{host}:{port}"), error)
+    Error::Unreachable { host: format!("{host}:{port}"), cause: error.to_string() }
 }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::{Arn, Kind, Targets};
-use super::{Reach, call_failure, origin, parsed, settings};
-use tripline_aws::put_event;
+use super::{Reach, call_failure, origin, parsed, sdk_failure, settings};
+use tripline_aws::event_id;
 
 const BUS: Kind = Kind { service: "events", resource_prefix: "event-bus/" };
 
@@ -51,7 +51,8 @@ impl Action for PutEvent {
             .detail_type(settings.detail_type)
             .detail(detail.to_string());
         let client = Client::new(&self.0.config(&arn.region, call.timeout));
-        match put_event(&client, event.build()).await {
+        let answer = client.put_events().entries(event.build()).send().await;
+        match event_id(&answer.map_err(|error| sdk_failure(&arn, &error))?) {
             Ok(id) => Ok(Progress::Done(json!({"event_id": id}))),
             Err((fault, why)) => Err(call_failure(&arn, fault, &why)),
         }

@@ -19,6 +19,7 @@ use aws_config::{Region, SdkConfig};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tripline_aws::{SetupError, Stack};
+use tripline_outbound::could_not_connect;
 use tripline_ports::{Action, ActionCall, Failure, Severity, permanent};
 
 use self::targets::Arn;
@@ -123,14 +124,22 @@ fn parsed(result: &[u8]) -> Value {
 }
 
 fn call_failure(target: &Arn, fault: SdkFault, why: &str) -> Failure {
-    Failure::new(fault.severity(), format!("could not call {target}: {why}"))
+    let failure = Failure::new(fault.severity(), format!("could not call {target}: {why}"));
+    Failure { is_unavailable: fault == SdkFault::Throttled, ..failure }
 }
 
 fn sdk_failure<E>(target: &Arn, error: &SdkError<E>) -> Failure
 where
     E: ProvideErrorMetadata + StdError + 'static,
 {
-    call_failure(target, SdkFault::of(error), &describe(error))
+    let failure = call_failure(target, SdkFault::of(error), &describe(error));
+    Failure { is_unavailable: was_not_taken(error), ..failure }
+}
+
+fn was_not_taken<E: ProvideErrorMetadata + StdError + 'static>(error: &SdkError<E>) -> bool {
+    SdkFault::of(error) == SdkFault::Throttled
+        || error.raw_response().is_some_and(|it| matches!(it.status().as_u16(), 429 | 503))
+        || could_not_connect(error)
 }
 
 /// The user's code ran and failed, for the reasons that it gave.

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tripline_ports::{Action, ActionCall, Failure, Progress, permanent, transient};
 
-use super::{Reach, home, settings};
+use super::{Reach, home, settings, was_not_taken};
 use tripline_aws::sdk::{ProvideErrorMetadata, SdkError, SdkFault, describe};
 
 const MAX_CONTENT_TYPE_BYTES: usize = 255;
@@ -94,7 +94,7 @@ impl SaveToS3 {
     ) -> Result<(), Failure> {
         let client_in = |region: &str| Client::new(&self.0.config(region, timeout));
         let mut client = client_in(self.0.home_region());
-        for object in objects {
+        for (saved, object) in objects.iter().enumerate() {
             let mut answer = put(&client, bucket, object).await;
             if answer.as_ref().is_err_and(|error| is_elsewhere(error))
                 && let Some(region) = region_of(&client, bucket).await
@@ -105,7 +105,8 @@ impl SaveToS3 {
             answer.map_err(|error| {
                 let (key, why) = (&object.key, describe(&error));
                 let message = format!("could not save s3://{bucket}/{key}: {why}");
-                Failure::new(SdkFault::of(&error).severity(), message)
+                let failure = Failure::new(SdkFault::of(&error).severity(), message);
+                Failure { is_unavailable: saved == 0 && was_not_taken(&error), ..failure }
             })?;
         }
         Ok(())

@@ -231,7 +231,7 @@ fn complaint(answer: &Answer, now: Timestamp) -> Option<Complaint> {
     if answer.status == 429 || (answer.status == 403 && is_limit) {
         let reset = answer.number("x-ratelimit-reset").filter(|_| is_spent);
         let wait = reset.map(|reset| reset.saturating_sub(now.as_second().unsigned_abs()).max(1));
-        kind = Kind::Transient(Some(wait.map_or(DEFAULT_WAIT, Duration::from_secs)));
+        kind = Kind::Unavailable(Some(wait.map_or(DEFAULT_WAIT, Duration::from_secs)));
     }
     let details =
         list(&answer.json["errors"]).iter().map(|error| error.get("message").unwrap_or(error));

@@ -63,11 +63,13 @@ pub(crate) fn refusal(response: &Response, now: Timestamp) -> Failure {
         excerpt => format!("{host} answered {status}: {excerpt}"),
     };
     let retry_after = retry_after(&response.headers, now);
-    let later = |retry_after| Failure { retry_after, ..transient(&message) };
+    let is_unavailable = !response.follows_a_write;
+    let later = |retry_after| Failure { retry_after, is_unavailable, ..transient(&message) };
     // GitHub's rate limit is a 403 that says when to come back.
     match (status.as_u16(), retry_after.or_else(|| limit_reset(&response.headers, now))) {
         (429, wait) | (403, wait @ Some(_)) => later(wait),
-        (408 | 500..=599, _) => later(retry_after),
+        (503, _) => later(retry_after),
+        (408 | 500..=599, _) => Failure { retry_after, ..transient(message) },
         _ => permanent(message),
     }
 }

@@ -145,11 +145,27 @@ async fn the_status_decides_whether_to_retry() {
         (&[300, 302, 400, 401, 404, 409, 422][..], Severity::Permanent),
     ] {
         for status in statuses {
-            let Failure { severity, message, .. } =
+            let Failure { severity, message, is_unavailable, .. } =
                 answered(*status, &[], b"no\x1bsuch\norder\n").await.unwrap_err();
-            assert_eq!(severity, want, "{status}");
+            assert_eq!((severity, is_unavailable), (want, matches!(status, 429 | 503)), "{status}");
             assert!(message.contains(&format!("answered {status}")), "{message}");
             assert!(message.ends_with(": no such order") && !message.contains("hush"), "{message}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_call_is_unavailable_only_if_it_was_surely_not_taken() {
+    let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1798761660")];
+    assert!(answered(403, &spent, b"").await.unwrap_err().is_unavailable);
+    assert!(!answered(500, &[("retry-after", "1")], b"").await.unwrap_err().is_unavailable);
+
+    let (busy, _seen) = serve(503, &[], b"").await;
+    for status in [301, 302, 303, 307, 308] {
+        let (url, _first) = serve(status, &[("location", &busy)], b"").await;
+        for method in ["GET", "POST", "PUT"] {
+            let failure = perform(call(&url, json!({"method": method}))).await.unwrap_err();
+            assert_eq!(failure.is_unavailable, method == "GET", "{method} {status}");
         }
     }
 }

@@ -35,8 +35,6 @@ const LOGINS: [&str; 2] = ["https://login.salesforce.com", "https://test.salesfo
 /// Below every id.
 const NO_ID: &str = "000000000000000";
 
-const TRANSIENT: [&str; 2] = ["QUERY_TIMEOUT", "SERVER_UNAVAILABLE"];
-
 /// The limit is on the calls of the last 24 hours, so it eases slowly, and names no time.
 const LIMIT_WAIT: Duration = Duration::from_secs(15 * 60);
 
@@ -200,8 +198,9 @@ async fn resume(api: &Api, turn: Option<Turn>) -> Result<Option<(Value, Memo)>, 
 fn complaint(answer: &Answer, _now: Timestamp) -> Option<Complaint> {
     let (kind, error) = (answer.kind()?, &answer.json[0]);
     let kind = match text(&error["errorCode"]) {
-        "REQUEST_LIMIT_EXCEEDED" => Kind::Transient(Some(LIMIT_WAIT)),
-        code if TRANSIENT.contains(&code) => Kind::Transient(None),
+        "REQUEST_LIMIT_EXCEEDED" => Kind::Unavailable(Some(LIMIT_WAIT)),
+        "SERVER_UNAVAILABLE" => Kind::Unavailable(None),
+        "QUERY_TIMEOUT" => Kind::Transient,
         _ => kind,
     };
     // The message may begin by quoting the query, and gives the cause on its last line.

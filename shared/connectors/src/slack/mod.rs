@@ -29,16 +29,11 @@ const SCOPES: &str = "app_mentions:read,channels:history,channels:read,chat:writ
 const SIGNED_OUT: [&str; 5] =
     ["account_inactive", "invalid_auth", "not_authed", "token_expired", "token_revoked"];
 
-pub(crate) const TRANSIENT: [&str; 8] = [
-    "fatal_error",
-    "internal_error",
-    "org_login_required",
-    "rate_limited",
-    "ratelimited",
-    "request_timeout",
-    "service_unavailable",
-    "team_added_to_org",
-];
+pub(crate) const TRANSIENT: [&str; 5] =
+    ["fatal_error", "internal_error", "org_login_required", "request_timeout", "team_added_to_org"];
+
+/// Unlike after those, no part of the call has been done.
+pub(crate) const UNAVAILABLE: [&str; 3] = ["rate_limited", "ratelimited", "service_unavailable"];
 
 pub(crate) struct Slack;
 
@@ -107,7 +102,8 @@ fn complaint(answer: &Answer, _now: Timestamp) -> Option<Complaint> {
         Some(kind) => kind,
         None if answer.json["ok"] == true => return None,
         None if SIGNED_OUT.contains(&error) => Kind::SignedOut,
-        None if TRANSIENT.contains(&error) || error.is_empty() => Kind::Transient(None),
+        None if UNAVAILABLE.contains(&error) => Kind::Unavailable(None),
+        None if TRANSIENT.contains(&error) || error.is_empty() => Kind::Transient,
         None => Kind::Refused,
     };
     let message = match (error, filled(&answer.json["needed"])) {

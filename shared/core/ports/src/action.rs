@@ -86,6 +86,11 @@ pub fn transient(message: impl Into<String>) -> Failure {
     Failure::new(Severity::Transient, message)
 }
 
+/// The failure of a call that was surely not taken.
+pub fn unavailable(message: impl Into<String>) -> Failure {
+    Failure { is_unavailable: true, ..transient(message) }
+}
+
 #[async_trait]
 pub trait Action: Send + Sync {
     /// The step's key in the workflow file.

@@ -14,7 +14,9 @@ mod source;
 mod store;
 mod subscription;
 
-pub use action::{Action, ActionCall, Bus, Failure, Progress, Severity, permanent, transient};
+pub use action::{
+    Action, ActionCall, Bus, Failure, Progress, Severity, permanent, transient, unavailable,
+};
 pub use blobs::{Blobs, TRANSIT_DAYS, TRANSIT_PREFIX};
 pub use clock::{Clock, Entropy, SystemClock, SystemEntropy};
 pub use connection::{Connection, ConnectionApp, Consent, Grant, OAuth, Tokens};

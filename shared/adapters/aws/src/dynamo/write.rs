@@ -221,7 +221,7 @@ where
             }
         };
         let may_retry = match fault {
-            SdkFault::Busy => true,
+            SdkFault::Throttled | SdkFault::Busy => true,
             SdkFault::Unknown => repeat != Repeat::Harmful,
             SdkFault::Rejected => false,
         };

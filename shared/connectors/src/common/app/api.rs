@@ -37,8 +37,10 @@ pub(crate) struct Complaint {
 pub(crate) enum Kind {
     Refused,
     SignedOut,
-    /// It may work later. The wait is for when the answer has no `Retry-After`.
-    Transient(Option<Duration>),
+    /// It may work later, and may have been done in part.
+    Transient,
+    /// It was not taken. The wait is for when the answer has no `Retry-After`.
+    Unavailable(Option<Duration>),
 }
 
 pub(crate) struct Answer {
@@ -46,6 +48,7 @@ pub(crate) struct Answer {
     pub headers: HeaderMap,
     /// Null if the body is empty or not JSON.
     pub json: Value,
+    follows_a_write: bool,
 }
 
 pub(crate) enum ApiFault {
@@ -152,6 +155,7 @@ impl Api {
             status: response.status.as_u16(),
             json: tripline_text::json::parse(&response.body).unwrap_or_default(),
             headers: response.headers,
+            follows_a_write: response.follows_a_write,
         };
         if answer.json.is_null() && answer.status == 200 {
             return Err(self.unexpected("JSON"));
@@ -195,16 +199,18 @@ impl Api {
             said if status == 200 => format!("{title} answered: {said}"),
             said => format!("{title} answered {status}: {said}"),
         };
+        let asked = answer.number(RETRY_AFTER.as_str()).map(Duration::from_secs);
+        let later = |wait: Option<Duration>, is_unavailable, message| {
+            let retry_after = asked.or(wait).map(|wait| wait.min(MAX_RETRY_AFTER));
+            Failure { retry_after, is_unavailable, ..transient(message) }.into()
+        };
         match kind {
             // Something in front of the app may be speaking, such as a firewall.
             Kind::Refused if answer.json.is_null() && status != 404 => permanent(message).into(),
             Kind::Refused => ApiFault::Refused { status, message },
             Kind::SignedOut => Failure::signed_out(message).into(),
-            Kind::Transient(wait) => {
-                let asked = answer.number(RETRY_AFTER.as_str()).map(Duration::from_secs);
-                let retry_after = asked.or(wait).map(|wait| wait.min(MAX_RETRY_AFTER));
-                Failure { retry_after, ..transient(message) }.into()
-            }
+            Kind::Transient => later(None, false, message),
+            Kind::Unavailable(wait) => later(wait, !answer.follows_a_write, message),
         }
     }
 
@@ -250,7 +256,8 @@ impl Answer {
         match self.status {
             200..=299 => None,
             401 => Some(Kind::SignedOut),
-            408 | 409 | 429 | 500.. => Some(Kind::Transient(None)),
+            429 | 503 => Some(Kind::Unavailable(None)),
+            408 | 409 | 500.. => Some(Kind::Transient),
             _ => Some(Kind::Refused),
         }
     }

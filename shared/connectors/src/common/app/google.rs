@@ -34,10 +34,10 @@ pub(crate) fn complaint(answer: &Answer, _now: Timestamp) -> Option<Complaint> {
     let (kind, error) = (answer.kind()?, &answer.json["error"]);
     let reason = text(&error["errors"][0]["reason"]);
     let kind = if answer.status == 429 || QUOTAS.contains(&reason) {
-        Kind::Transient(Some(QUOTA_WAIT))
+        Kind::Unavailable(Some(QUOTA_WAIT))
     } else if reason == "failedPrecondition" {
         // Gmail says this now and then of a mailbox that is in order, so it must lapse nothing.
-        Kind::Transient(None)
+        Kind::Transient
     } else if error == "invalid_token" {
         Kind::SignedOut
     } else {

@@ -36,6 +36,7 @@ impl<S: Service> OAuth for Adapter<S> {
             parameters: if matches!(grant, Grant::Client) { S::CONSENT } else { &[] },
             settings: S::TOKEN_SETTINGS,
             transient: &slack::TRANSIENT,
+            unavailable: &slack::UNAVAILABLE,
         };
         request.exchange(&self.client).await
     }

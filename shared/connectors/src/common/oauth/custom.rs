@@ -100,6 +100,7 @@ impl OAuth for Custom {
             parameters: &parameters,
             settings: &[],
             transient: &[],
+            unavailable: &[],
         });
         let response = usual.send(&self.client, TIME_LIMIT).await?;
         // Servers do not say which way they want the secret, nor agree on how to refuse the other.

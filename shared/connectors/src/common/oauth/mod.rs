@@ -27,7 +27,9 @@ use crate::http::{answer, request};
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// The `error` codes for trouble that goes away by itself.
-const TRANSIENT: [&str; 3] = ["internal_failure", "server_error", "temporarily_unavailable"];
+const TRANSIENT: [&str; 2] = ["internal_failure", "server_error"];
+/// The code that RFC 6749 has in place of a 503.
+const UNAVAILABLE: &str = "temporarily_unavailable";
 
 /// How a token URL wants the client's id and secret.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +54,8 @@ pub struct TokenRequest<'a> {
     pub settings: &'a [&'a str],
     /// Its own `error` codes for trouble that goes away by itself.
     pub transient: &'a [&'a str],
+    /// Its own codes for a request that it did not take.
+    pub unavailable: &'a [&'a str],
 }
 
 /// The address of the consent page `page`, for one authorisation.
@@ -160,6 +164,10 @@ impl TokenRequest<'_> {
         let mut failure = answer::refusal(response, Timestamp::now());
         failure.message = format!("could not get an access token: {failure}");
         match body["error"].as_str() {
+            Some(code) if code == UNAVAILABLE || self.unavailable.contains(&code) => {
+                let is_unavailable = !response.follows_a_write;
+                Failure { severity: Severity::Transient, is_unavailable, ..failure }
+            }
             Some(code) if TRANSIENT.contains(&code) || self.transient.contains(&code) => {
                 Failure { severity: Severity::Transient, ..failure }
             }

@@ -33,10 +33,31 @@ macro_rules! conforms {
                 }
                 mock.rate_limit_next(42);
                 let limited = failure(app.test(&connection).await);
-                assert_eq!(limited.severity, Severity::Transient);
+                assert_eq!((limited.severity, limited.is_unavailable), (Severity::Transient, true));
                 assert!(($wait).contains(&limited.retry_after.unwrap().as_secs()), "{limited:?}");
+                for (status, want) in [(503, true), (502, false)] {
+                    mock.answer_next(status, json!({}));
+                    assert_eq!(failure(app.test(&connection).await).is_unavailable, want);
+                }
                 mock.expire_tokens();
                 assert!(failure(app.test(&connection).await).signed_out);
+            }
+
+            #[tokio::test]
+            async fn a_token_url_that_takes_no_request_is_unavailable() {
+                let (mock, app) = (mocks::$mock::start().await, app(NAME));
+                let connection = app.accept(mock.oauth_fields()).unwrap();
+                let oauth = app.oauth(&connection).unwrap();
+                for (status, error, want) in [
+                    (503, "", true),
+                    (400, "temporarily_unavailable", true),
+                    (500, "server_error", false),
+                ] {
+                    mock.answer_next(status, json!({"error": error}));
+                    let failure = failure(oauth.exchange(&connection, Grant::Refresh("old")).await);
+                    assert_eq!(failure.severity, Severity::Transient, "{failure}");
+                    assert_eq!(failure.is_unavailable, want, "{failure}");
+                }
             }
 
             #[tokio::test]

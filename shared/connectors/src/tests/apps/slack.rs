@@ -116,8 +116,13 @@ async fn a_post_fails_as_slack_says_inside_its_200() {
     assert_refused(post(&wanted, "#none", "hi").await, "channel_not_found");
     assert_refused(post(&wanted, "#ops", " ").await, "`text`");
     assert_refused(post(&wanted, "#ops", &"é".repeat(40_001)).await, "40000 characters");
-    mock.answer_next(200, json!({"ok": false, "error": "service_unavailable"}));
-    assert_eq!(failure(post(&wanted, "#ops", "hi").await).severity, Severity::Transient);
+    for (error, want) in
+        [("service_unavailable", true), ("ratelimited", true), ("fatal_error", false)]
+    {
+        mock.answer_next(200, json!({"ok": false, "error": error}));
+        let failure = failure(post(&wanted, "#ops", "hi").await);
+        assert_eq!((failure.severity, failure.is_unavailable), (Severity::Transient, want));
+    }
     mock.answer_next(200, json!({"ok": false, "error": "token_revoked"}));
     assert!(failure(post(&wanted, "#ops", "hi").await).signed_out);
     assert!(mock.posts().is_empty());
