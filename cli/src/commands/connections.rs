@@ -20,7 +20,7 @@ pub enum Command {
         #[arg(long)]
         app: String,
         /// A field. FIELD=- reads it from standard input and FIELD=@FILE from a file, which keeps
-        /// it out of the shell's history
+        /// it out of the shell's history. Any app takes rate=10/1s and concurrency=5
         #[arg(value_name = "FIELD=VALUE")]
         fields: Vec<String>,
         /// Remove a credential, such as token
@@ -124,6 +124,9 @@ fn record(connection: &ConnectionView) -> String {
         ("State", plain(&connection.state)),
         ("Problem", plain(&connection.problem)),
         ("Credentials", if credentials.is_empty() { "none".to_owned() } else { credentials }),
+        ("Rate", plain(&connection.rate)),
+        ("Concurrency", plain(&connection.concurrency)),
+        ("Held since", time(connection.held_since)),
         ("For", limits::in_words(&connection.limited_to)),
         ("Updated", time(connection.updated_at)),
     ];

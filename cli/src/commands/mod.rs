@@ -13,6 +13,7 @@ mod hooks;
 mod limits;
 mod profile;
 mod publish;
+mod receivers;
 mod recorded;
 mod runs;
 mod schedule;
@@ -84,6 +85,12 @@ enum Command {
     Pause { workflow: String },
     /// Let a paused workflow listen again, from now
     Resume { workflow: String },
+    /// Go on accepting a workflow's or a connection's work, and make no new call
+    Hold(receivers::Held),
+    /// Let held runs go on, oldest first
+    Release(receivers::Release),
+    /// List the receivers that are down or held, or that runs wait for
+    Receivers(Window),
     /// Start a run by hand
     Run(start::Start),
     /// List runs, newest first
@@ -92,7 +99,7 @@ enum Command {
     Show { run: String },
     /// Cancel a run, or all that fit the filters
     Cancel(runs::Selection),
-    /// Retry a failed, cancelled or dropped run, or all that fit the filters
+    /// Retry a failed, cancelled or dropped run, or all that fit the filters. A waiting run tries now
     Retry(runs::Retry),
     /// List or change a workflow's queue of runs
     Queue(runs::Queue),
@@ -204,6 +211,9 @@ impl Cli {
             }
             Command::Pause { workflow } => workflows::switch(&workflow, "pause", format).await,
             Command::Resume { workflow } => workflows::switch(&workflow, "resume", format).await,
+            Command::Hold(held) => held.hold(format).await,
+            Command::Release(release) => release.execute(format).await,
+            Command::Receivers(window) => receivers::list(window, format).await,
             Command::Run(command) => command.execute(format).await,
             Command::Runs(command) => command.execute(format).await,
             Command::Show { run } => runs::show(&run, format).await,

@@ -104,6 +104,7 @@ pub fn describe(run: &RunView) -> String {
         ("Created", time(run.created_at)),
         ("Started", time(run.started_at)),
         ("Finished", time(run.finished_at)),
+        ("Next try", time(run.next_try_at)),
         ("Events", events),
         ("Inputs", plain(&Some(&run.inputs).filter(|inputs| !inputs.is_empty()))),
         ("Output", plain(&run.output)),

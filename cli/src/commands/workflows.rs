@@ -35,6 +35,8 @@ impl List {
 
 fn state(workflow: &WorkflowView) -> &'static str {
     match workflow {
+        WorkflowView { paused: true, held: true, .. } => "paused and held",
+        WorkflowView { held: true, .. } => "held",
         WorkflowView { paused: true, .. } => "paused",
         WorkflowView { version: None, .. } => "unpublished",
         _ => "live",

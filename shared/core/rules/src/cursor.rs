@@ -31,6 +31,12 @@ pub struct Cursor {
     /// Failed attempts at that item.
     pub(crate) failures: u32,
     pub failed_executions: u32,
+    /// Calls for that item that were not taken, and used no attempt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) untaken: u32,
+    /// When that item began to wait for a receiver that is down.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) down_since: Option<Timestamp>,
     /// When its sleep, its wait or its pending work ends.
     pub until: Option<Timestamp>,
     pub pending: Option<Json>,

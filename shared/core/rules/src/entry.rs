@@ -233,7 +233,7 @@ impl Entry {
         run.status = Status::Running;
         run.started_at.get_or_insert(now);
         run.waiting_for = None;
-        run.wake_at = Some(now);
+        (run.wake_at, run.give_up_at) = (Some(now), None);
         self.conclude_event(Outcome::Started, "It started a run.");
     }
 
@@ -242,7 +242,7 @@ impl Entry {
         let Some(run) = &mut self.run else { return };
         run.status = Status::Queued;
         run.waiting_for = Some(waiting_for);
-        run.wake_at = give_up_at;
+        (run.wake_at, run.give_up_at) = (give_up_at, None);
     }
 
     /// Ends a run that `source` will not let start. It can be retried.

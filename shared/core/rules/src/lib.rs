@@ -11,6 +11,7 @@ mod bucket;
 mod cursor;
 mod entry;
 mod event;
+mod gate;
 mod ids;
 mod json;
 mod lifecycle;
@@ -24,6 +25,7 @@ mod progress;
 mod quota;
 mod rank;
 mod rate;
+mod retry;
 mod run;
 pub mod screening;
 mod seen;
@@ -40,22 +42,25 @@ pub use bucket::{Bucket, Collected};
 pub use cursor::{Cursor, Remote};
 pub use entry::{Claim, DueWork, Entry, Origin, StartedBy, Version};
 pub use event::{Event, Item, ItemState, Obstacle, Outcome};
+pub use gate::{
+    Applicant, CallReport, Closure, FailedCall, Gate, Holds, Limits, MAX_CONCURRENCY, Subject,
+    SubjectKind, Verdict, Waiting, Wanted,
+};
 pub use ids::{ClaimId, EntryId, EventId, Receipt, RunId, digest, parse_stamp, stamp};
 use jiff::Timestamp;
 pub use json::Json;
 pub use lifecycle::{Listener, ListenerState, Live, LockReview, Retired, Timing, WorkflowRecord};
 pub use listening::{Breaks, Handling, Span, Times, Uptime};
-pub use lock::{Admission, Displaced, Hold, Lock};
+pub use lock::{Admission, Displaced, Lock, Takes};
 pub use notice::{Level, Notice, NoticeKind};
 pub use overlap::{LockOwner, OverlapRule};
 pub use poll::{Check, PollState, Report};
 pub use polled::{Hints, Identity, PolledItem, content};
-pub use progress::{
-    AfterFailure, Fault, Forgotten, MAX_OUTPUT_BYTES, NextStep, StepRecord, StepStatus, backoff,
-};
+pub use progress::{Forgotten, MAX_OUTPUT_BYTES, NextStep, StepRecord, StepStatus};
 pub use quota::{USAGE_SHARDS, month, shard_caps};
 pub use rank::Rank;
 pub use rate::RateWindow;
+pub use retry::{AfterFailure, Fault, backoff};
 pub use run::{BucketRef, ErrorSource, Lease, Run, RunError, Slot, Status};
 pub use seen::{Mark, Review, Screening, SeenLookup, SeenRecord, SeenState, SeenValue};
 pub use sent_file::SentFile;

@@ -26,6 +26,9 @@ pub struct Lock {
     pub queued: u32,
     joined: u64,
     jumped: u64,
+    /// What `joined` was after the last run that came during a hold.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    held_to: u64,
     starts: RateWindow,
     /// Under `cancel` and `latest`, the arrival order of the newest run.
     newest: Option<String>,
@@ -57,7 +60,7 @@ struct ActiveRun {
 /// What a lock has done with a new run. Whoever stores the runs and the queue has to do the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Admission {
-    Start(Hold),
+    Start(Takes),
     Queue { place: String, give_up_at: Option<Timestamp>, displaced: Option<Displaced> },
     Skip { reason: String },
     Overflow { reason: String },
@@ -65,7 +68,7 @@ pub enum Admission {
 
 /// What a run that starts takes of its lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hold {
+pub enum Takes {
     /// It must release the slot when it ends.
     Slot,
     /// The lock has only a rate.
@@ -93,6 +96,19 @@ impl Lock {
 
     pub fn is_busy(&self) -> bool {
         self.queued > 0 || !self.active.is_empty()
+    }
+
+    /// The rule for a run that comes now. During a hold, and while its runs are still queued, the
+    /// slots are full because of it, so each run is queued, whatever the policy.
+    pub fn under_hold(&mut self, overlap: Overlap, is_held: bool) -> Overlap {
+        if is_held && (self.queued > 0 || self.is_full()) {
+            self.held_to = self.joined + 1;
+        }
+        let has_left = self.joined.saturating_sub(self.queued.into());
+        if overlap.limit.is_none() || self.held_to <= has_left {
+            return overlap;
+        }
+        Overlap { policy: Policy::Queue, max_queued: None, ..overlap }
     }
 
     /// `order` is the run's order of arrival. A run that is skipped or overflows changes nothing.
@@ -140,7 +156,7 @@ impl Lock {
         run: &RunId,
         give_up_at: Option<Timestamp>,
         now: Timestamp,
-    ) -> Option<Hold> {
+    ) -> Option<Takes> {
         self.leave();
         give_up_at.is_none_or(|at| now < at).then(|| self.start(run, now))
     }
@@ -172,15 +188,15 @@ impl Lock {
         !self.is_full() && self.rate_allows_at(now) <= now
     }
 
-    fn start(&mut self, run: &RunId, now: Timestamp) -> Hold {
+    fn start(&mut self, run: &RunId, now: Timestamp) -> Takes {
         if let Some(rate) = self.rate {
             self.starts.note(rate.into(), now);
         }
         if self.limit.is_none() {
-            return Hold::Nothing;
+            return Takes::Nothing;
         }
         self.active.push(ActiveRun { run: run.clone(), stopping: false });
-        Hold::Slot
+        Takes::Slot
     }
 
     /// Frees the run's slot. Releasing twice frees nothing more.

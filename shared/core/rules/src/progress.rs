@@ -2,21 +2,14 @@
 //!
 //! Invariant: a step or loop item that is recorded as finished is never offered again.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tripline_workflow::{OnError, Retry, Step, StepKind};
+use tripline_workflow::{OnError, Step, StepKind};
 use utoipa::ToSchema;
 
-use crate::{
-    Cursor, ErrorSource, Json, MAX_REASON_BYTES, Run, RunError, Status, after, clip, is_default,
-};
+use crate::{Cursor, ErrorSource, Json, MAX_REASON_BYTES, Run, RunError, Status, clip, is_default};
 
 pub const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
-/// Tripling stops here, unless the step's own `delay` is longer.
-const MAX_BACKOFF: Duration = Duration::from_secs(6 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -56,28 +49,6 @@ pub struct Forgotten {
 pub enum NextStep<'a> {
     Step(&'a Step),
     Finish(Status, Option<RunError>),
-}
-
-/// A failed attempt, as far as retrying is concerned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    Transient { retry_after: Option<Duration> },
-    Execution,
-    Permanent,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AfterFailure {
-    RetryAt(Timestamp),
-    /// The step, or the item, has failed for good. [`Run::next`] says what follows.
-    MoveOn,
-}
-
-/// The wait after the `failures`th failure: tripling, plus up to a quarter drawn from `chance`.
-pub fn backoff(first: Duration, failures: u32, chance: u64) -> Duration {
-    let wait = first.saturating_mul(3u32.saturating_pow(failures.saturating_sub(1)));
-    let wait = wait.min(MAX_BACKOFF.max(first));
-    wait + Duration::from_millis(chance % (wait.as_millis() as u64 / 4 + 1))
 }
 
 impl Run {
@@ -219,41 +190,6 @@ impl StepRecord {
         self.set_output(output);
     }
 
-    /// Records a failed attempt at the step, or at its current loop item.
-    pub fn fail(
-        &mut self,
-        step: &Step,
-        fault: Fault,
-        message: &str,
-        now: Timestamp,
-        chance: u64,
-    ) -> AfterFailure {
-        let message = clip(message, MAX_REASON_BYTES);
-        let cursor = self.cursor();
-        cursor.failures += 1;
-        cursor.failed_executions += u32::from(fault == Fault::Execution);
-        // If polling pending work fails transiently, the work may still be going, so it stays
-        // pending.
-        if !matches!(fault, Fault::Transient { .. }) {
-            cursor.pending = None;
-        }
-        if cursor.pending.is_none() {
-            cursor.until = None;
-        }
-        if let Some(wait) = retry_wait(step, fault, cursor.failures, chance) {
-            self.status = StepStatus::Waiting;
-            self.error = Some(message);
-            return AfterFailure::RetryAt(after(now, wait));
-        }
-        if step.for_each.is_some() && step.on_error == OnError::Continue {
-            cursor.finish_item(&json!({ "error": message }).to_string());
-            cursor.passed_over = Some(message);
-        } else {
-            self.fail_step(step, &message);
-        }
-        AfterFailure::MoveOn
-    }
-
     /// Fails the whole step, with no retry.
     pub fn fail_step(&mut self, step: &Step, message: &str) {
         let message = clip(message, MAX_REASON_BYTES);
@@ -267,61 +203,26 @@ impl StepRecord {
 
     pub(crate) fn reopen(&mut self) {
         let Some(cursor) = &mut self.cursor else { return };
-        cursor.failures = 0;
-        cursor.until = None;
+        (cursor.failures, cursor.untaken) = (0, 0);
+        (cursor.until, cursor.down_since) = (None, None);
         self.status = StepStatus::Running;
     }
 }
 
-fn retry_wait(step: &Step, fault: Fault, failures: u32, chance: u64) -> Option<Duration> {
-    let at_least = match fault {
-        Fault::Transient { retry_after } => retry_after.unwrap_or_default().min(MAX_BACKOFF),
-        Fault::Execution if step.retry.is_some() => Duration::ZERO,
-        Fault::Execution | Fault::Permanent => return None,
-    };
-    let Retry { attempts, delay } = step.retry.unwrap_or_default();
-    (failures < attempts).then(|| backoff(delay, failures, chance).max(at_least))
-}
-
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use tripline_workflow::Workflow;
 
     use super::*;
+    use crate::Fault;
     use crate::tests::at;
-    use crate::until;
 
-    const TRANSIENT: Fault = Fault::Transient { retry_after: None };
-
-    fn step(settings: &str) -> Step {
+    pub(crate) fn step(settings: &str) -> Step {
         let file = format!(
             "{{name: w, triggers: {{t: {{manual: {{}}}}}}, \
              steps: [{{name: s, http: {{url: 'https://example.com'}}, {settings}}}]}}"
         );
         Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap().steps.remove(0)
-    }
-
-    /// The waits, in seconds, of a step that always fails in this way.
-    #[track_caller]
-    fn check(settings: &str, fault: Fault, want: &[u64]) {
-        let (step, mut record) = (step(settings), StepRecord::begin("s"));
-        let waits = std::iter::from_fn(|| match record.fail(&step, fault, "no", at(0), 0) {
-            AfterFailure::RetryAt(time) => Some(until(time, at(0)).as_secs()),
-            AfterFailure::MoveOn => None,
-        });
-        assert_eq!(waits.collect::<Vec<_>>(), want);
-        assert_eq!(record.status, StepStatus::Failed);
-    }
-
-    #[test]
-    fn retries_follow_the_kind_of_failure() {
-        check("", TRANSIENT, &[1, 3, 9, 27, 81, 243, 729]);
-        check("", Fault::Execution, &[]);
-        check("retry: {attempts: 3, delay: 2s}", Fault::Execution, &[2, 6]);
-        check("retry: {attempts: 3, delay: 2s}", Fault::Permanent, &[]);
-        let asked = Fault::Transient { retry_after: Some(Duration::from_secs(5)) };
-        check("retry: {attempts: 4}", asked, &[5, 5, 9]);
-        check("retry: {attempts: 4, delay: 5h}", TRANSIENT, &[18_000, 21_600, 21_600]);
     }
 
     #[test]

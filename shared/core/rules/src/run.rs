@@ -9,7 +9,7 @@ use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::progress::Forgotten;
-use crate::{AgentClaim, Json, MAX_REASON_BYTES, RunId, StepRecord, clip, is_default};
+use crate::{AgentClaim, Json, MAX_REASON_BYTES, RunId, StepRecord, Waiting, clip, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -125,6 +125,13 @@ pub struct Run {
     pub agent_claim: Option<AgentClaim>,
     /// The receiver that it is to call next, once the queue of calls gives it a turn.
     pub calls_next: Option<String>,
+    /// Its place on a gate's waitlist.
+    pub waiting: Option<Waiting>,
+    /// A person has asked for it to try now.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_hurried: bool,
+    /// When it would have left its queue had nothing been held, once `wake_at` is later than that.
+    pub give_up_at: Option<Timestamp>,
     /// The mailbox that lists it as waiting.
     pub mailbox: Option<String>,
     /// Marks of the checkpoint events that it has taken, so that none resumes it twice.
@@ -157,6 +164,9 @@ impl Run {
             agent: None,
             agent_claim: None,
             calls_next: None,
+            waiting: None,
+            is_hurried: false,
+            give_up_at: None,
             mailbox: None,
             taken: Vec::new(),
             present: false,
@@ -170,8 +180,17 @@ impl Run {
             && self.slot.is_none()
             && self.agent_claim.is_none()
             && self.mailbox.is_none()
+            && self.waiting.is_none()
             && !self.present
             && self.pending_step().is_none()
+    }
+
+    /// Whether it waits to make a call: again, or when a gate lets it.
+    pub fn waits_to_call(&self) -> bool {
+        let step = self.steps.last().filter(|step| step.error.is_some());
+        let cursor = step.and_then(|step| step.cursor.as_ref());
+        let has_failed = cursor.is_some_and(|it| it.pending.is_none() && it.until.is_none());
+        self.status == Status::Waiting && (has_failed || self.calls_next.is_some())
     }
 
     /// Its place in the queue of a lock or of an agent. Places sort in the order of starting.

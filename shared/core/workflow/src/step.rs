@@ -22,15 +22,27 @@ pub struct Step {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Retry {
-    /// Tries in all, the first included.
-    pub attempts: u32,
+    /// Tries in all, the first included, if that is written.
+    pub attempts: Option<u32>,
     /// Before the second try.
     pub delay: Duration,
+    /// The longest wait between two tries.
+    pub max_delay: Option<Duration>,
+    /// `for`: how long the step waits for a receiver that is down.
+    pub patience: Duration,
 }
 
 impl Default for Retry {
     fn default() -> Self {
-        Retry { attempts: 8, delay: Duration::from_secs(1) }
+        let (delay, patience) = (Duration::from_secs(1), Duration::from_secs(3 * 86_400));
+        Retry { attempts: None, delay, max_delay: None, patience }
+    }
+}
+
+impl Step {
+    /// Whether a call that was not taken uses none of its attempts.
+    pub fn waits_out_outages(&self) -> bool {
+        self.on_error == OnError::Fail && self.retry.is_none_or(|retry| retry.attempts.is_none())
     }
 }
 

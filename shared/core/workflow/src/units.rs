@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
 use crate::problem::quoted;
 
 const DAY_MS: u64 = 86_400_000;
@@ -90,7 +92,7 @@ fn split_while(text: &str, keep: fn(char) -> bool) -> (&str, &str) {
 }
 
 /// No more than `count` starts in any span of `per`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct Rate {
     pub count: u32,
     pub per: Duration,

@@ -9,6 +9,7 @@ mod history;
 mod insight;
 mod manual;
 mod paging;
+mod receivers;
 mod recovery;
 mod roster;
 mod team;

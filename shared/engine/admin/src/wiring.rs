@@ -10,6 +10,7 @@ use crate::connections::ConnectionAdmin;
 use crate::history::History;
 use crate::insight::Insight;
 use crate::manual::Manual;
+use crate::receivers::Receivers;
 use crate::recovery::Recovery;
 use crate::roster::Roster;
 use crate::team::{Access, Members};
@@ -23,6 +24,7 @@ pub struct Admin {
     pub members: Members,
     pub configuration: Configuration,
     pub connection_admin: ConnectionAdmin,
+    pub receivers: Receivers,
     pub roster: Roster,
     pub history: History,
     pub workflows: Workflows,
@@ -35,12 +37,13 @@ pub struct Admin {
 impl Admin {
     /// Each object is given those that it calls, so none can call one that is made after it.
     pub fn new(runtime: &Runtime) -> Self {
-        let Runtime { records, connectors, log, timers, stats, connections, .. } = runtime;
+        let Runtime { records, connectors, log, timers, stats, gates, connections, .. } = runtime;
         let Runtime { lifecycle, intake, subscriptions, monitor, changes, tombstones, .. } =
             runtime;
         let audit = wire!(Audit: records);
         let access = wire!(Access: records, connections, changes; team = Arc::default());
-        let history = wire!(History: records, tombstones);
+        let history = wire!(History: records, gates, tombstones);
+        let receivers = wire!(Receivers: records, gates);
         let needs = wire!(Needs: records, connectors, connections);
         let triggers = wire!(Triggers: records, log, timers, stats, connections, subscriptions,
             monitor, changes, access, history);
@@ -48,13 +51,14 @@ impl Admin {
             members: wire!(Members: records, changes, access),
             configuration: wire!(Configuration: records, stats, subscriptions, access),
             connection_admin: wire!(ConnectionAdmin: records, connectors, timers, connections,
-                subscriptions, access),
+                subscriptions, access, receivers),
             roster: wire!(Roster: records),
             manual: wire!(Manual: records, log, intake, access, needs),
             recovery: wire!(Recovery: records, stats, lifecycle, intake, access, history),
             insight: wire!(Insight: records, stats, intake, access, history, triggers),
             workflows: wire!(Workflows: records, log, timers, subscriptions, changes, tombstones,
-                audit, access, needs, triggers),
+                audit, access, needs, triggers, receivers),
+            receivers,
             audit,
             access,
             history,

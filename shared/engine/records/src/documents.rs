@@ -5,13 +5,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Key};
 use tripline_rules::{
-    AgentRecord, Backfills, Backlog, Bucket, Collected, Lock, Notice, PollState, RETENTION, RunId,
-    SeenRecord, SentFile, Team, WorkflowRecord, after, stamp,
+    AgentRecord, Backfills, Backlog, Bucket, Collected, Gate, Lock, Notice, PollState, RETENTION,
+    RunId, SeenRecord, SentFile, Team, WorkflowRecord, after, stamp,
 };
 
 use crate::Document;
 
 pub const WATCHING: &str = "watching";
+
+pub const RECEIVER_LIST: &str = "receivers";
 
 pub const NOTICE_LIST: &str = "notifications";
 
@@ -55,6 +57,21 @@ impl Document for Lock {
 
     fn expires(&self) -> Option<Timestamp> {
         self.expires
+    }
+}
+
+impl Document for Gate {
+    fn due(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    fn expires(&self) -> Option<Timestamp> {
+        self.expires
+    }
+
+    fn places(&self) -> Vec<(Index, Key)> {
+        let place = (Index::State, Key::new(RECEIVER_LIST, &self.subject.id));
+        self.is_in_trouble().then_some(place).into_iter().collect()
     }
 }
 

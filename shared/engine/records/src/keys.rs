@@ -11,6 +11,7 @@ pub const ENTRY: &str = "event";
 pub const LOCK: &str = "lock";
 pub const BUCKET: &str = "bucket";
 pub const MAILBOX: &str = "mailbox";
+pub const GATE: &str = "gate";
 pub const TIMER: &str = "timer";
 pub const NOTICE: &str = "notice";
 pub const CONNECTION: &str = "connection";
@@ -178,6 +179,14 @@ pub fn signals(mailbox_id: &str) -> String {
 
 pub fn waiters(mailbox_id: &str) -> String {
     format!("waiter#{mailbox_id}")
+}
+
+pub fn gate(id: &str) -> Key {
+    only(GATE, id)
+}
+
+pub fn waitlist(gate_id: &str, shard: u8) -> String {
+    format!("waitlist#{gate_id}#{shard}")
 }
 
 pub fn usage(month: &str, shard: usize) -> Key {

@@ -22,7 +22,7 @@ mod wake_ups;
 pub use blobs::{INLINE_BYTES, INLINE_OUTPUT_BYTES, entry_folder, transit_folder};
 pub use cache::{Cache, MAX_AGE};
 pub use claims::ClaimHolder;
-pub use documents::{NOTICE_LIST, RunPointer, WATCHING, watching_place};
+pub use documents::{NOTICE_LIST, RECEIVER_LIST, RunPointer, WATCHING, watching_place};
 pub use entries::{EntryList, KeyedEntry, LIST_SHARDS, ListKey};
 pub use error::{Error, Result};
 pub use files::{File, LONGEST_CALL, bounded_timeout, call_timeout, request_timeout};

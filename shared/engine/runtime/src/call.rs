@@ -10,8 +10,10 @@ use jiff::Timestamp;
 use tripline_mask::Mask;
 use tripline_ports::{ActionCall, Connectors, Progress, Severity};
 use tripline_records::{Records, Result};
+use tripline_workflow::Call;
 
 use crate::connect::{CallError, Connections};
+use crate::gates::Pass;
 
 /// Values by name.
 pub(crate) type SecretValues = BTreeMap<String, String>;
@@ -46,24 +48,44 @@ impl Caller {
     /// `secrets` are those that went into the call's input.
     pub(crate) async fn call(
         &self,
-        kind: &str,
-        connection: Option<&str>,
+        call: &Call,
         secrets: &SecretValues,
-        call: ActionCall,
+        outbound: ActionCall,
     ) -> Result<Progress, CallError> {
-        let Some(action) = self.connectors.action(kind) else {
-            let message = format!("this build of tripline has no `{kind}` step");
+        self.call_holding(call, secrets, outbound, None).await
+    }
+
+    /// For a call that has taken a pass of its connection already.
+    pub(crate) async fn call_holding(
+        &self,
+        call: &Call,
+        secrets: &SecretValues,
+        outbound: ActionCall,
+        mut pass: Option<Pass>,
+    ) -> Result<Progress, CallError> {
+        let Some(action) = self.connectors.action(call.kind()) else {
+            let message = format!("this build of tripline has no `{}` step", call.kind());
             return Err(CallError::failed(Severity::Permanent, message));
         };
         let mut mask = Mask::new(secrets.values());
-        let progress = match connection {
-            None => action.call(call).await.map_err(|it| CallError::Failed(mask.failure(it)))?,
-            name => {
+        let progress = match call.connection() {
+            None => {
+                action.call(outbound).await.map_err(|it| CallError::Failed(mask.failure(it)))?
+            }
+            Some(name) => {
                 let make = |connection, timeout| {
-                    action.call(ActionCall { connection, timeout, ..call.clone() })
+                    action.call(ActionCall { connection, timeout, ..outbound.clone() })
                 };
+                let through = self.connections.through_holding(
+                    (name, &mut pass),
+                    &mut mask,
+                    outbound.timeout,
+                    make,
+                );
                 // Boxed, so that a plain call's task stays small.
-                Box::pin(self.connections.through(name, &mut mask, call.timeout, make)).await?
+                let called = Box::pin(through).await;
+                Box::pin(self.connections.gates.give_back(name, pass)).await;
+                called?
             }
         };
         Ok(match progress {

@@ -11,6 +11,7 @@ pub mod arrival;
 mod attachments;
 pub mod call;
 pub mod connect;
+pub mod gates;
 pub mod intake;
 pub mod lifecycle;
 pub mod log;

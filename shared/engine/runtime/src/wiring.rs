@@ -12,6 +12,7 @@ use crate::announce::Announcer;
 use crate::attachments::Attachments;
 use crate::call::Caller;
 use crate::connect::Connections;
+use crate::gates::Gates;
 use crate::intake::Intake;
 use crate::lifecycle::{AgentPool, Lifecycle};
 use crate::log::TriggerLog;
@@ -44,6 +45,7 @@ pub struct Runtime {
     pub log: TriggerLog,
     pub timers: Timers,
     pub stats: Statistics,
+    pub gates: Gates,
     pub connections: Connections,
     pub lifecycle: Lifecycle,
     pub intake: Intake,
@@ -66,18 +68,20 @@ impl Runtime {
         let notifier = wire!(Notifier: records, bus);
         let timers = wire!(Timers: records);
         let stats = wire!(Statistics: records, log, notifier; tallies = Arc::default());
-        let connections = wire!(Connections: records, connectors, notifier; cache = Arc::default(),
+        let gates =
+            wire!(Gates: records, notifier; cache = Arc::default(), traffic = Arc::default());
+        let connections = wire!(Connections: records, connectors, notifier, gates; cache = Arc::default(),
             large_settings = Arc::default());
         let caller = wire!(Caller: records, connectors, connections);
         let announcer = wire!(Announcer: records, connectors, bus);
         let attachments = wire!(Attachments: records);
         let mailboxes = wire!(Mailboxes: records, stats);
         let pool = wire!(AgentPool: records);
-        let lifecycle = wire!(Lifecycle: records, notifier, stats, pool);
+        let lifecycle = wire!(Lifecycle: records, notifier, stats, gates, pool);
         let intake = wire!(Intake: records, mailboxes);
         let tasks = wire!(Tasks: records);
         let agents = wire!(AgentGateway: records, log, lifecycle, intake, tasks);
-        let runner = wire!(Runner: records, connectors, shutdown, caller, attachments, mailboxes,
+        let runner = wire!(Runner: records, connectors, shutdown, caller, gates, attachments, mailboxes,
             lifecycle, pool, tasks; memory = MemoryBudget::new(32 << 20).into());
         let buckets = wire!(Buckets: records, lifecycle);
         let admitter = wire!(Admitter: records, notifier, stats, caller, mailboxes, lifecycle,
@@ -95,10 +99,10 @@ impl Runtime {
         let changes = wire!(WorkflowChanges: records, log, notifier, timers, subscriptions);
         let tombstones = wire!(Tombstones: records, stats);
         let sweeper = wire!(Sweeper: records; has_ticked = Arc::default());
-        let worker = wire!(Worker: records, stats, announcer, mailboxes, lifecycle, runner, buckets,
+        let worker = wire!(Worker: records, stats, gates, announcer, mailboxes, lifecycle, runner, buckets,
             batches, scheduler, poller, deliveries, monitor, changes, tombstones, sweeper; memory =
             MemoryBudget::new(16 << 20).into());
-        wire!(Runtime: records, connectors, shutdown, log, timers, stats, connections, lifecycle,
+        wire!(Runtime: records, connectors, shutdown, log, timers, stats, gates, connections, lifecycle,
             intake, agents, subscriptions, monitor, webhooks, changes, tombstones, worker, sweeper)
     }
 }

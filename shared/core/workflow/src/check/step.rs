@@ -142,11 +142,11 @@ impl Checker<'_> {
         let fields = self.section(field, "retry")?;
         let attempts = fields.read("attempts", |field| self.count(field, 100));
         let delay = fields.read("delay", |field| self.duration_or_zero(field));
+        let max_delay = fields.read("max_delay", |field| self.duration(field));
+        let patience = fields.read("for", |field| self.duration_or_zero(field));
         let usual = Retry::default();
-        Some(Retry {
-            attempts: attempts.unwrap_or(usual.attempts),
-            delay: delay.unwrap_or(usual.delay),
-        })
+        let (delay, patience) = (delay.unwrap_or(usual.delay), patience.unwrap_or(usual.patience));
+        Some(Retry { attempts, delay, max_delay, patience })
     }
 
     fn action(

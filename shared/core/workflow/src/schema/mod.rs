@@ -215,8 +215,10 @@ fn steps(catalogue: &Catalogue) -> Result<Value, String> {
     Ok(json!({
         "step": one_of(step, &crate::check::actions(catalogue)),
         "retry": section(&[], json!({
-            "attempts": count(100, "Tries in all; 8 by default."),
+            "attempts": count(100, "Tries in all; 8 by default. Written, it also counts the calls that were not taken."),
             "delay": of("duration", "Before the second try; 1s by default. It triples each time."),
+            "max_delay": of("duration", "The longest wait between two tries."),
+            "for": of("duration", "How long to wait for a receiver that is down; 3d by default."),
         })),
         "wait": section(&["for"], json!({
             "for": of("name", "The checkpoint."),

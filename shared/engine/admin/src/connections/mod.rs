@@ -13,6 +13,7 @@ use tripline_runtime::connect::Connections;
 use tripline_runtime::subscriptions::Subscriptions;
 use tripline_runtime::timers::Timers;
 
+use crate::receivers::Receivers;
 use crate::team::Access;
 
 #[derive(Clone)]
@@ -23,4 +24,5 @@ pub struct ConnectionAdmin {
     pub(crate) connections: Connections,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) access: Access,
+    pub(crate) receivers: Receivers,
 }

@@ -1,4 +1,4 @@
-//! Sets, tests and removes connections.
+//! Sets, tests, holds and removes connections.
 
 use std::time::Duration;
 
@@ -6,14 +6,15 @@ use serde_json::{Map, Value};
 use tripline_mask::Mask;
 use tripline_ports::{Connection, ConnectionApp};
 use tripline_records::{Error, Result, check_secret_size, keys};
-use tripline_rules::{Asset, Json, WorkflowRecord};
+use tripline_rules::{Asset, Json, Limits, Subject, WorkflowRecord};
 use tripline_runtime::connect::{ConnectionRecord, MAX_NAME_BYTES, REFRESH_TOKEN, TOKEN};
 use tripline_runtime::timers::{CheckStatus, Checked};
 
 use super::ConnectionAdmin;
 use super::edit::{Edited, edit};
 use crate::configuration::check_name;
-use crate::wire::ConnectionView;
+use crate::receivers::take_limits;
+use crate::wire::{ConnectionView, ReleaseOptions};
 
 /// Room for a bundle of every public authority as `ca`.
 const MAX_SETTINGS_BYTES: usize = 512 * 1024;
@@ -38,8 +39,10 @@ impl ConnectionAdmin {
     pub async fn set(&self, name: &str, mut fields: Map<String, Value>) -> Result<ConnectionView> {
         check_name("connection", name, MAX_NAME_BYTES)?;
         let app = self.app_named(fields.shift_remove("app"))?;
+        let limits = take_limits(&mut fields)?;
         check_size(&app.accept(fields.clone()).map_err(Error::Invalid)?)?;
-        let replaced = self.records.retrying(|| self.replace_connection(name, app, &fields)).await;
+        let replaced =
+            self.records.retrying(|| self.replace_connection(name, app, &fields, limits)).await;
         self.connections.cache.forget(name);
         let (old, new) = replaced?;
         let reconnected = self.reconnected(name).await;
@@ -47,6 +50,7 @@ impl ConnectionAdmin {
             self.discard_parts(&old, Some(&new)).await;
         }
         reconnected?;
+        self.receivers.reconnected(name, limits).await?;
         self.get(name).await
     }
 
@@ -56,6 +60,7 @@ impl ConnectionAdmin {
         name: &str,
         app: &dyn ConnectionApp,
         fields: &Map<String, Value>,
+        limits: Limits,
     ) -> Result<(Option<ConnectionRecord>, ConnectionRecord)> {
         self.connections.cache.forget(name);
         let (mut txn, key) = (self.records.txn(), keys::connection(name));
@@ -106,6 +111,7 @@ impl ConnectionAdmin {
             credentials_at: None,
             cleared,
             replaced: same_grant.map(|old| old.replaced.clone()).unwrap_or_default(),
+            limits,
             updated_at: txn.now,
             broken: None,
             expires_at: same_grant.and_then(|old| old.expires_at),
@@ -159,6 +165,7 @@ impl ConnectionAdmin {
     /// Triggers that use it are `stopped` until it is set again.
     pub async fn delete(&self, name: &str) -> Result<()> {
         self.connections.existing(name).await?;
+        self.receivers.refuse_if_held(&Subject::connection(name)).await?;
         let deleted = self.records.retrying(|| async {
             let (mut txn, key) = (self.records.txn(), keys::connection(name));
             let record: Option<ConnectionRecord> = txn.get(&key).await?;
@@ -172,7 +179,20 @@ impl ConnectionAdmin {
         if let Some(record) = deleted {
             self.discard_parts(&record, None).await;
         }
+        self.receivers.reconnected(name, Limits::default()).await?;
         self.access.drop_limit(Asset::Connection, name).await
+    }
+
+    pub async fn hold(&self, name: &str) -> Result<ConnectionView> {
+        self.connections.existing(name).await?;
+        self.receivers.hold(&Subject::connection(name)).await?;
+        self.get(name).await
+    }
+
+    pub async fn release(&self, name: &str, options: &ReleaseOptions) -> Result<ConnectionView> {
+        self.connections.existing(name).await?;
+        self.receivers.release(&Subject::connection(name), options).await?;
+        self.get(name).await
     }
 
     /// Signs in, changing nothing at the other end.

@@ -4,7 +4,7 @@ use serde_json::Value;
 use tripline_mask::{setting_without_keys, url_without_keys};
 use tripline_ports::Range;
 use tripline_records::{Error, Result, keys};
-use tripline_rules::{Actor, Asset, Role};
+use tripline_rules::{Actor, Asset, Role, Subject};
 use tripline_runtime::connect::{ConnectionRecord, lost_credentials, no_such_connection};
 
 use super::ConnectionAdmin;
@@ -30,7 +30,12 @@ impl ConnectionAdmin {
             Some(problem) => (ConnectionState::Broken, Some(problem.clone())),
             None => (ConnectionState::Ready, None),
         };
+        let held_since = self.receivers.held_since(&Subject::connection(name)).await?;
         Ok(ConnectionView {
+            rate: record.limits.rate.map(|rate| rate.to_string()),
+            concurrency: record.limits.concurrency,
+            held: held_since.is_some(),
+            held_since,
             name: record.name.clone(),
             app: opened.app,
             address: opened.address,

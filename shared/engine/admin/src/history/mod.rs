@@ -12,6 +12,7 @@ mod views;
 use std::sync::Arc;
 
 use tripline_records::Records;
+use tripline_runtime::gates::Gates;
 use tripline_runtime::workflows::Tombstones;
 
 pub use large::{MAX_ANSWER_BYTES, answer_bytes};
@@ -23,5 +24,6 @@ pub(crate) use views::{listed_event, listed_run};
 #[derive(Clone)]
 pub struct History {
     pub(crate) records: Arc<Records>,
+    pub(crate) gates: Gates,
     pub(crate) tombstones: Tombstones,
 }

@@ -1,8 +1,11 @@
 //! Shows one run or one event.
 
+use jiff::Timestamp;
 use serde_json::Value;
 use tripline_records::{Error, KeyedEntry, Result, Txn};
-use tripline_rules::{Entry, EntryId, EventId, Outcome, RunId, Status, StepRecord, StepStatus};
+use tripline_rules::{
+    Entry, EntryId, EventId, Outcome, Run, RunId, Status, StepRecord, StepStatus,
+};
 
 use super::History;
 use super::large::{Field, MAX_ANSWER_BYTES, MAX_EVENT_BYTES, bytes_of};
@@ -58,6 +61,17 @@ impl History {
         self.event_view(&listed_event(&mut self.records.txn(), id).await?).await
     }
 
+    async fn next_try_at(&self, run: &Run) -> Result<Option<Timestamp>> {
+        let gate = match &run.waiting {
+            Some(waiting) => self.gates.cached(&waiting.gate).await?,
+            None => None,
+        };
+        let probe_at = gate.and_then(|gate| gate.next_probe(self.records.now()));
+        let is_listed = run.waiting.as_ref().is_some_and(|waiting| !waiting.is_backing_off);
+        let own = run.wake_at.filter(|_| run.waits_to_call() && !is_listed);
+        Ok(own.max(probe_at))
+    }
+
     pub(super) async fn run_view(&self, keyed: &KeyedEntry, extent: Extent) -> Result<RunView> {
         let (origin, run) = (keyed.entry.origin.clone(), keyed.run()?);
         let events = match &keyed.entry.event {
@@ -87,6 +101,7 @@ impl History {
             started_by: origin.started_by,
             status: run.status,
             waiting_for: run.waiting_for.clone(),
+            next_try_at: self.next_try_at(run).await?,
             agent: run.agent.clone(),
             created_at: origin.created_at,
             started_at: run.started_at,

@@ -8,8 +8,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tripline_rules::screening::Keys;
 use tripline_rules::{
-    Admission, Bucket, ClaimId, Displaced, EntryId, ErrorSource, Hold, Lock, Outcome, OverlapRule,
-    Receipt, RunId, after, until,
+    Admission, Bucket, ClaimId, Displaced, EntryId, ErrorSource, Lock, Outcome, OverlapRule,
+    Receipt, RunId, Takes, after, until,
 };
 use tripline_runtime::lifecycle::WAITED_TOO_LONG;
 use tripline_workflow::{Trigger, Workflow};
@@ -271,9 +271,9 @@ impl<'a> Timeline<'a> {
         self.locks.insert(id, state);
     }
 
-    fn start(&mut self, run: usize, lock: &str, hold: Hold) {
+    fn start(&mut self, run: usize, lock: &str, hold: Takes) {
         self.conclude(run, Outcome::Started, "It starts a run.");
-        if hold == Hold::Nothing {
+        if hold == Takes::Nothing {
             return;
         }
         self.runs.insert(run_id(run), run);

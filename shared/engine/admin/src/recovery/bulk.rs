@@ -8,12 +8,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tripline_records::{Error, KeyedEntry, Result};
 use tripline_rules::{Actor, after, parse_stamp, stamp, until};
-use tripline_workflow::Rate;
 
 use super::Recovery;
 use super::replay::Delivery;
 use super::runs::Mode;
 use crate::history::Search;
+use crate::receivers::parse_rate;
 use crate::wire::{BulkCounts, BulkOptions, EventFilter, Paging, RetryOptions, RunFilter};
 
 /// Well within the 30 seconds of API Gateway.
@@ -70,8 +70,7 @@ impl Recovery {
         options: &BulkOptions,
         held: &mut Option<Delivery>,
     ) -> Result<BulkCounts> {
-        let rate = options.rate.as_deref().map(str::parse::<Rate>).transpose();
-        let rate = rate.map_err(|error| Error::invalid(format!("`rate`: {error}")))?;
+        let rate = parse_rate(options.rate.as_deref())?;
         let mode = if options.dry_run { Mode::DryRun } else { Mode::Bulk };
         let rate = rate.filter(|_| !options.dry_run);
         let spacing = rate.map_or(Duration::ZERO, |rate| rate.per / rate.count);

@@ -1,7 +1,7 @@
 //! Cancels, retries and reorders runs.
 
 use tripline_records::{Error, KeyedEntry, Result, Txn, keys};
-use tripline_rules::{Actor, Entry, Json, Lock, Origin, OverlapRule, Version};
+use tripline_rules::{Actor, Entry, Gate, Json, Lock, Origin, OverlapRule, Version};
 use tripline_runtime::arrival::arrival;
 use tripline_runtime::lifecycle::{Opening, Refusal};
 use tripline_runtime::workflows::why_stopped;
@@ -76,10 +76,14 @@ impl Recovery {
             let mut txn = self.records.txn();
             let mut keyed = listed_run(&mut txn, id).await?;
             let run = keyed.run()?;
+            // In bulk it would undo the gradual return of a receiver.
+            if run.waits_to_call() && mode == Mode::Single {
+                return self.try_now(txn, keyed, options).await;
+            }
             if !run.status.can_be_retried() {
                 let status = run.status.as_str();
                 return Err(Error::conflict(format!(
-                    "only a failed, cancelled or dropped run can be retried, and this one is {status}"
+                    "only a failed, cancelled or dropped run can be retried, or one that waits to try again, and this one is {status}"
                 )));
             }
             if !run.is_settled() {
@@ -112,6 +116,29 @@ impl Recovery {
             self.save(txn, keyed, mode).await
         })
         .await
+    }
+
+    /// Ends a run's wait for its next try. A hold and a connection's limits still apply.
+    async fn try_now(
+        &self,
+        txn: Txn<'_>,
+        mut keyed: KeyedEntry,
+        options: RetryOptions,
+    ) -> Result<()> {
+        if options.live {
+            return Err(Error::conflict(
+                "a run that has not ended keeps its version; cancel it, then retry it with `live`",
+            ));
+        }
+        let run = keyed.run_mut()?;
+        if let Some(waiting) = &run.waiting
+            && let Some(gate) = self.records.peek::<Gate>(&keys::gate(&waiting.gate)).await?
+            && gate.holds.is_held()
+        {
+            return Err(Error::conflict(format!("{} is held; release it", gate.subject)));
+        }
+        (run.wake_at, run.is_hurried) = (Some(txn.now), true);
+        self.save(txn, keyed, Mode::Single).await
     }
 
     pub(super) async fn check_use_of_live(&self, actor: &Actor, origin: &Origin) -> Result<()> {

@@ -23,6 +23,14 @@ pub struct ConnectionView {
     pub cleared: Vec<String>,
     pub state: ConnectionState,
     pub problem: Option<String>,
+    /// The most calls that may begin in a span of time, such as `10/1s`.
+    pub rate: Option<String>,
+    /// The most calls that may be under way at once.
+    pub concurrency: Option<u32>,
+    /// Whether the steps that call through it wait for a release.
+    #[serde(default)]
+    pub held: bool,
+    pub held_since: Option<Timestamp>,
     pub updated_at: Timestamp,
     /// The members and keys that may use it, besides the owners. Null means everyone.
     pub limited_to: Option<BTreeSet<String>>,

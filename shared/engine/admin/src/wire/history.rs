@@ -18,6 +18,9 @@ pub struct RunView {
     pub status: Status,
     /// What a queued or waiting run waits for.
     pub waiting_for: Option<String>,
+    /// When a run that waits to try a step again will. While its receiver is down, this is that
+    /// one's next test, which the waiting runs take turns at.
+    pub next_try_at: Option<Timestamp>,
     /// The agent that it holds, or held.
     pub agent: Option<String>,
     pub created_at: Timestamp,

@@ -53,6 +53,10 @@ pub struct WorkflowView {
     pub paused: bool,
     /// The reason, if it is paused because an app's subscription lapsed.
     pub suspended: Option<String>,
+    /// Whether its calls wait for a release.
+    #[serde(default)]
+    pub held: bool,
+    pub held_since: Option<Timestamp>,
     /// Whether the draft differs from the live version.
     pub draft_changed: bool,
     /// The next time that one of its schedules fires.

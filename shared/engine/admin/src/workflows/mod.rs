@@ -16,6 +16,7 @@ use tripline_runtime::timers::Timers;
 use tripline_runtime::workflows::{Tombstones, WorkflowChanges};
 
 use crate::audit::Audit;
+use crate::receivers::Receivers;
 use crate::team::Access;
 use crate::triggers::Triggers;
 
@@ -33,6 +34,7 @@ pub struct Workflows {
     pub(crate) access: Access,
     pub(crate) needs: Needs,
     pub(crate) triggers: Triggers,
+    pub(crate) receivers: Receivers,
 }
 
 /// Checks that the stack has what a file needs.

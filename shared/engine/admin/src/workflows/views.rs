@@ -1,18 +1,22 @@
-//! Shows, pauses and deletes workflows.
+//! Shows, pauses, holds and deletes workflows.
 
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use tripline_ports::Range;
 use tripline_records::{Result, keys};
-use tripline_rules::{Level, WorkflowRecord};
+use tripline_rules::{Level, Subject, WorkflowRecord};
 use tripline_runtime::subscriptions::Enrolment;
 use tripline_runtime::timers::Purpose;
 
 use super::Workflows;
 use super::versions::leave_version;
 use crate::paging::page;
-use crate::wire::{Page, Paging, WorkflowView};
+use crate::wire::{Page, Paging, ReleaseOptions, WorkflowView};
+
+fn gate_of(record: &WorkflowRecord) -> Subject {
+    Subject::workflow(&record.id, &record.name)
+}
 
 impl Workflows {
     pub async fn set_paused(&self, name: &str, paused: bool) -> Result<WorkflowView> {
@@ -25,6 +29,18 @@ impl Workflows {
             let message = if paused { "Paused" } else { "Resumed" };
             self.log.write(&record, keys::WHOLE_WORKFLOW, Level::Info, message).await;
         }
+        self.workflow_view(record).await
+    }
+
+    pub async fn hold(&self, name: &str) -> Result<WorkflowView> {
+        let record = self.records.existing_workflow(name).await?;
+        self.receivers.hold(&gate_of(&record)).await?;
+        self.workflow_view(record).await
+    }
+
+    pub async fn release(&self, name: &str, options: &ReleaseOptions) -> Result<WorkflowView> {
+        let record = self.records.existing_workflow(name).await?;
+        self.receivers.release(&gate_of(&record), options).await?;
         self.workflow_view(record).await
     }
 
@@ -44,7 +60,10 @@ impl Workflows {
         let shown = record.live.as_ref().map_or(&record.draft, |live| &live.file);
         let timers = self.timers.of(&record).await?;
         let schedules = timers.iter().filter(|(_, timer)| timer.purpose == Purpose::Schedule);
+        let held_since = self.receivers.held_since(&gate_of(&record)).await?;
         Ok(WorkflowView {
+            held: held_since.is_some(),
+            held_since,
             description: self.records.file(shown).await?.workflow.description.clone(),
             version: record.live.as_ref().map(|live| live.version),
             latest_version: Some(record.latest).filter(|latest| *latest > 0),
@@ -65,7 +84,9 @@ impl Workflows {
 
     /// What it accepted still finishes, and its runs and events stay listed.
     pub async fn delete(&self, name: &str) -> Result<()> {
-        self.records.existing_workflow(name).await?;
+        self.receivers
+            .refuse_if_held(&gate_of(&self.records.existing_workflow(name).await?))
+            .await?;
         let enrolment = Enrolment::default();
         let deleted = self.records.retrying(|| async {
             let (mut txn, key) = (self.records.txn(), keys::workflow(name));

@@ -108,7 +108,7 @@ impl Admitter {
             let reason = format!("The trigger's `enrich.{name}` could not be evaluated: {error}");
             NotEnriched::stopped(Outcome::Failed, reason)
         })?;
-        let called = self.caller.call(request.kind(), request.connection(), &secrets, call).await;
+        let called = self.caller.call(request, &secrets, call).await;
         match called.map_err(failed)? {
             Progress::Done(mut response) => Ok(response["body"].take()),
             Progress::Pending { .. } => Ok(Value::Null),

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use tripline_ports::Connectors;
 use tripline_records::{Cache, Records};
 
+use crate::gates::Gates;
 use crate::notify::Notifier;
 
 pub use error::CallError;
@@ -23,6 +24,7 @@ pub struct Connections {
     pub(crate) records: Arc<Records>,
     pub(crate) connectors: Arc<Connectors>,
     pub(crate) notifier: Notifier,
+    pub(crate) gates: Gates,
     pub cache: Arc<Cache<Option<Arc<ConnectionRecord>>>>,
     /// The settings that are too large for their records, by blob.
     pub large_settings: Arc<Cache<Arc<str>>>,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tripline_ports::{Connection, MAX_SECRET_BYTES};
 use tripline_records::{Document, Error, Result, keys, unreadable_secret};
-use tripline_rules::{Json, digest};
+use tripline_rules::{Json, Limits, digest};
 
 use super::Connections;
 
@@ -38,6 +38,8 @@ pub struct ConnectionRecord {
     /// The fingerprints of the first tokens, which renewals have replaced.
     #[serde(default)]
     pub replaced: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Limits::is_none")]
+    pub limits: Limits,
     pub updated_at: Timestamp,
     /// Why the app turns its credentials down.
     pub broken: Option<String>,
@@ -77,6 +79,10 @@ impl Connections {
     pub(super) async fn cached(&self, name: &str) -> Result<Option<Arc<ConnectionRecord>>> {
         let load = async { Ok(self.find(name).await?.map(Arc::new)) };
         self.cache.recent(&self.records, name, load).await
+    }
+
+    pub(crate) async fn limits(&self, name: &str) -> Result<Limits> {
+        Ok(self.cached(name).await?.map(|record| record.limits).unwrap_or_default())
     }
 
     /// The connection with its credentials, and the record that names them.

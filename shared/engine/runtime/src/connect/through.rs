@@ -9,6 +9,7 @@ use tripline_rules::{Notice, NoticeKind, after, clip, until};
 
 use super::record::{ConnectionRecord, lost_credentials};
 use super::{CallError, Connections};
+use crate::gates::Pass;
 
 /// Reading a connection takes nothing off the call's time unless it is slower than this.
 const NEGLIGIBLE: Duration = Duration::from_secs(2);
@@ -28,9 +29,23 @@ impl Connections {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let Some(name) = name else {
-            return call(None, timeout).await.map_err(|it| CallError::Failed(mask.failure(it)));
-        };
+        match name {
+            Some(name) => self.through_holding((name, &mut None), mask, timeout, call).await,
+            None => call(None, timeout).await.map_err(|it| CallError::Failed(mask.failure(it))),
+        }
+    }
+
+    /// Each call takes a pass if the connection has limits: the first, the one that is `held`.
+    pub(crate) async fn through_holding<T, F>(
+        &self,
+        (name, held): (&str, &mut Option<Pass>),
+        mask: &mut Mask,
+        timeout: Duration,
+        call: impl Fn(Option<Connection>, Duration) -> F,
+    ) -> Result<T, CallError>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
         let began_at = self.records.now();
         let (ends_at, mut is_renewed) = (after(began_at, timeout), false);
         loop {
@@ -50,6 +65,15 @@ impl Connections {
             let can_renew = !is_renewed && self.can_renew(&connection);
             let mut result = None;
             if !(can_renew && self.needs_renewal(&record, &connection)) {
+                if !record.limits.is_none() {
+                    let time = until(ends_at, self.records.now());
+                    *held = Some(
+                        self.gates
+                            .pass((name, record.limits), held.take(), time)
+                            .await?
+                            .map_err(CallError::Failed)?,
+                    );
+                }
                 let left = until(ends_at, self.records.now());
                 let is_prompt = !is_renewed && timeout.saturating_sub(left) < NEGLIGIBLE;
                 let left = if is_prompt { timeout } else { left };
@@ -59,6 +83,7 @@ impl Connections {
                     return Err(CallError::failed(Severity::Transient, message));
                 }
                 let called = call(Some(connection.clone()), left).await;
+                self.gates.give_back(name, held.take()).await;
                 let is_curable = can_renew && called.as_ref().is_err_and(|f| f.signed_out);
                 result = Some(called).filter(|_| !is_curable);
             }

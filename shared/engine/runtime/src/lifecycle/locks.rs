@@ -5,7 +5,7 @@
 
 use tripline_ports::{Key, Range};
 use tripline_records::{Error, KeyedEntry, Result, RunPointer, Txn, keys};
-use tripline_rules::{Displaced, ErrorSource, Hold, Lock, RunId, Slot, Status};
+use tripline_rules::{Displaced, ErrorSource, Lock, RunId, Slot, Status, Takes};
 
 use super::pool::jump_agent_queue;
 use super::{Handover, Lifecycle};
@@ -43,8 +43,8 @@ pub(super) fn place_in_queue(
 }
 
 /// A run that goes on to wait for an agent keeps its slot meanwhile.
-pub(super) fn take_slot(keyed: &mut KeyedEntry, lock_id: &str, hold: Hold) -> Result<()> {
-    let slot = (hold == Hold::Slot).then(|| Slot { lock: lock_id.to_owned(), place: None });
+pub(super) fn take_slot(keyed: &mut KeyedEntry, lock_id: &str, hold: Takes) -> Result<()> {
+    let slot = (hold == Takes::Slot).then(|| Slot { lock: lock_id.to_owned(), place: None });
     keyed.run_mut().map(|run| run.slot = slot)
 }
 
@@ -125,7 +125,8 @@ impl Lifecycle {
                 break;
             }
             let mut next = self.dequeue(txn, id).await?;
-            let Some(hold) = lock.promote(&next.run()?.id, next.run()?.wake_at, txn.now) else {
+            let give_up_at = self.gives_up_at(&next, txn.now).await?;
+            let Some(hold) = lock.promote(&next.run()?.id, give_up_at, txn.now) else {
                 self.discard(txn, &mut next, ErrorSource::Overlap, WAITED_TOO_LONG).await?;
                 self.records.put_entry(txn, &mut next).await?;
                 continue;

@@ -3,6 +3,7 @@
 //! Opening takes it through its overlap lock and the monthly limit. It starts when the lock and, if
 //! it needs one, an agent are free. Settling frees both, in the commit that records its end.
 
+mod holding;
 mod live;
 mod locks;
 mod open;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use tripline_records::Records;
 
+use crate::gates::Gates;
 use crate::notify::Notifier;
 use crate::stats::Statistics;
 
@@ -28,6 +30,7 @@ pub struct Lifecycle {
     pub(crate) records: Arc<Records>,
     pub(crate) notifier: Notifier,
     pub(crate) stats: Statistics,
+    pub(crate) gates: Gates,
     pub(crate) pool: AgentPool,
 }
 

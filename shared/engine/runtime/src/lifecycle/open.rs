@@ -2,6 +2,7 @@
 
 use tripline_records::{File, KeyedEntry, Result, RunPointer, Txn};
 use tripline_rules::{Admission, ErrorSource, Version};
+use tripline_workflow::Policy;
 
 use super::Lifecycle;
 use super::live::LockEntry;
@@ -39,13 +40,17 @@ impl Lifecycle {
             if is_current || !lock.is_busy() {
                 lock.configure(&overlap);
             }
+            let can_lose = overlap.policy != Policy::Queue || overlap.max_queued.is_some();
+            let is_held = can_lose && self.is_held(keyed, file).await?;
+            let overlap = lock.under_hold(overlap, is_held);
             match lock.admit(&keyed.run()?.id, keyed.entry.arrival_order(), &overlap, txn.now) {
                 Admission::Skip { reason } => return Ok(Some(Refusal::Overlap(reason))),
                 Admission::Overflow { reason } => overflow = Some((ErrorSource::Overlap, reason)),
                 admission => entered = Some((id, lock, admission)),
             }
         }
-        if overflow.is_none() {
+        if overflow.is_none() && file.workflow.agent.is_some() && !self.is_held(keyed, file).await?
+        {
             overflow =
                 self.pool.overflow(txn, keyed, file).await?.map(|why| (ErrorSource::Agent, why));
         }

@@ -5,6 +5,7 @@ use tripline_records::{KeyedEntry, Result, Txn, entry_folder, keys};
 use tripline_rules::{DueWork, Entry, ErrorSource, Run, RunError, RunId, Status};
 
 use super::{Lifecycle, WAITED_TOO_LONG};
+use crate::gates::leave_waitlist;
 use crate::mailbox::stop_waiting;
 
 /// How the queued run that takes a freed slot comes to be worked on.
@@ -50,7 +51,7 @@ impl Lifecycle {
     }
 
     /// Drops a run that has been queued for longer than `max_wait`.
-    pub(crate) async fn give_up(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+    pub(super) async fn give_up(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
         let (source, reason) = match keyed.run()?.agent_claim {
             Some(_) => (ErrorSource::Agent, "It waited for an agent for longer than `max_wait`."),
             None => (ErrorSource::Overlap, WAITED_TOO_LONG),
@@ -103,6 +104,7 @@ impl Lifecycle {
             txn.delete(presence_key(&keyed.entry));
         }
         stop_waiting(txn, keyed.run_mut()?);
+        leave_waitlist(txn, keyed)?;
         self.stats.note_finish(txn, &keyed.entry);
         self.notifier.of_run(txn, &keyed.entry).await
     }

@@ -65,7 +65,7 @@ impl Lifecycle {
             return Err(Error::Contended);
         };
         let is_queued = run.status == Status::Queued;
-        let is_in_time = run.wake_at.is_some_and(|give_up_at| txn.now < give_up_at);
+        let is_in_time = self.gives_up_at(&keyed, txn.now).await?.is_some_and(|at| txn.now < at);
         if is_queued && !is_in_time {
             self.give_up(&mut txn, &mut keyed).await?;
         } else {

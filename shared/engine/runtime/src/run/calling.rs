@@ -1,6 +1,5 @@
 //! The steps that leave the engine: through a connector, or to the run's agent.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -10,9 +9,10 @@ use tripline_records::{Result, call_timeout};
 use tripline_rules::{Fault, Remote, StepStatus, after, clip};
 use tripline_workflow::{Call, Scope, Step, StepKind, format_duration};
 
+use super::gating::receiver_of;
 use super::steps::{Attempt, NoOutput, Stop, Work};
 use crate::agents::TaskProgress;
-use crate::call::blank_call;
+use crate::call::{SecretValues, blank_call};
 use crate::connect::CallError;
 
 /// What must be left of a lease after a call, to commit its result.
@@ -35,29 +35,84 @@ impl Work<'_> {
         scope: &Scope,
         body: &str,
     ) -> Attempt {
-        // Reading a secret can outlast the lease, so that comes before the lease is checked.
-        let secrets = match self.runner.caller.secrets_named(call.secrets()).await {
-            Err(CallError::Broken(error)) => return Err(error.into()),
-            secrets => secrets,
-        };
-        let outbound = self.begin_call(step, call).await?;
-        if call.capabilities.on_agent || call.capabilities.attachments.is_some() {
+        let timeout = call_timeout(step, call);
+        self.check_may_call(timeout)?;
+        if self.record()?.cursor().pending.is_some() {
+            let outbound = self.begin_call(step, timeout).await?;
             // Boxed, so that a plain run's task stays small.
-            return Box::pin(self.call_with_files_or_agent(step, call, scope, body, outbound))
-                .await;
+            return Box::pin(self.look_at_pending(step, call, scope, body, outbound)).await;
         }
-        let secrets = secrets?;
-        let outbound = ActionCall { input: call.render(scope, &secrets, body)?, ..outbound };
+        if let Some(pool) = &self.file.workflow.agent
+            && self.keyed.run()?.agent_claim.is_none()
+        {
+            return Err(NoOutput::Stopped(Stop::AwaitAgent { pool: pool.clone() }));
+        }
+        let prepared = async {
+            let secrets = self.runner.caller.secrets_named(call.secrets()).await?;
+            Ok((self.input(step, call, scope, &secrets, body).await?, secrets))
+        };
+        let (input, secrets) = match prepared.await {
+            Err(failed @ NoOutput::Failed(..)) => {
+                return self.begin_call(step, timeout).await.and(Err(failed));
+            }
+            prepared => prepared?,
+        };
+        if call.capabilities.runs_on_agent(input["to"].as_str()) {
+            return Box::pin(self.post_task(step, call, input)).await;
+        }
+
+        let (gates, receiver) = (&self.runner.gates, receiver_of(call, &input, scope, &secrets));
+        let workflow = self.keyed.entry.origin.workflow_id.clone();
+        let _slot = if self.turn.as_ref() == Some(&receiver.id) {
+            None
+        } else if self.deadline.0.is_some() && gates.is_slow(&receiver).await? {
+            return Err(self.hand_over(&receiver));
+        } else {
+            Some(
+                gates
+                    .slot(&receiver.id, &workflow)
+                    .await
+                    .ok_or_else(|| self.hand_over(&receiver))?,
+            )
+        };
+        let permission = self.pass_gates(step, Some(&receiver), timeout).await?;
+        let outbound = match self.begin_call(step, timeout).await {
+            Ok(outbound) => ActionCall { input, ..outbound },
+            Err(stopped) => {
+                Box::pin(gates.give_back(&receiver.name, permission.pass)).await;
+                return Err(stopped);
+            }
+        };
         let called =
-            self.runner.caller.call(call.kind(), call.connection(), &secrets, outbound).await;
+            self.call_receiver((step, call), (&receiver, permission), &secrets, outbound).await;
         self.after_call(step, called).await
     }
 
-    /// Counts the attempt, unless the run has to be committed before it may call.
-    async fn begin_call(&mut self, step: &Step, call: &Call) -> Result<ActionCall, NoOutput> {
-        let (runner, now, timeout) =
-            (self.runner, self.runner.records.now(), call_timeout(step, call));
-        if runner.shutdown.has_begun() || !self.deadline.allows(timeout, now) {
+    async fn input(
+        &mut self,
+        step: &Step,
+        call: &Call,
+        scope: &Scope,
+        secrets: &SecretValues,
+        body: &str,
+    ) -> Result<Value, NoOutput> {
+        let input = call.render(scope, secrets, body)?;
+        if call.capabilities.attachments.is_none() {
+            return Ok(input);
+        }
+        let (key, workflow) = (self.idempotency_key(step)?, &self.keyed.entry.origin.workflow_id);
+        Ok(Box::pin(self.runner.attachments.with_attachments(workflow, &input, body, &key)).await?)
+    }
+
+    fn idempotency_key(&mut self, step: &Step) -> Result<String> {
+        let key = self.record()?.cursor().key(&step.name);
+        Ok(format!("{}-{key}", self.keyed.run()?.id))
+    }
+
+    /// Stops the run if it has to be committed before it may call.
+    fn check_may_call(&self, timeout: Duration) -> Result<(), NoOutput> {
+        let now = self.runner.records.now();
+        if self.runner.shutdown.has_begun() || !self.deadline.allows(timeout, now) {
             return Err(NoOutput::Stopped(Stop::Park { until: now, waiting_for: None }));
         }
         let lease = self.keyed.run()?.lease.as_ref();
@@ -66,8 +121,15 @@ impl Work<'_> {
         {
             return Err(NoOutput::Stopped(Stop::Renew));
         }
-        self.may_call = false;
+        Ok(())
+    }
 
+    /// Counts the attempt. Reading a secret or passing a gate can outlast the lease, so that is
+    /// checked again.
+    async fn begin_call(&mut self, step: &Step, timeout: Duration) -> Result<ActionCall, NoOutput> {
+        self.check_may_call(timeout)?;
+        self.may_call = false;
+        let (runner, now) = (self.runner, self.runner.records.now());
         let lost = std::mem::take(&mut self.lost_leases);
         let record = self.record()?;
         record.status = StepStatus::Running;
@@ -76,10 +138,11 @@ impl Work<'_> {
             record.cursor().until = step.timeout.map(|timeout| after(now, timeout));
         }
         let cursor = record.cursor();
-        let (key, failed_executions) = (cursor.key(&step.name), cursor.failed_executions);
+        let failed_executions = cursor.failed_executions;
         let pending = runner.records.load_value(cursor.pending.as_ref()).await?;
+        let key = self.idempotency_key(step)?;
         let (origin, run) = (&self.keyed.entry.origin, self.keyed.run()?.id.to_string());
-        let blank = blank_call(format!("{run}-{key}"), origin.hops, now, timeout);
+        let blank = blank_call(key, origin.hops, now, timeout);
         let (run, trigger) = (Some(run), Some(origin.trigger.clone()));
         let pending = Some(pending).filter(|state| !state.is_null());
         Ok(ActionCall { run, trigger, failed_executions, pending, ..blank })
@@ -104,11 +167,16 @@ impl Work<'_> {
                 let waiting_for = format!("{}; the last look at it failed: {cause}", execution());
                 self.follow(step, &state, remote, waiting_for).await
             }
+            Err(CallError::Failed(failure)) if failure.is_unavailable => {
+                let (retry_after, is_down) = (failure.retry_after, self.down.is_some());
+                Err(NoOutput::Failed(Fault::Unavailable { retry_after, is_down }, failure.message))
+            }
             Err(error) => Err(error.into()),
         }
     }
 
-    async fn call_with_files_or_agent(
+    /// Asks how the work that the step started elsewhere is going. No gate stops that.
+    async fn look_at_pending(
         &mut self,
         step: &Step,
         call: &Call,
@@ -116,25 +184,23 @@ impl Work<'_> {
         body: &str,
         outbound: ActionCall,
     ) -> Attempt {
-        let (runner, kind, run) = (self.runner, call.kind(), self.keyed.run()?);
-        if let Some(state) = &outbound.pending {
-            let progress = runner.tasks.follow(run, state).await?;
+        let runner = self.runner;
+        if let Some(state) = outbound.pending.as_ref().filter(|_| call.capabilities.on_agent) {
+            let progress = runner.tasks.follow(self.keyed.run()?, state).await?;
             return self.after_task(step, progress).await;
         }
-        let secrets = BTreeMap::new();
-        let mut input = call.render(scope, &secrets, body)?;
-        if call.capabilities.attachments.is_some() {
-            let (workflow, key) = (&self.keyed.entry.origin.workflow_id, &outbound.idempotency_key);
-            input = runner.attachments.with_attachments(workflow, &input, body, key).await?;
-        }
-        if call.capabilities.runs_on_agent(input["to"].as_str()) {
-            let progress =
-                runner.tasks.post(run, &outbound, &task(call, input)?, step.timeout).await?;
-            return self.after_task(step, progress).await;
-        }
-        let called =
-            runner.caller.call(kind, None, &secrets, ActionCall { input, ..outbound }).await;
-        self.after_call(step, called).await
+        let secrets = runner.caller.secrets_named(call.secrets()).await?;
+        let outbound = ActionCall { input: call.render(scope, &secrets, body)?, ..outbound };
+        self.after_call(step, runner.caller.call(call, &secrets, outbound).await).await
+    }
+
+    async fn post_task(&mut self, step: &Step, call: &Call, input: Value) -> Attempt {
+        let timeout = call_timeout(step, call);
+        self.pass_gates(step, None, timeout).await?;
+        let (outbound, task) = (self.begin_call(step, timeout).await?, task(call, input)?);
+        let progress =
+            self.runner.tasks.post(self.keyed.run()?, &outbound, &task, step.timeout).await?;
+        self.after_task(step, progress).await
     }
 
     async fn after_task(&mut self, step: &Step, progress: TaskProgress) -> Attempt {

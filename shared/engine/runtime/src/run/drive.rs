@@ -7,12 +7,13 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use tripline_ports::{Key, Revision};
-use tripline_records::{Deadline, Error, File, Handled, KeyedEntry, Result, Txn};
-use tripline_rules::{ErrorSource, RunError, Status, after, until};
+use tripline_records::{Deadline, Error, Handled, KeyedEntry, Result, Txn};
+use tripline_rules::{Closure, ErrorSource, RunError, Status, after, until};
 
 use super::Runner;
 use super::steps::{Stop, Work};
 use crate::agents::has_verdict_for;
+use crate::gates::leave_waitlist;
 use crate::lifecycle::Handover;
 use crate::mailbox::{await_signal, stop_waiting};
 use crate::memory::Permit;
@@ -60,11 +61,12 @@ impl Runner {
         }
 
         if run.status == Status::Queued {
-            self.lifecycle.give_up(&mut txn, &mut keyed).await?;
+            self.lifecycle.end_wait(&mut txn, &mut keyed).await?;
         } else {
             let file = self.records.file(&keyed.entry.origin.file).await?;
             // A holder that died may have stored an output that it never recorded.
             keyed.entry.owns_blobs |= keyed.run()?.lease.is_some();
+            leave_waitlist(&mut txn, &mut keyed)?;
             keyed.run_mut()?.take_lease(self.lifecycle.lease(&file));
         }
         self.records.put_entry(&mut txn, &mut keyed).await?;
@@ -129,7 +131,7 @@ impl Runner {
                 return Ok(Break(None));
             }
             let committed = async {
-                let successor = self.apply(&mut txn, &mut keyed, work.file, stop, handover).await?;
+                let successor = self.apply(&mut txn, &mut keyed, work, stop, handover).await?;
                 self.records.put_entry(&mut txn, &mut keyed).await?;
                 let at = txn.revision;
                 txn.commit().await.map(|()| (successor, at))
@@ -152,11 +154,11 @@ impl Runner {
         &self,
         txn: &mut Txn<'_>,
         keyed: &mut KeyedEntry,
-        file: &File,
+        work: &Work<'_>,
         stop: &Stop,
         handover: Handover,
     ) -> Result<Option<KeyedEntry>> {
-        let run = keyed.run_mut()?;
+        let (file, run) = (work.file, keyed.run_mut()?);
         run.lost_leases = 0;
         // A run that was cancelled meanwhile is not parked: its holder goes on, to wind it up.
         let is_cancelled = run.status.is_final();
@@ -168,6 +170,17 @@ impl Runner {
                 stop_waiting(txn, run);
                 let is_answered = has_verdict_for(txn, run).await?;
                 run.park(if is_answered { txn.now } else { *until }, waiting_for.clone());
+                if let Some(receiver) = &work.down {
+                    Box::pin(self.gates.join(txn, keyed, receiver, true)).await?;
+                }
+            }
+            Stop::AwaitGate { gate, closure, until } if !is_cancelled => {
+                stop_waiting(txn, run);
+                run.park(*until, Some(closure.waiting_for(gate)));
+                Box::pin(self.gates.join(txn, keyed, gate, false)).await?;
+                if matches!(closure, Closure::Held | Closure::Down) && work.can_spare_agent() {
+                    self.pool.release(txn, keyed).await?;
+                }
             }
             Stop::AwaitSignal { mailbox, posted, until, waiting_for } if !is_cancelled => {
                 let is_quiet = await_signal(txn, run, (mailbox, *posted), *until).await?;
@@ -180,6 +193,7 @@ impl Runner {
             }
             _ => {
                 stop_waiting(txn, run);
+                run.calls_next = None;
                 run.lease = run.lease.as_ref().map(|lease| self.lifecycle.renewed(lease, file));
             }
         }

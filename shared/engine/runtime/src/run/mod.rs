@@ -2,6 +2,7 @@
 
 mod calling;
 mod drive;
+mod gating;
 mod looping;
 mod scope;
 mod steps;
@@ -15,6 +16,7 @@ use crate::Shutdown;
 use crate::agents::Tasks;
 use crate::attachments::Attachments;
 use crate::call::Caller;
+use crate::gates::Gates;
 use crate::lifecycle::{AgentPool, Lifecycle};
 use crate::mailbox::Mailboxes;
 use crate::memory::MemoryBudget;
@@ -25,6 +27,7 @@ pub struct Runner {
     pub(crate) connectors: Arc<Connectors>,
     pub(crate) shutdown: Shutdown,
     pub(crate) caller: Caller,
+    pub(crate) gates: Gates,
     pub(crate) attachments: Attachments,
     pub(crate) mailboxes: Mailboxes,
     pub(crate) lifecycle: Lifecycle,

@@ -12,7 +12,8 @@ use tripline_ports::{Failure, Severity};
 use tripline_records::{Deadline, Error, File, KeyedEntry, Result};
 use tripline_rules::screening::MailboxId;
 use tripline_rules::{
-    AfterFailure, Fault, NextStep, RunError, Status, StepRecord, StepStatus, after,
+    AfterFailure, Closure, Fault, NextStep, RunError, Status, StepRecord, StepStatus, Subject,
+    after,
 };
 use tripline_workflow::{
     EvalError, OnError, Scope, SourceKind, Step, StepKind, Wait, format_duration,
@@ -36,6 +37,12 @@ pub(super) enum Stop {
         posted: u64,
         until: Timestamp,
         waiting_for: String,
+    },
+    /// It waits to be let through, and looks again by itself at `until`.
+    AwaitGate {
+        gate: Subject,
+        closure: Closure,
+        until: Timestamp,
     },
     /// Its agent has gone, and it needs one of this pool.
     AwaitAgent {
@@ -89,6 +96,10 @@ pub(super) struct Work<'e> {
     pub may_call: bool,
     /// Each of these may have made the next call already, so each counts as an attempt at it.
     pub lost_leases: u32,
+    /// The receiver for which the queue of calls has given the run a slot.
+    pub turn: Option<String>,
+    /// The receiver of the last call, if that found it to be down.
+    pub down: Option<Subject>,
     context: Option<Context>,
     /// The step that the context was last brought up to date for, and its loop's items.
     current: Option<(&'e str, Option<Vec<Box<RawValue>>>)>,
@@ -98,11 +109,14 @@ impl<'e> Work<'e> {
     pub(super) fn new(
         runner: &'e Runner,
         file: &'e File,
-        keyed: KeyedEntry,
+        mut keyed: KeyedEntry,
         deadline: Deadline,
     ) -> Result<Self> {
         let lost_leases = keyed.run()?.lost_leases;
+        let turn = keyed.run_mut()?.calls_next.take();
         Ok(Self {
+            turn,
+            down: None,
             runner,
             file,
             keyed,
@@ -229,11 +243,17 @@ impl<'e> Work<'e> {
                 if let AfterFailure::RetryAt(until) =
                     record.fail(step, fault, &message, now, chance)
                 {
-                    let waiting_for = Some(format!("another attempt at step `{}`", step.name));
+                    let mut waiting_for = format!("another attempt at step `{}`", step.name);
+                    if let Some(receiver) = &self.down {
+                        waiting_for +=
+                            &format!(", and for {}", Closure::Down.waiting_for(receiver));
+                    }
+                    let waiting_for = Some(waiting_for);
                     return Ok(Some(Stop::Park { until, waiting_for }));
                 }
             }
         }
+        self.down = None;
         Ok(None)
     }
 

@@ -12,6 +12,7 @@ use tripline_records::Records;
 
 use crate::admit::{Batches, Buckets};
 use crate::announce::Announcer;
+use crate::gates::Gates;
 use crate::lifecycle::Lifecycle;
 use crate::mailbox::Mailboxes;
 use crate::memory::MemoryBudget;
@@ -30,6 +31,7 @@ pub use sweep::StatusView;
 pub struct Worker {
     pub(crate) records: Arc<Records>,
     pub(crate) stats: Statistics,
+    pub(crate) gates: Gates,
     pub(crate) announcer: Announcer,
     pub(crate) mailboxes: Mailboxes,
     pub(crate) lifecycle: Lifecycle,

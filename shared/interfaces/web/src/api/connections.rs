@@ -52,7 +52,7 @@ async fn get_connection(
 ///
 /// A credential that is left out stays, unless the address has changed. One that is null is removed.
 #[utoipa::path(put, path = "/v1/connections/{name}", tag = "connections",
-    request_body(content = Object, description = "`app`, that app's fields, and an optional `limited_to`"),
+    request_body(content = Object, description = "`app`, that app's fields, and optionally `rate`, `concurrency` and `limited_to`"),
     responses((status = 200, body = ConnectionView, description = "The connection")))]
 async fn set_connection(
     engine: Shared,

@@ -8,6 +8,7 @@ mod events;
 mod guard;
 mod insight;
 mod outline;
+mod receivers;
 mod runs;
 mod session;
 mod settings;
@@ -79,6 +80,7 @@ fn routes() -> Routes {
         .merge(insight::routes())
         .merge(settings::routes())
         .merge(connections::routes())
+        .merge(receivers::routes())
         .merge(agents::routes())
         .merge(apps::routes())
         .merge(team::routes())

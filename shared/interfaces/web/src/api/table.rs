@@ -78,6 +78,8 @@ pub(super) static TABLE: &[Row] = &[
     write("POST /v1/workflows/{workflow}/versions/{version}/publish", Developer, "workflow.rolled_back"),
     write("POST /v1/workflows/{workflow}/pause", Operator, "workflow.paused"),
     write("POST /v1/workflows/{workflow}/resume", Operator, "workflow.resumed"),
+    write("POST /v1/workflows/{workflow}/hold", Operator, "workflow.held"),
+    write("POST /v1/workflows/{workflow}/release", Operator, "workflow.released"),
 
     read("GET /v1/triggers"),
     read("GET /v1/workflows/{workflow}/triggers/{trigger}/log"),
@@ -131,6 +133,9 @@ pub(super) static TABLE: &[Row] = &[
     write("DELETE /v1/connections/{name}", Admin, "connection.deleted").of(Named::Connection),
     write("PUT /v1/connections/{name}/limit", Admin, "connection.limited").of(Named::Connection),
     write("POST /v1/connections/{name}/authorize", Admin, "connection.authorization_begun").of(Named::Connection),
+    write("POST /v1/connections/{name}/hold", Operator, "connection.held").of(Named::Connection),
+    write("POST /v1/connections/{name}/release", Operator, "connection.released").of(Named::Connection),
+    read("GET /v1/receivers"),
 
     read("GET /v1/agents"),
     read("GET /v1/agents/{name}"),

@@ -1,0 +1,163 @@
+use super::*;
+use crate::tests::{at, run_id};
+
+fn gate() -> Gate {
+    Gate::new(Subject::connection("erp"))
+}
+
+fn verdict(gate: &Gate, run: &str, second: i64) -> Verdict {
+    let applicant =
+        Applicant { run: &run_id(run), order: run, keeps_order: false, is_hurried: false };
+    gate.verdict(&applicant, at(second))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Fine,
+    Unavailable,
+    Error,
+}
+
+/// Makes the run's call if the gate allows it, and says whether it did.
+fn call(gate: &mut Gate, run: &str, second: i64, answer: Answer) -> bool {
+    let (id, now) = (run_id(run), at(second));
+    let is_probe = match verdict(gate, run, second) {
+        Verdict::Wait(_) => return false,
+        Verdict::Take => gate.take(&id, at(second + 30), now),
+        Verdict::Go => false,
+    };
+    let failure = (answer != Answer::Fine).then_some(FailedCall {
+        cause: "no",
+        is_unavailable: answer == Answer::Unavailable,
+        retry_after: None,
+        max_delay: None,
+    });
+    gate.note(&CallReport { run: &id, began_at: now, is_probe, failure }, now);
+    gate.reschedule(now);
+    true
+}
+
+fn stopped() -> Gate {
+    let mut gate = gate();
+    for run in ["a", "b", "c"] {
+        assert!(call(&mut gate, run, 0, Answer::Unavailable));
+    }
+    gate
+}
+
+/// One round over a waitlist, from which it takes those that are let go.
+fn round(gate: &mut Gate, waitlist: &mut Vec<String>, second: i64) -> usize {
+    let Wanted::Oldest(most) = gate.wanted() else { panic!("it is down") };
+    let ids: Vec<_> = waitlist.iter().take(most).map(|order| run_id(order)).collect();
+    let listed: Vec<_> = waitlist.iter().map(String::as_str).zip(&ids).collect();
+    let count = gate.let_go(&listed, at(second));
+    gate.reschedule(at(second));
+    waitlist.drain(..count).count()
+}
+
+fn waitlist(count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{number:05}")).collect()
+}
+
+#[test]
+fn one_bad_event_stops_only_its_own_calls() {
+    let mut gate = gate();
+    assert!(call(&mut gate, "bad", 0, Answer::Unavailable));
+    assert_eq!(verdict(&gate, "bad", 1), Verdict::Wait(Closure::Down));
+    assert!(call(&mut gate, "good", 1, Answer::Fine));
+    assert!(call(&mut gate, "bad", 2, Answer::Unavailable));
+    assert!(gate.breaker.is_healthy(), "it has failed where another run did not");
+}
+
+#[test]
+fn a_receiver_that_is_down_is_tested_more_and_more_rarely_but_each_minute() {
+    let mut gate = stopped();
+    let calls = (0..300).filter(|second| call(&mut gate, "d", *second, Answer::Unavailable));
+    assert_eq!(calls.collect::<Vec<_>>(), [2, 4, 8, 16, 32, 64, 124, 184, 244]);
+}
+
+#[test]
+fn one_call_at_a_time_tests_it() {
+    let mut gate = stopped();
+    assert!(gate.take(&run_id("d"), at(300), at(2)));
+    assert_eq!(verdict(&gate, "e", 299), Verdict::Wait(Closure::Down));
+    assert_eq!(verdict(&gate, "e", 300), Verdict::Take);
+}
+
+#[test]
+fn other_failures_stop_it_once_they_have_hit_five_runs_and_lasted() {
+    let mut gate = gate();
+    assert!((0..100).all(|second| call(&mut gate, "a", second, Answer::Error)));
+    assert!(call(&mut gate, "fine", 100, Answer::Fine));
+    assert!(waitlist(50).iter().all(|run| call(&mut gate, run, 101, Answer::Error)));
+    assert!(call(&mut gate, "late", 104, Answer::Error));
+    assert_eq!(verdict(&gate, "next", 104), Verdict::Wait(Closure::Down));
+}
+
+#[test]
+fn an_answer_to_a_call_from_before_the_stop_does_not_end_it() {
+    let mut gate = stopped();
+    let report = CallReport { run: &run_id("d"), began_at: at(0), is_probe: false, failure: None };
+    gate.note(&report, at(1));
+    assert!(gate.breaker.stops_all());
+}
+
+#[test]
+fn calls_rise_gradually_and_new_runs_queue_behind_the_old() {
+    let (mut gate, mut waiting) = (stopped(), waitlist(30));
+    assert!(call(&mut gate, "d", 2, Answer::Fine));
+    assert_eq!(round(&mut gate, &mut waiting, 2), 1);
+    assert_eq!(verdict(&gate, "00000", 2), Verdict::Go);
+    assert_eq!(verdict(&gate, "new", 2), Verdict::Wait(Closure::Returning));
+    assert!(!gate.has_returned());
+    let rounds: Vec<_> = (3..8).map(|second| round(&mut gate, &mut waiting, second)).collect();
+    assert_eq!(rounds, [2, 3, 5, 8, 11]);
+    assert!(gate.has_returned() && verdict(&gate, "new", 8) == Verdict::Go);
+}
+
+#[test]
+fn an_empty_waitlist_is_looked_at_again_until_nobody_can_still_be_joining() {
+    let mut gate = gate();
+    gate.note_join(at(0));
+    gate.reschedule(at(0));
+    let mut looks = Vec::new();
+    while let Some(due) = gate.due {
+        looks.push(until(due, at(0)).as_secs() as i64);
+        round(&mut gate, &mut Vec::new(), looks[looks.len() - 1]);
+    }
+    assert_eq!(looks[9..], [9, 10, 20, 40, 80, 160, 320, 640, 1280]);
+    assert!(gate.expires.is_some());
+}
+
+#[test]
+fn reserved_passes_count_and_lapse() {
+    let (mut gate, mut waiting) = (gate(), waitlist(5));
+    gate.limits = Limits::new(None, Some(2));
+    assert_eq!(round(&mut gate, &mut waiting, 0), 2);
+    assert_eq!(verdict(&gate, "new", 0), Verdict::Wait(Closure::Limited));
+    assert_eq!(verdict(&gate, "00001", 0), Verdict::Take);
+    gate.take(&run_id("00001"), at(100), at(0));
+    assert_eq!((round(&mut gate, &mut waiting, 29), gate.due), (0, Some(at(30))));
+    assert_eq!(round(&mut gate, &mut waiting, 30), 1);
+}
+
+#[test]
+fn a_call_that_cannot_wait_in_line_gets_the_next_pass() {
+    let (mut gate, mut waiting) = (gate(), waitlist(5));
+    gate.limits = Limits::new(None, Some(1));
+    assert_eq!(gate.take_aside("first", at(50), at(0)), Ok(()));
+    assert_eq!(gate.take_aside("poll", at(50), at(0)), Err(at(50)));
+    gate.give_back("first");
+    assert_eq!(round(&mut gate, &mut waiting, 0), 0);
+    assert_eq!(gate.take_aside("poll", at(50), at(0)), Ok(()));
+}
+
+#[test]
+fn overlapping_holds_count_once() {
+    let (mut one, mut other) = (gate(), gate());
+    one.holds.hold(at(10));
+    one.release(None, at(30));
+    other.holds.hold(at(20));
+    let held = |from| Holds::time_held([&one.holds, &other.holds], at(from), at(50)).as_secs();
+    assert_eq!([held(0), held(15), held(40)], [40, 35, 10]);
+}

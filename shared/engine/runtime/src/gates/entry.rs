@@ -1,0 +1,116 @@
+//! Takes a step's call through its gates, and tells its receiver's gate how the call ended.
+//!
+//! Invariant: a call to a healthy receiver with no limits writes nothing here.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{Either, join, select};
+use tripline_records::{Error, Result};
+use tripline_rules::{Applicant, CallReport, Closure, Gate, Limits, Subject, Verdict, after};
+
+use super::passes::OVERRUN;
+use super::{Gates, Pass};
+
+/// A call that takes longer holds up the messages that came with it.
+const SLOW: Duration = Duration::from_secs(2);
+
+pub(crate) enum Entrance {
+    Open(Permission),
+    Closed(Closure),
+}
+
+#[derive(Default)]
+pub(crate) struct Permission {
+    pub is_probe: bool,
+    /// Present if the gate has limits.
+    pub pass: Option<Pass>,
+}
+
+impl Gates {
+    /// `timeout` is that of the call. A run that `was_woken` may have been let go by a change that
+    /// the cache does not show yet.
+    pub(crate) async fn enter(
+        &self,
+        (subject, limits): (&Subject, Limits),
+        applicant: &Applicant<'_>,
+        was_woken: bool,
+        timeout: Duration,
+    ) -> Result<Entrance> {
+        let verdict = match self.cached(&subject.id).await? {
+            Some(gate) if gate.limits == limits => gate.verdict(applicant, self.records.now()),
+            None if limits.is_none() => Verdict::Go,
+            _ => Verdict::Take,
+        };
+        match verdict {
+            Verdict::Go => return Ok(Entrance::Open(Permission::default())),
+            Verdict::Wait(closure) if !was_woken => return Ok(Entrance::Closed(closure)),
+            _ => {}
+        }
+        let take = |gate: &mut Gate, now| {
+            gate.limits = limits;
+            match gate.verdict(applicant, now) {
+                Verdict::Wait(closure) => Entrance::Closed(closure),
+                Verdict::Go => Entrance::Open(Permission::default()),
+                Verdict::Take => {
+                    let is_probe = gate.take(applicant.run, after(now, timeout + OVERRUN), now);
+                    let holder = applicant.run.0.as_str().to_owned();
+                    let pass =
+                        (!limits.is_none()).then_some(Pass { holder, taken_at: now, limits });
+                    Entrance::Open(Permission { is_probe, pass })
+                }
+            }
+        };
+        match Box::pin(self.edit(subject, take)).await {
+            Err(Error::Contended) => Ok(Entrance::Closed(Closure::Limited)),
+            entrance => entrance,
+        }
+    }
+
+    /// Returns whether the receiver is down for the run. The call has been made, so its result must
+    /// not be lost with this note.
+    pub(crate) async fn report(&self, receiver: &Subject, report: &CallReport<'_>) -> bool {
+        let noted = self.note(receiver, report).await;
+        noted
+            .inspect_err(|error| tracing::warn!(%error, "a receiver's health could not be noted"))
+            .unwrap_or(false)
+    }
+
+    async fn note(&self, receiver: &Subject, report: &CallReport<'_>) -> Result<bool> {
+        let now = self.records.now();
+        if report.failure.is_none() {
+            self.traffic.note_answer(&receiver.id, now);
+        } else if !report.is_probe
+            && self.traffic.has_answered_around(&receiver.id, report.began_at)
+        {
+            return Ok(false);
+        }
+        let cached = self.cached(&receiver.id).await?;
+        let is_healthy = cached.as_ref().is_none_or(|gate| gate.breaker.is_healthy());
+        if report.failure.is_none() && is_healthy && !report.is_probe {
+            return Ok(false);
+        }
+        let note = |gate: &mut Gate, now| {
+            gate.note(report, now);
+            gate.breaker.stops(report.run)
+        };
+        Box::pin(self.edit(receiver, note)).await
+    }
+
+    pub(crate) async fn is_slow(&self, receiver: &Subject) -> Result<bool> {
+        Ok(self.cached(&receiver.id).await?.is_some_and(|gate| gate.is_slow(self.records.now())))
+    }
+
+    /// Waits for a call, and marks its receiver as slow as soon as it proves to be.
+    pub(crate) async fn timing<T>(&self, receiver: &Subject, call: impl Future<Output = T>) -> T {
+        let mut call = pin!(call);
+        if let Either::Left((result, _)) = select(&mut call, self.records.clock.sleep(SLOW)).await {
+            return result;
+        }
+        let (result, marked) = join(call, self.edit(receiver, Gate::note_slow)).await;
+        if let Err(error) = marked {
+            tracing::warn!(%error, "a receiver could not be marked as slow");
+        }
+        result
+    }
+}

@@ -1,0 +1,106 @@
+//! Lets calls through to their receivers, or has their runs wait: for a hold, an outage or a limit.
+
+mod entry;
+mod passes;
+mod traffic;
+mod waitlist;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tripline_records::{Cache, File, Records, Result, Txn, keys};
+use tripline_rules::{Gate, Holds, Notice, NoticeKind, Origin, Subject, until};
+use tripline_workflow::{StepKind, format_duration};
+
+use crate::notify::Notifier;
+
+pub(crate) use entry::{Entrance, Permission};
+pub(crate) use passes::Pass;
+pub(crate) use waitlist::leave_waitlist;
+
+#[derive(Clone)]
+pub struct Gates {
+    pub(crate) records: Arc<Records>,
+    pub(crate) notifier: Notifier,
+    pub(crate) cache: Arc<Cache<Option<Arc<Gate>>>>,
+    pub(crate) traffic: Arc<traffic::Traffic>,
+}
+
+impl Gates {
+    pub async fn cached(&self, id: &str) -> Result<Option<Arc<Gate>>> {
+        let load = async { Ok(self.records.peek(&keys::gate(id)).await?.map(Arc::new)) };
+        self.cache.recent(&self.records, id, load).await
+    }
+
+    /// Commits `edit`, if it changes anything, with the notifications that the change calls for.
+    pub async fn edit<T>(
+        &self,
+        subject: &Subject,
+        edit: impl Fn(&mut Gate, Timestamp) -> T,
+    ) -> Result<T> {
+        let edited = self.records.retrying(|| async {
+            let mut txn = self.records.txn();
+            let stored = self.read(&mut txn, subject).await?;
+            let mut gate = stored.clone();
+            let result = edit(&mut gate, txn.now);
+            if gate != stored {
+                self.put(&mut txn, gate).await?;
+            }
+            txn.commit().await.map(|()| result)
+        });
+        let edited = edited.await;
+        self.cache.forget(&subject.id);
+        edited
+    }
+
+    async fn read(&self, txn: &mut Txn<'_>, subject: &Subject) -> Result<Gate> {
+        let key = keys::gate(&subject.id);
+        txn.lock_key(&key).await;
+        Ok(txn.get(&key).await?.unwrap_or_else(|| Gate::new(subject.clone())))
+    }
+
+    async fn put(&self, txn: &mut Txn<'_>, mut gate: Gate) -> Result<()> {
+        let (subject, now) = (gate.subject.clone(), txn.now);
+        let news = if gate.has_returned() {
+            gate.breaker.tell_of_end().map(|since| {
+                let lasted = std::time::Duration::from_secs(until(now, since).as_secs());
+                let lasted = format_duration(lasted);
+                (
+                    NoticeKind::ReceiverUp,
+                    since,
+                    format!("Calls to {subject} work again, after {lasted}."),
+                )
+            })
+        } else {
+            gate.breaker.tell_of_outage(now).map(|trouble| {
+                let message = format!(
+                    "Calls to {subject} have stopped, and its runs wait: {}",
+                    trouble.cause
+                );
+                (NoticeKind::ReceiverDown, trouble.since, message)
+            })
+        };
+        if let Some((kind, since, message)) = news {
+            let notice = Notice::new(kind, &[&subject.id, &since.to_string()], message, now);
+            self.notifier.notify(txn, Notice { receiver: Some(subject.name), ..notice }).await?;
+        }
+        gate.reschedule(now);
+        let (cache, key) = (self.cache.clone(), keys::gate(&subject.id));
+        txn.on_commit(move |_| cache.forget(&subject.id));
+        txn.put(&key, &gate)
+    }
+
+    /// The holds of a workflow, and of each connection that its steps call.
+    pub(crate) async fn holds_of(&self, origin: &Origin, file: &File) -> Result<Vec<Holds>> {
+        let connections = file.workflow.steps.iter().filter_map(|step| match &step.action {
+            StepKind::Call(call) => Some(Subject::connection(call.connection()?).id),
+            _ => None,
+        });
+        let ids: Vec<_> = connections.chain([origin.workflow_id.clone()]).collect();
+        let mut holds = Vec::new();
+        for id in ids {
+            holds.extend(self.cached(&id).await?.map(|gate| gate.holds.clone()));
+        }
+        Ok(holds)
+    }
+}

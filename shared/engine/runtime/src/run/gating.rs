@@ -1,0 +1,150 @@
+//! Gets a step's call its turn: past holds, outages and limits, and within its share of this process.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tripline_ports::{ActionCall, Progress, Severity};
+use tripline_rules::{
+    Applicant, CallReport, Closure, FailedCall, Fault, Limits, StepStatus, Subject, SubjectKind,
+};
+use tripline_workflow::{Call, Request, Scope, Step, StepKind, format_duration};
+use url::Url;
+
+use super::steps::{NoOutput, Stop, Work};
+use crate::call::SecretValues;
+use crate::connect::CallError;
+use crate::gates::{Entrance, Permission};
+
+/// Its connection, its request's origin, or else what the step names as its target.
+pub(super) fn receiver_of(
+    call: &Call,
+    input: &Value,
+    scope: &Scope,
+    secrets: &SecretValues,
+) -> Subject {
+    if let Some(name) = call.connection() {
+        return Subject::connection(name);
+    }
+    let url = input["url"].as_str().filter(|_| call.kind() == Request::KIND);
+    let Some(url) = url.and_then(|url| Url::parse(url).ok()) else {
+        let target = call.target().and_then(|target| target.render_text(scope).ok());
+        let name = format!("{} {}", call.kind(), target.unwrap_or_default());
+        return Subject::new(SubjectKind::Target, name.trim_end());
+    };
+    let (origin, host) = (url.origin().ascii_serialization(), url.host_str().unwrap_or_default());
+    let mut subject = Subject::new(SubjectKind::Origin, &origin);
+    let gives_it = |value: String| value.contains(host) || origin.contains(value.trim());
+    if let Some((name, _)) = secrets.iter().find(|(_, value)| gives_it(value.to_lowercase())) {
+        subject.name = format!("the address in the secret `{name}`");
+    }
+    subject
+}
+
+impl Work<'_> {
+    /// Parks the run, to be woken on the queue of calls.
+    pub(super) fn hand_over(&mut self, receiver: &Subject) -> NoOutput {
+        match self.keyed.run_mut() {
+            Ok(run) => run.calls_next = Some(receiver.id.clone()),
+            Err(error) => return error.into(),
+        }
+        NoOutput::Stopped(Stop::Park { until: self.runner.records.now(), waiting_for: None })
+    }
+
+    /// Passes the workflow's gate and, if the call has a receiver, that one's.
+    pub(super) async fn pass_gates(
+        &mut self,
+        step: &Step,
+        receiver: Option<&Subject>,
+        timeout: Duration,
+    ) -> Result<Permission, NoOutput> {
+        let (runner, entry, run) = (self.runner, &self.keyed.entry, self.keyed.run()?);
+        let workflow = Subject::workflow(&entry.origin.workflow_id, &entry.origin.workflow);
+        let applicant = Applicant {
+            run: &run.id,
+            order: &entry.arrival_order(),
+            keeps_order: run.overlap_key.is_some() && run.slot.is_none(),
+            is_hurried: run.is_hurried,
+        };
+        let mut permission = Permission::default();
+        for subject in [Some(&workflow), receiver].into_iter().flatten() {
+            let limits = match subject.kind {
+                SubjectKind::Connection => runner.caller.connections.limits(&subject.name).await?,
+                _ => Limits::default(),
+            };
+            let was_woken = self.turn.is_some();
+            match runner.gates.enter((subject, limits), &applicant, was_woken, timeout).await? {
+                Entrance::Open(given) => permission = given,
+                Entrance::Closed(closure) => {
+                    let tenant = receiver.unwrap_or(&workflow).id.clone();
+                    return self.wait_at(step, subject.clone(), closure, tenant);
+                }
+            }
+        }
+        self.keyed.run_mut()?.is_hurried = false;
+        Ok(permission)
+    }
+
+    fn wait_at<T>(
+        &mut self,
+        step: &Step,
+        gate: Subject,
+        closure: Closure,
+        tenant: String,
+    ) -> Result<T, NoOutput> {
+        let (now, record) = (self.runner.records.now(), self.record()?);
+        let until = record.wait_at_gate(step, closure, now);
+        if until <= now {
+            let patience = format_duration(step.retry.unwrap_or_default().patience);
+            let last = record.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
+            let message = format!("{gate} was down for {patience}{last}");
+            return Err(NoOutput::Failed(Fault::Permanent, message));
+        }
+        record.status = StepStatus::Waiting;
+        self.keyed.run_mut()?.calls_next = Some(tenant);
+        Err(NoOutput::Stopped(Stop::AwaitGate { gate, closure, until }))
+    }
+
+    /// A run that has yet to use its agent does not keep it from others through a long wait.
+    pub(super) fn can_spare_agent(&self) -> bool {
+        let steps = self.keyed.entry.run.iter().flat_map(|run| &run.steps);
+        let on_agent = |name: &str| {
+            let step = self.file.workflow.steps.iter().find(|step| step.name == name);
+            step.is_none_or(
+                |it| matches!(&it.action, StepKind::Call(call) if call.capabilities.on_agent),
+            )
+        };
+        !steps.filter(|record| record.attempts > 0).any(|record| on_agent(&record.name))
+    }
+
+    /// Makes the call, and tells its receiver's gate how it went.
+    pub(super) async fn call_receiver(
+        &mut self,
+        (step, call): (&Step, &Call),
+        (receiver, Permission { is_probe, pass }): (&Subject, Permission),
+        secrets: &SecretValues,
+        outbound: ActionCall,
+    ) -> Result<Progress, CallError> {
+        let (runner, began_at) = (self.runner, self.runner.records.now());
+        let calling = runner.caller.call_holding(call, secrets, outbound, pass);
+        // Only a host with deadlines keeps a batch of messages until the slowest has ended.
+        let called = match self.deadline.0 {
+            Some(_) => Box::pin(runner.gates.timing(receiver, calling)).await,
+            None => calling.await,
+        };
+        let failure = match &called {
+            Err(CallError::Broken(_)) => return called,
+            Err(CallError::Failed(failure)) if failure.severity == Severity::Transient => {
+                Some(FailedCall {
+                    cause: &failure.message,
+                    is_unavailable: failure.is_unavailable && step.waits_out_outages(),
+                    retry_after: failure.retry_after,
+                    max_delay: step.retry.and_then(|retry| retry.max_delay),
+                })
+            }
+            _ => None,
+        };
+        let report = CallReport { run: &self.keyed.run()?.id, began_at, is_probe, failure };
+        self.down = runner.gates.report(receiver, &report).await.then(|| receiver.clone());
+        called
+    }
+}
