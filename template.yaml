@@ -49,24 +49,39 @@ Parameters:
       The address that senders use, if you put a custom domain in front of the HTTP API.
     AllowedPattern: "(https?://[^\\s?#]*[^\\s?#/])?"
     ConstraintDescription: must be an http or https URL with no final slash
+  # These defaults leave room for webhooks and timers in a new account, which may run only 10 functions.
   WorkConcurrency:
     Type: Number
-    Default: 50
+    Default: 2
     MinValue: 2
     MaxValue: 1000
-    Description: The most executor instances that the work queue may keep busy.
+    Description: >-
+      The most executor instances that the work queue may keep busy. With the usual Lambda quota of
+      1,000, choose 50 here and 20 for each of the next four.
   OrderedConcurrency:
     Type: Number
-    Default: 20
+    Default: 2
     MinValue: 2
     MaxValue: 1000
     Description: The most executor instances that the ordered queue may keep busy.
   CheckConcurrency:
     Type: Number
-    Default: 20
+    Default: 2
     MinValue: 2
     MaxValue: 1000
-    Description: The most polled sources that are checked at once.
+    Description: The most poll instances that checks of polled sources may keep busy.
+  CallConcurrency:
+    Type: Number
+    Default: 2
+    MinValue: 2
+    MaxValue: 1000
+    Description: The most executor instances that slow receivers and notifications may keep busy.
+  TimeConcurrency:
+    Type: Number
+    Default: 2
+    MinValue: 2
+    MaxValue: 1000
+    Description: The most executor instances that schedules, other timers and sweeps may keep busy.
   RequestsPerSecond:
     Type: Number
     Default: 1000
@@ -124,6 +139,8 @@ Globals:
         TRIPLINE_WORK_QUEUE: !Ref WorkQueue
         TRIPLINE_ORDERED_QUEUE: !Ref OrderedQueue
         TRIPLINE_CHECKS_QUEUE: !Ref ChecksQueue
+        TRIPLINE_TIME_QUEUE: !Ref TimeQueue
+        TRIPLINE_CALLS_QUEUE: !Ref CallsQueue
         TRIPLINE_SECRETS_PREFIX: !Sub /tripline/${AWS::StackName}/secrets/
 
 Resources:
@@ -209,6 +226,24 @@ Resources:
   # The executor also puts messages off on purpose, hence the many receives.
 
   WorkQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 390
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt WorkDeadLetters.Arn, maxReceiveCount: 100}
+
+  TimeQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MaximumMessageSize: 1048576
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 390
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt WorkDeadLetters.Arn, maxReceiveCount: 100}
+
+  CallsQueue:
     Type: AWS::SQS::Queue
     Properties:
       SqsManagedSseEnabled: true
@@ -422,7 +457,7 @@ Resources:
             arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-poll,
             ${WorkQueue.Arn}, ${WorkDeadLetters.Arn}, ${OrderedQueue.Arn}, ${OrderedDeadLetters.Arn},
             ${ChecksQueue.Arn}, ${ChecksDeadLetters.Arn}, ${UndeliveredEvents.Arn},
-            ${Bus.Arn}, ${Bucket.Arn}
+            ${TimeQueue.Arn}, ${CallsQueue.Arn}, ${Bus.Arn}, ${Bucket.Arn}
 
   ApiLogs:
     Type: AWS::Logs::LogGroup
@@ -482,7 +517,12 @@ Resources:
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: sqs:SendMessage
-                Resource: [!GetAtt WorkQueue.Arn, !GetAtt OrderedQueue.Arn, !GetAtt ChecksQueue.Arn]
+                Resource:
+                  - !GetAtt WorkQueue.Arn
+                  - !GetAtt OrderedQueue.Arn
+                  - !GetAtt ChecksQueue.Arn
+                  - !GetAtt TimeQueue.Arn
+                  - !GetAtt CallsQueue.Arn
               - Effect: Allow
                 Action: ["ssm:GetParameter", "ssm:PutParameter", "ssm:DeleteParameter"]
                 Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/tripline/${AWS::StackName}/secrets/*
@@ -534,7 +574,8 @@ Resources:
                 Resource: !GetAtt TickLogs.Arn
               - Effect: Allow
                 Action: sqs:SendMessage
-                Resource: !GetAtt WorkQueue.Arn
+                # The first release's code, which runs until an update has replaced it, uses the work queue.
+                Resource: [!GetAtt TimeQueue.Arn, !GetAtt WorkQueue.Arn]
 
   # ---- executor: decides events and runs steps
 
@@ -578,7 +619,7 @@ Resources:
             arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-poll,
             ${WorkQueue.Arn}, ${WorkDeadLetters.Arn}, ${OrderedQueue.Arn}, ${OrderedDeadLetters.Arn},
             ${ChecksQueue.Arn}, ${ChecksDeadLetters.Arn}, ${UndeliveredEvents.Arn},
-            ${Bus.Arn}, ${Bucket.Arn}
+            ${TimeQueue.Arn}, ${CallsQueue.Arn}, ${Bus.Arn}, ${Bucket.Arn}
       Events:
         Work:
           Type: SQS
@@ -594,6 +635,20 @@ Resources:
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: {MaximumConcurrency: !Ref OrderedConcurrency}
+        Time:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt TimeQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref TimeConcurrency}
+        Calls:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt CallsQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref CallConcurrency}
         DeadWork:
           Type: SQS
           Properties:
@@ -660,7 +715,12 @@ Resources:
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: sqs:SendMessage
-                Resource: [!GetAtt WorkQueue.Arn, !GetAtt OrderedQueue.Arn, !GetAtt ChecksQueue.Arn]
+                Resource:
+                  - !GetAtt WorkQueue.Arn
+                  - !GetAtt OrderedQueue.Arn
+                  - !GetAtt ChecksQueue.Arn
+                  - !GetAtt TimeQueue.Arn
+                  - !GetAtt CallsQueue.Arn
               - Effect: Allow
                 Action:
                   - sqs:ReceiveMessage
@@ -669,6 +729,8 @@ Resources:
                   - sqs:GetQueueAttributes
                 Resource:
                   - !GetAtt WorkQueue.Arn
+                  - !GetAtt TimeQueue.Arn
+                  - !GetAtt CallsQueue.Arn
                   - !GetAtt WorkDeadLetters.Arn
                   - !GetAtt OrderedQueue.Arn
                   - !GetAtt OrderedDeadLetters.Arn
@@ -770,10 +832,6 @@ Resources:
                   - dynamodb:DeleteItem
                   - dynamodb:ConditionCheckItem
                 Resource: !GetAtt Table.Arn
-              # It sweeps for the polls that are overdue.
-              - Effect: Allow
-                Action: dynamodb:Query
-                Resource: !Sub ${Table.Arn}/index/due
               - Effect: Allow
                 Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]
                 Resource: !Sub ${Bucket.Arn}/*
@@ -782,7 +840,12 @@ Resources:
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: sqs:SendMessage
-                Resource: [!GetAtt WorkQueue.Arn, !GetAtt OrderedQueue.Arn, !GetAtt ChecksQueue.Arn]
+                Resource:
+                  - !GetAtt WorkQueue.Arn
+                  - !GetAtt OrderedQueue.Arn
+                  - !GetAtt ChecksQueue.Arn
+                  - !GetAtt TimeQueue.Arn
+                  - !GetAtt CallsQueue.Arn
               - Effect: Allow
                 Action:
                   - sqs:ReceiveMessage
@@ -941,6 +1004,8 @@ Resources:
                   - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-poll
                   - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-poll:*
                   - !GetAtt WorkQueue.Arn
+                  - !GetAtt TimeQueue.Arn
+                  - !GetAtt CallsQueue.Arn
                   - !GetAtt WorkDeadLetters.Arn
                   - !GetAtt OrderedQueue.Arn
                   - !GetAtt OrderedDeadLetters.Arn
@@ -983,7 +1048,7 @@ Resources:
   WorkDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A message of the work queue failed too often. Look for events with the outcome dead.
+      AlarmDescription: A message of the work, time or calls queue failed too often. Look for events with the outcome dead.
       Namespace: AWS/SQS
       MetricName: NumberOfMessagesReceived
       Dimensions: [{Name: QueueName, Value: !GetAtt WorkDeadLetters.QueueName}]
@@ -994,6 +1059,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
   OrderedDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1009,6 +1075,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
   ChecksDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1024,6 +1091,55 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  WorkLateAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An event or a run has waited for 15 minutes. Read the executor's logs, or raise WorkConcurrency.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt WorkQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  TimeLateAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A timer has been in its queue for 10 minutes. Read the executor's logs, or raise TimeConcurrency.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt TimeQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 600
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  CallsLateAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A call has waited for 15 minutes for its turn. See tripline receivers, or raise CallConcurrency.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt CallsQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
   ChecksLateAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1039,6 +1155,7 @@ Resources:
       Threshold: 900
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
   OrderedLateAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1054,6 +1171,7 @@ Resources:
       Threshold: 900
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
   UndeliveredEventsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1069,14 +1187,15 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
   StalledAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: No work was finished for 10 minutes, not even the sweeps. Read the tick's and the executor's logs.
-      Namespace: AWS/SQS
-      MetricName: NumberOfMessagesDeleted
-      Dimensions: [{Name: QueueName, Value: !GetAtt WorkQueue.QueueName}]
+      AlarmDescription: No sweep has finished for 10 minutes, so timers are not ringing. Read the tick's and the executor's logs.
+      Namespace: tripline
+      MetricName: Sweeps
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 2
@@ -1084,6 +1203,7 @@ Resources:
       Threshold: 1
       TreatMissingData: breaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
   ServerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1099,6 +1219,142 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  FunctionErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A function crashed, timed out or ran out of memory. Read its logs.
+      Metrics:
+        - {Id: total, Expression: SUM(METRICS())}
+        - Id: ingest
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref IngestFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: api
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref ApiFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: tick
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref TickFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: executor
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref ExecutorFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: poll
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref PollFunction}]}
+            Period: 300
+            Stat: Sum
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  FunctionThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda refused to run a function. Ask for a higher concurrency quota, or lower the stack's concurrency parameters.
+      Metrics:
+        - {Id: total, Expression: SUM(METRICS())}
+        - Id: ingest
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref IngestFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: api
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref ApiFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: tick
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref TickFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: executor
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref ExecutorFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: poll
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref PollFunction}]}
+            Period: 300
+            Stat: Sum
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  TableThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: DynamoDB keeps throttling the table or an index. Work waits in the queues meanwhile.
+      Metrics:
+        - {Id: total, Expression: SUM(METRICS())}
+        - Id: reads
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/DynamoDB, MetricName: ReadThrottleEvents, Dimensions: [{Name: TableName, Value: !Ref Table}]}
+            Period: 300
+            Stat: Sum
+        - Id: writes
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/DynamoDB, MetricName: WriteThrottleEvents, Dimensions: [{Name: TableName, Value: !Ref Table}]}
+            Period: 300
+            Stat: Sum
+        - Id: dueWrites
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/DynamoDB, MetricName: WriteThrottleEvents, Dimensions: [{Name: TableName, Value: !Ref Table}, {Name: GlobalSecondaryIndexName, Value: due}]}
+            Period: 300
+            Stat: Sum
+        - Id: timeWrites
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/DynamoDB, MetricName: WriteThrottleEvents, Dimensions: [{Name: TableName, Value: !Ref Table}, {Name: GlobalSecondaryIndexName, Value: time}]}
+            Period: 300
+            Stat: Sum
+        - Id: workflowWrites
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/DynamoDB, MetricName: WriteThrottleEvents, Dimensions: [{Name: TableName, Value: !Ref Table}, {Name: GlobalSecondaryIndexName, Value: workflow}]}
+            Period: 300
+            Stat: Sum
+        - Id: stateWrites
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/DynamoDB, MetricName: WriteThrottleEvents, Dimensions: [{Name: TableName, Value: !Ref Table}, {Name: GlobalSecondaryIndexName, Value: state}]}
+            Period: 300
+            Stat: Sum
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
@@ -1117,6 +1373,8 @@ Resources:
             ["tripline", "MessagesFailed", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 12, "properties": {"title": "Backlog", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${WorkQueue.QueueName}"],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${TimeQueue.QueueName}"],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${CallsQueue.QueueName}"],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ChecksQueue.QueueName}"],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${OrderedQueue.QueueName}"]]}}
         ]}

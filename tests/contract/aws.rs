@@ -14,7 +14,7 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tripline_aws::{DynamoStore, S3Blobs, SqsQueues, SsmSecrets};
-use tripline_ports::{Blobs, MAX_SECRET_BYTES, Secrets, Store};
+use tripline_ports::{Blobs, Lane, MAX_SECRET_BYTES, Secrets, Store};
 use tripline_tests::stack::{Stack, loopback_config, unique_name};
 
 use crate::suite::{Fixture, Queues};
@@ -58,10 +58,14 @@ async fn queue_like(client: &aws_sdk_sqs::Client, resource: &str, suffix: &str) 
 async fn new_queues() -> Option<Fixture<dyn Queues>> {
     let config = Stack::from_env()?.aws_config().await;
     let client = aws_sdk_sqs::Client::new(&config);
-    let work = queue_like(&client, "WorkQueue", "").await;
-    let ordered = queue_like(&client, "OrderedQueue", ".fifo").await;
-    let queues = SqsQueues::new(&config, work.clone(), ordered.clone());
-    Some(Fixture::new(Arc::new(receiving::Polled { queues, client, work, ordered }), ()))
+    let (mut queues, mut urls) = (SqsQueues::only(&config, String::new()), Vec::new());
+    for lane in Lane::ALL {
+        let suffix = if lane == Lane::Ordered { ".fifo" } else { "" };
+        let url = queue_like(&client, &format!("{lane:?}Queue"), suffix).await;
+        urls.push(url.clone());
+        queues = queues.with(lane, url);
+    }
+    Some(Fixture::new(Arc::new(receiving::Polled { queues, client, urls }), ()))
 }
 
 async fn new_blobs() -> Option<Fixture<dyn Blobs>> {

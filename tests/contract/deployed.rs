@@ -1,6 +1,8 @@
 //! The engine as one of many processes: with deadlines, a queue for checks, and time that passes
 //! only when it is told to.
 
+mod lanes;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use tripline_engine::wire::{Paging, PublishOptions, RunFilter, RunView, Status};
 use tripline_engine::{Engine, Handled, HookRequest, Ports, Settings};
 use tripline_outbound::Guard;
 use tripline_ports::{
-    Action, ActionCall, Change, Clock, Connectors, Error, Failure, Found, Hit, Index, Key,
+    Action, ActionCall, Change, Clock, Connectors, Error, Failure, Found, Hit, Index, Key, Lane,
     Outgoing, Progress, Queue, Range, Route, Severity, Store, SystemEntropy, WriteError,
 };
 use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
@@ -30,6 +32,8 @@ struct World {
     store: MemoryStore,
     /// How long reading one record takes.
     read_time: Mutex<Duration>,
+    writes: Mutex<usize>,
+    index_entries_read: Mutex<usize>,
 }
 
 #[async_trait]
@@ -48,7 +52,7 @@ impl Queue for World {
     async fn send(&self, messages: Vec<Outgoing>) -> Result<(), Error> {
         for message in messages {
             let delay = match message.route {
-                Route::Work { delay } | Route::Check { delay } => delay,
+                Route::Unordered { delay, .. } => delay,
                 Route::Ordered { .. } => Duration::ZERO,
             };
             self.queued.lock().push((self.now() + delay, message));
@@ -74,10 +78,13 @@ impl Store for World {
     }
 
     async fn query_index(&self, index: Index, range: &Range) -> Result<Vec<Hit>, Error> {
-        self.store.query_index(index, range).await
+        let hits = self.store.query_index(index, range).await?;
+        *self.index_entries_read.lock() += hits.len();
+        Ok(hits)
     }
 
     async fn write(&self, changes: Vec<Change>) -> Result<(), WriteError> {
+        *self.writes.lock() += 1;
         self.store.write(changes).await
     }
 }
@@ -211,7 +218,7 @@ impl Stack {
 }
 
 fn is_check(message: &Outgoing) -> bool {
-    matches!(message.route, Route::Check { .. })
+    message.route.lane() == Lane::Checks
 }
 
 const HOOK: &str = "webhook: {provider: none, respond: accepted}";
@@ -269,28 +276,6 @@ async fn a_long_ordered_batch_goes_on_where_it_was_given_back() {
     let items: Value = (0..100).map(|n| json!({"n": n, "extra": {}})).collect();
     assert_eq!(stack.runs().await[0].output["items"], items);
     assert_eq!(stack.world.calls.lock().len(), 100);
-}
-
-#[tokio::test]
-async fn sweeps_do_not_multiply_a_backlog_of_checks() {
-    let stack = Stack::with_http();
-    let poll = |n| format!("p{n}: {{poll: {{http: {{url: 'http://127.0.0.1/{n}'}}, every: 1m}}}}");
-    let polls = Vec::from_iter((0..40).map(poll)).join(", ");
-    stack.publish(&format!("triggers: {{{polls}}}, steps: [{{name: s, log: x}}]")).await;
-    let wake_ups =
-        |messages: &[Outgoing]| messages.iter().filter(|it| it.body.contains("#poll")).count();
-    assert_eq!(wake_ups(&stack.take(is_check)), 40);
-
-    stack.run_for(1).await;
-    stack.take(is_check);
-    stack.run_for(10).await;
-    let backlog = stack.take(is_check);
-    assert_eq!(wake_ups(&backlog), 0);
-    // The first wake-ups are lost by now, and each is made up for once.
-    for message in &backlog {
-        assert_eq!(stack.handle(message, 6 * MINUTE).await, Handled::Done);
-    }
-    assert_eq!(wake_ups(&stack.take(is_check)), 40);
 }
 
 #[tokio::test]

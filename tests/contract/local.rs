@@ -28,7 +28,7 @@ impl Queues for Local {
         max: usize,
         wait: Duration,
     ) -> Result<Vec<Received>, Error> {
-        Local::receive(self, lane, max, wait).await
+        Local::receive(self, lane, usize::MAX, max, wait).await
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use tripline_ports::{Index, MAX_MESSAGE_BYTES, TRANSIT_DAYS, TRANSIT_PREFIX};
+use tripline_ports::{Index, Lane, MAX_MESSAGE_BYTES, TRANSIT_DAYS, TRANSIT_PREFIX};
 
 static TEMPLATE: LazyLock<Value> = LazyLock::new(|| {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../template.yaml");
@@ -112,8 +112,42 @@ fn every_queue_of_messages_has_a_function_that_can_consume_it() {
 }
 
 #[test]
-fn the_poll_function_may_sweep_for_overdue_polls() {
-    assert!(may("PollFunction", "dynamodb:Query", "${Table.Arn}/index/due"));
+fn by_default_the_lanes_that_call_out_leave_room_for_ingest_and_time_among_ten_functions() {
+    let default_cap = |(function, event): (&str, &str)| {
+        let cap = &properties(function)["Events"][event]["Properties"]["ScalingConfig"];
+        TEMPLATE["Parameters"][cap["MaximumConcurrency"].as_str().unwrap()]["Default"].as_u64()
+    };
+    let lanes = ["Work", "Ordered", "Calls"].map(|event| ("ExecutorFunction", event));
+    let caps = lanes.into_iter().chain([("PollFunction", "Checks")]).map(default_cap);
+    assert!(caps.sum::<Option<u64>>().unwrap() <= 10 - 2);
+}
+
+#[test]
+fn alarms_watch_each_lane_the_sweeps_and_all_errors_and_throttles_and_tell_of_their_end() {
+    let mut watched = BTreeSet::new();
+    for (name, alarm) in all("AWS::CloudWatch::Alarm") {
+        assert_eq!(alarm["AlarmActions"][1], json!(["AlarmTopic"]), "{name}");
+        assert_eq!(alarm["OKActions"], alarm["AlarmActions"], "{name}");
+        let summed = list(&alarm["Metrics"]).into_iter().map(|it| &it["MetricStat"]["Metric"]);
+        for metric in summed.chain([alarm]) {
+            let subject = list(&metric["Dimensions"]).pop().unwrap()["Value"].as_str();
+            watched.extend(metric["MetricName"].as_str().zip(subject));
+        }
+    }
+    let expect = |metric, of: &str| assert!(watched.contains(&(metric, of)), "{metric} of {of}");
+    for lane in Lane::ALL {
+        expect("ApproximateAgeOfOldestMessage", &format!("{lane:?}Queue.QueueName"));
+    }
+    for (function, _) in all(FUNCTION) {
+        expect("Errors", function);
+        expect("Throttles", function);
+    }
+    expect("ReadThrottleEvents", "Table");
+    for subject in Index::ALL.map(Index::name).into_iter().chain(["Table"]) {
+        expect("WriteThrottleEvents", subject);
+    }
+    expect("Sweeps", "AWS::StackName");
+    assert_eq!(properties("StalledAlarm")["TreatMissingData"], "breaching");
 }
 
 #[test]
@@ -123,7 +157,7 @@ fn no_message_is_dropped_unseen() {
         // Escaping can double a body.
         assert!(queue["MaximumMessageSize"].as_u64().unwrap() >= 2 * MAX_MESSAGE_BYTES as u64);
     }
-    for queue in ["WorkQueue", "OrderedQueue", "ChecksQueue"].map(properties) {
+    for queue in Lane::ALL.map(|lane| properties(&format!("{lane:?}Queue"))) {
         // An ordered message has its last try after 100 receives too, but in its place.
         let most = if queue["FifoQueue"] == true { 1000 } else { 100 };
         assert_eq!(queue["RedrivePolicy"]["maxReceiveCount"], most);
@@ -157,6 +191,7 @@ fn a_tick_comes_each_minute_and_is_not_retried() {
     let tick = properties("TickFunction");
     assert_eq!(tick["Events"]["Minute"]["Properties"]["Schedule"], "rate(1 minute)");
     assert_eq!(tick["EventInvokeConfig"]["MaximumRetryAttempts"], 0);
+    assert!(may("TickFunction", "sqs:SendMessage", "TimeQueue.Arn"));
 }
 
 #[test]
@@ -280,8 +315,8 @@ fn each_function_that_commits_has_what_a_transaction_and_a_missing_blob_need() {
     for function in ["ApiFunction", "ExecutorFunction", "PollFunction"] {
         assert!(may(function, "dynamodb:ConditionCheckItem", "Table.Arn"), "{function}");
         assert!(may(function, "s3:ListBucket", "Bucket.Arn"), "{function}");
-        for queue in ["WorkQueue.Arn", "OrderedQueue.Arn"] {
-            assert!(may(function, "sqs:SendMessage", queue), "{function} {queue}");
+        for queue in Lane::ALL.map(|lane| format!("{lane:?}Queue.Arn")) {
+            assert!(may(function, "sqs:SendMessage", &queue), "{function} {queue}");
         }
     }
 }

@@ -8,20 +8,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tripline_engine::{Engine, Error, Handled, is_last_try};
 use tripline_local::Local;
 use tripline_ports::{Inbox, Lane, Received, into_groups};
 
-/// Enough that a few hundred slow steps starve nothing, and within the usual limit of 1,024 open
-/// files when each has a connection.
-const IN_FLIGHT: usize = 512;
-const BATCH: u32 = 32;
+const BATCH: usize = 32;
 /// Short, because a sleep does not count the time that a laptop is suspended.
 const RECEIVE_WAIT: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
+
+/// How many messages, or groups, of a lane are handled at once. One tenant gets half at most.
+///
+/// The work and time lanes make 256 calls at most between them, which leaves each with slots for
+/// what calls nobody. With a call in each slot of the others, that is within the usual limit of
+/// 1,024 open files.
+fn slots(lane: Lane) -> usize {
+    match lane {
+        Lane::Work | Lane::Time => 512,
+        Lane::Calls => 384,
+        Lane::Ordered | Lane::Checks => 128,
+    }
+}
 
 pub trait Handler: Send + Sync + 'static {
     fn handle(&self, message: &Received) -> impl Future<Output = Result<Handled, Error>> + Send;
@@ -45,23 +55,21 @@ pub async fn run(
     mut stopping: watch::Receiver<bool>,
 ) {
     let consumer = Arc::new(Consumer { inbox, lane, handler, stopping: stopping.clone() });
-    let room = Arc::new(Semaphore::new(IN_FLIGHT));
     let mut tasks = JoinSet::new();
     let feed = async {
-        while let Ok(mut permits) = room.clone().acquire_many_owned(BATCH).await {
+        loop {
             while tasks.try_join_next().is_some() {}
             for group in into_groups(consumer.receive().await, |message| &message.group) {
-                let (consumer, permits) = (consumer.clone(), permits.split(group.len()));
-                tasks.spawn(async move {
-                    consumer.work_through(group).await;
-                    drop(permits);
-                });
+                let consumer = consumer.clone();
+                tasks.spawn(async move { consumer.work_through(group).await });
             }
+            // Receiving does not wait while there is a backlog, and a stop must still be noticed.
+            tokio::task::coop::consume_budget().await;
         }
     };
     tokio::select! {
         _ = stopping.changed() => {}
-        () = feed => {}
+        _ = feed => {}
     }
     tasks.join_all().await;
 }
@@ -79,7 +87,7 @@ struct Consumer<H> {
 
 impl<H: Handler> Consumer<H> {
     async fn receive(&self) -> Vec<Received> {
-        match self.inbox.receive(self.lane, BATCH as usize, RECEIVE_WAIT).await {
+        match self.inbox.receive(self.lane, slots(self.lane), BATCH, RECEIVE_WAIT).await {
             Ok(messages) => messages,
             Err(error) => {
                 tracing::error!(%error, "could not receive messages");
@@ -129,12 +137,14 @@ mod tests {
 
     use super::*;
 
-    /// Reports each message, and on its first receipt does what its body says.
+    /// Reports each message that does not hang, and on its first receipt does what its body says.
     struct Scripted(mpsc::UnboundedSender<String>);
 
     impl Handler for Scripted {
         async fn handle(&self, message: &Received) -> Result<Handled, Error> {
-            self.0.send(message.body.clone()).unwrap();
+            if message.body != "hang" {
+                self.0.send(message.body.clone()).unwrap();
+            }
             match (message.body.as_str(), message.receives) {
                 ("hang", _) => std::future::pending().await,
                 ("panic", 1) => panic!("as scripted"),
@@ -150,10 +160,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let local = Arc::new(Local::open(folder.path(), Arc::new(SystemClock)).unwrap());
         let route = match lane {
-            Lane::Work => Route::Work { delay: Duration::ZERO },
             Lane::Ordered => Route::Ordered { group: "g".into(), dedupe: "d".into() },
+            lane => Route::at_once(lane),
         };
-        let outgoing = |body: &&str| Outgoing { route: route.clone(), body: body.to_string() };
+        let outgoing = |body: &&str| {
+            let tenant = if *body == "hang" { "noisy" } else { "quiet" }.to_owned();
+            Outgoing { route: route.clone(), tenant, body: body.to_string() }
+        };
         local.send(bodies.iter().map(outgoing).collect()).await.unwrap();
         let ((report, mut reports), (_stop, stopping)) =
             (mpsc::unbounded_channel(), watch::channel(false));
@@ -173,8 +186,8 @@ mod tests {
 
     #[tokio::test]
     async fn slow_and_panicking_work_holds_up_no_other() {
-        let bodies = [&["hang"; 400][..], &["panic", "a"]].concat();
-        check(Lane::Work, &bodies, &[&bodies[..], &["panic"]].concat()).await;
+        let bodies = [&["hang"; 2000][..], &["panic", "a"]].concat();
+        check(Lane::Work, &bodies, &["panic", "a", "panic"]).await;
     }
 
     #[test]

@@ -130,7 +130,7 @@ impl Server {
         }
         let http = serve_http(listener, tripline_web::hooks(engine.clone()).merge(api));
         let mut consumers = TaskGroup::default();
-        for lane in [Lane::Work, Lane::Ordered] {
+        for lane in Lane::ALL {
             let stopping = consumers.stopping.subscribe();
             consumers.tasks.spawn(consume::run(local.clone(), lane, engine.clone(), stopping));
         }

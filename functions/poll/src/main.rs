@@ -6,7 +6,7 @@ use tripline_functions::{Error, QueueKind, connected_ports, consume};
 async fn main() -> Result<(), Error> {
     consume(async |stack| {
         let ports = connected_ports(stack)?;
-        let (checks, dead) = (stack.checks()?, stack.dead_checks()?);
+        let (checks, dead) = (stack.queues()?, stack.dead_checks()?);
         Ok((ports, vec![(checks, QueueKind::Ordinary), (dead, QueueKind::DeadLetters)]))
     })
     .await

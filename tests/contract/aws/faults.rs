@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tripline_aws::{DynamoStore, EventBus, SqsQueues};
 use tripline_ports::{
-    Bus, Change, Condition, Error, Outgoing, Queue, Revision, Route, Store, WriteError,
+    Bus, Change, Condition, Error, Lane, Queue, Revision, Route, Store, WriteError,
 };
 use tripline_tests::stack::loopback_config;
 
 use super::{TABLE, dynamodb, listen};
-use crate::suite::queue::{ordered, work};
+use crate::suite::queue::{on, ordered, work};
 use crate::suite::store::{key, record};
 
 #[derive(Clone)]
@@ -168,20 +168,24 @@ async fn a_failed_entry_is_sent_again_before_its_successor() {
 }
 
 #[tokio::test]
-async fn checks_go_to_a_queue_of_their_own() {
-    let (config, requests) = meddle(None, vec![batch_answer(&[]); 2]).await;
-    let queues = SqsQueues::new(&config, "work".into(), "ordered".into());
-    let check =
-        Outgoing { route: Route::Check { delay: Duration::from_secs(7) }, body: "1".into() };
-    queues.with_checks("checks".into()).send(vec![check, work(0, Duration::ZERO)]).await.unwrap();
-    let delay = |request: &Value| {
-        let queue = request["QueueUrl"].as_str().unwrap().to_owned();
-        (queue, request["Entries"][0]["DelaySeconds"].clone())
+async fn each_lane_has_a_queue_on_which_the_group_id_is_the_tenant() {
+    let (config, requests) = meddle(None, vec![batch_answer(&[]); 5]).await;
+    let mut queues = SqsQueues::only(&config, String::new());
+    for lane in Lane::ALL {
+        queues = queues.with(lane, format!("{lane:?}"));
+    }
+    let mut messages = Vec::from(Lane::ALL.map(|lane| on(lane, 1)));
+    messages[2].route = Route::Unordered { lane: Lane::Checks, delay: Duration::from_secs(7) };
+    queues.send(messages).await.unwrap();
+    let sent = |request: &Value| {
+        let (queue, entry) = (request["QueueUrl"].as_str().unwrap(), &request["Entries"][0]);
+        (queue.to_owned(), json!([entry["MessageGroupId"], entry["DelaySeconds"]]))
     };
-    assert_eq!(
-        Value::from_iter(requests.lock().iter().map(delay)),
-        json!({"checks": 7, "work": 0})
-    );
+    let want = json!({
+        "Work": ["tenant-1", 0], "Ordered": ["g", null], "Checks": ["tenant-1", 7],
+        "Time": ["tenant-1", 0], "Calls": ["tenant-1", 0],
+    });
+    assert_eq!(Value::from_iter(requests.lock().iter().map(sent)), want);
 }
 
 #[tokio::test]

@@ -15,12 +15,11 @@ use crate::suite::Queues;
 const MAX_MESSAGES: usize = 10;
 const MAX_WAIT: Duration = Duration::from_secs(20);
 
-/// The adapter, with a client that polls the same two queues.
+/// The adapter, with a client that polls the same queues.
 pub struct Polled {
     pub queues: SqsQueues,
     pub client: Client,
-    pub work: String,
-    pub ordered: String,
+    pub urls: Vec<String>,
 }
 
 #[async_trait]
@@ -41,7 +40,7 @@ impl Queues for Polled {
         let answer = self
             .client
             .receive_message()
-            .queue_url(if lane == Lane::Work { &self.work } else { &self.ordered })
+            .queue_url(&self.urls[lane as usize])
             .max_number_of_messages(max.min(MAX_MESSAGES) as i32)
             .wait_time_seconds(wait.min(MAX_WAIT).as_secs_f64().ceil() as i32)
             .message_system_attribute_names(Attribute::All)
@@ -50,7 +49,7 @@ impl Queues for Polled {
             .send()
             .await
             .map_err(|error| Error::unavailable("could not receive", describe(&error)))?;
-        Ok(answer.messages.unwrap_or_default().into_iter().map(received).collect())
+        Ok(answer.messages.unwrap_or_default().into_iter().map(|it| received(lane, it)).collect())
     }
 }
 
@@ -72,13 +71,13 @@ impl Inbox for Polled {
     }
 }
 
-fn received(message: Message) -> Received {
+fn received(lane: Lane, message: Message) -> Received {
     let mut attributes = message.attributes.unwrap_or_default();
     let receives = attributes.get(&Attribute::ApproximateReceiveCount);
     Received {
         handle: message.receipt_handle.unwrap_or_default(),
         body: message.body.unwrap_or_default(),
         receives: receives.and_then(|count| count.parse().ok()).unwrap_or(1),
-        group: attributes.remove(&Attribute::MessageGroupId),
+        group: attributes.remove(&Attribute::MessageGroupId).filter(|_| lane == Lane::Ordered),
     }
 }

@@ -10,7 +10,7 @@ use tripline_aws::{DynamoStore, SqsQueues};
 use tripline_engine::wire::PublishOptions;
 use tripline_engine::{Engine, Handled, HookRequest, Ports, Settings};
 use tripline_outbound::Guard;
-use tripline_ports::{Clock, SystemEntropy};
+use tripline_ports::{Clock, Lane, SystemEntropy};
 use tripline_tests::memory::{MemoryBlobs, MemorySecrets};
 use tripline_tests::stack::loopback_config;
 
@@ -68,11 +68,11 @@ impl Deployment {
         let config = loopback_config(&url).await;
         let clock = Arc::new(SteppedClock(Mutex::new("2027-01-04T07:00:00.5Z".parse().unwrap())));
         let engine = || {
-            let queues =
-                SqsQueues::new(&config, format!("{url}/work"), format!("{url}/ordered.fifo"));
+            let add = |queues: SqsQueues, lane| queues.with(lane, format!("{url}/{lane:?}"));
+            let queues = Lane::ALL.into_iter().fold(SqsQueues::only(&config, url.clone()), add);
             let ports = Ports {
                 store: Arc::new(DynamoStore::new(&config, TABLE)),
-                queue: Arc::new(queues.with_checks(format!("{url}/checks"))),
+                queue: Arc::new(queues),
                 blobs: Arc::new(MemoryBlobs::default()),
                 secrets: Arc::new(MemorySecrets::default()),
                 clock: clock.clone(),
@@ -170,12 +170,10 @@ impl Deployment {
             let Some((due, first)) = self.queued.first().filter(|(due, _)| *due <= end) else {
                 break;
             };
-            let (now, queue) = (now.max(*due), (first.is_fifo, first.is_check));
+            let (now, queue) = (now.max(*due), first.lane);
             *self.clock.0.lock() = now;
-            let is_ready = |(due, it): &mut (Timestamp, Sent)| {
-                *due <= now && (it.is_fifo, it.is_check) == queue
-            };
-            let size = if queue.1 { 1 } else { self.batch_size };
+            let is_ready = |(due, it): &mut (Timestamp, Sent)| *due <= now && it.lane == queue;
+            let size = if queue == Lane::Checks { 1 } else { self.batch_size };
             let batch =
                 self.queued.extract_if(.., is_ready).take(size).map(|(_, sent)| sent).collect();
             self.invoke(batch, queue).await;
@@ -184,7 +182,8 @@ impl Deployment {
         *now = end.max(*now);
     }
 
-    async fn invoke(&mut self, batch: Vec<Sent>, (is_fifo, is_check): (bool, bool)) {
+    async fn invoke(&mut self, batch: Vec<Sent>, lane: Lane) {
+        let (is_fifo, is_check) = (lane == Lane::Ordered, lane == Lane::Checks);
         let mut times = Vec::new();
         for sent in &batch {
             let handled = async {

@@ -13,7 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tripline_ports::Index;
+use tripline_ports::{Index, Lane};
 
 /// What DynamoDB adds to each stored item and index entry.
 const STORED_OVERHEAD: usize = 100;
@@ -33,8 +33,7 @@ pub struct Counts {
 
 pub struct Sent {
     pub body: String,
-    pub is_fifo: bool,
-    pub is_check: bool,
+    pub lane: Lane,
     pub delay: Duration,
 }
 
@@ -141,16 +140,16 @@ impl Meter {
 
     fn send(&mut self, request: &Value) -> Value {
         let queue = request["QueueUrl"].as_str().unwrap();
-        let (is_fifo, is_check) = (queue.ends_with(".fifo"), queue.ends_with("checks"));
+        let lane = Lane::ALL.into_iter().find(|it| queue.ends_with(&format!("/{it:?}"))).unwrap();
         let entries = request["Entries"].as_array().unwrap();
         let mut bytes = 0;
         for entry in entries {
             let body = entry["MessageBody"].as_str().unwrap().to_owned();
             let delay = Duration::from_secs(entry["DelaySeconds"].as_u64().unwrap_or(0));
             bytes += body.len();
-            self.sent.push(Sent { body, is_fifo, is_check, delay });
+            self.sent.push(Sent { body, lane, delay });
         }
-        self.count_sqs(is_fifo, units(bytes, 64 * 1024));
+        self.count_sqs(lane == Lane::Ordered, units(bytes, 64 * 1024));
         let taken =
             |entry: &Value| json!({"Id": entry["Id"], "MessageId": "m", "MD5OfMessageBody": ""});
         json!({"Successful": entries.iter().map(taken).collect::<Vec<_>>(), "Failed": []})

@@ -103,6 +103,7 @@ macro_rules! queue_suite {
         cases!($constructor, queue:
             a_message_comes_once_and_is_deleted,
             lanes_are_separate,
+            a_tenant_is_any_text_and_its_messages_do_not_wait_for_each_other,
             many_messages_all_arrive,
             a_waiting_receiver_is_woken,
             racing_receivers_share_the_messages,

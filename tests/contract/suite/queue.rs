@@ -12,21 +12,28 @@ use super::{ODD_TEXT, Queues};
 const SECOND: Duration = Duration::from_secs(1);
 /// How long a message that is expected may take.
 const PATIENCE: Duration = Duration::from_secs(30);
-const LANES: [Lane; 2] = [Lane::Work, Lane::Ordered];
+const LANES: [Lane; 5] = Lane::ALL;
+
+fn numbered(route: Route, number: u64) -> Outgoing {
+    Outgoing {
+        route,
+        tenant: format!("tenant-{}", number % 2),
+        body: json!({"n": number}).to_string(),
+    }
+}
 
 pub fn work(number: u64, delay: Duration) -> Outgoing {
-    Outgoing { route: Route::Work { delay }, body: json!({"n": number}).to_string() }
+    numbered(Route::Unordered { lane: Lane::Work, delay }, number)
 }
 
 pub fn ordered(number: u64, group: &str) -> Outgoing {
-    let route = Route::Ordered { group: group.to_owned(), dedupe: format!("id-{number}") };
-    Outgoing { route, body: json!({"n": number}).to_string() }
+    numbered(Route::Ordered { group: group.to_owned(), dedupe: format!("id-{number}") }, number)
 }
 
-fn on(lane: Lane, number: u64) -> Outgoing {
+pub fn on(lane: Lane, number: u64) -> Outgoing {
     match lane {
-        Lane::Work => work(number, Duration::ZERO),
         Lane::Ordered => ordered(number, "g"),
+        lane => numbered(Route::at_once(lane), number),
     }
 }
 
@@ -81,12 +88,30 @@ pub async fn a_message_comes_once_and_is_deleted(queues: Arc<dyn Queues>) {
 }
 
 pub async fn lanes_are_separate(queues: Arc<dyn Queues>) {
-    let mixed = (0..6).map(|number| on(LANES[number as usize % 2], number));
+    let mixed = (0..15).map(|number| on(LANES[number as usize % 5], number));
     queues.send(mixed.collect()).await.unwrap();
-    assert_eq!(numbers(&drain(&*queues, Lane::Ordered, 3, 10).await), [1, 3, 5]);
-    let mut work = numbers(&drain(&*queues, Lane::Work, 3, 10).await);
-    work.sort_unstable();
-    assert_eq!(work, [0, 2, 4]);
+    for (first, lane) in (0..).zip(LANES) {
+        let mut got = numbers(&drain(&*queues, lane, 3, 10).await);
+        if lane != Lane::Ordered {
+            got.sort_unstable();
+        }
+        assert_eq!(got, [first, first + 5, first + 10]);
+    }
+    let refused = queues.send(vec![numbered(Route::at_once(Lane::Ordered), 0)]).await;
+    assert!(matches!(refused, Err(Error::Refused(_))), "{refused:?}");
+}
+
+pub async fn a_tenant_is_any_text_and_its_messages_do_not_wait_for_each_other(
+    queues: Arc<dyn Queues>,
+) {
+    for tenant in ["orders", "", "é and spaces", &"long".repeat(50)] {
+        let of_tenant = |number| Outgoing { tenant: tenant.to_owned(), ..on(Lane::Work, number) };
+        queues.send(vec![of_tenant(0), of_tenant(1)]).await.unwrap();
+        let held =
+            [next(&*queues, Lane::Work, 1).await, next(&*queues, Lane::Work, 1).await].concat();
+        assert!(held.iter().all(|message| message.group.is_none()));
+        assert_eq!(numbers(&held).iter().sum::<u64>(), 1);
+    }
 }
 
 pub async fn many_messages_all_arrive(queues: Arc<dyn Queues>) {
@@ -111,7 +136,7 @@ pub async fn a_waiting_receiver_is_woken(queues: Arc<dyn Queues>) {
 pub async fn racing_receivers_share_the_messages(queues: Arc<dyn Queues>) {
     queues.send((0..40).map(|number| on(Lane::Work, number)).collect()).await.unwrap();
     queues.send((0..40).map(|n| ordered(n, &format!("g{}", n % 5))).collect()).await.unwrap();
-    for lane in LANES {
+    for lane in [Lane::Work, Lane::Ordered] {
         let receivers = (0..4).map(|_| {
             let queues = queues.clone();
             tokio::spawn(async move { numbers(&drain(&*queues, lane, 10, 1).await) })

@@ -13,7 +13,7 @@ use futures::future::{Either, select};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tripline_engine::Handled;
-use tripline_ports::{Clock, Error, MAX_DELAY, MAX_MESSAGE_BYTES, Outgoing, Queue, Route};
+use tripline_ports::{Clock, Error, MAX_DELAY, Outgoing, Queue, Route};
 
 use super::Host;
 use super::process::Process;
@@ -53,10 +53,9 @@ impl Queue for Process {
         let world = &self.world;
         let host = world.queues.consumer.get().and_then(Weak::upgrade).expect("a host");
         self.request(async {
-            for Outgoing { route, body } in messages {
-                if body.len() > MAX_MESSAGE_BYTES {
-                    return Err(Error::Refused("the message is too large".to_owned()));
-                }
+            for message in messages {
+                message.check()?;
+                let Outgoing { route, body, .. } = message;
                 if world.strikes(world.faults.port_error) {
                     return Err(Error::unavailable("could not send", "part of a batch failed"));
                 }
@@ -75,7 +74,7 @@ impl Host {
         let is_parcel = !body.contains(r#"{"wake":"#) && !body.contains(r#"{"sweep":"#);
         let message = Arc::new(Message { body, is_parcel, deleted: AtomicBool::new(false) });
         match route {
-            Route::Work { delay } | Route::Check { delay } => {
+            Route::Unordered { delay, .. } => {
                 if !is_parcel && world.strikes(world.faults.lost_wake_up) {
                     return world.trace(format_args!("it is lost"));
                 }

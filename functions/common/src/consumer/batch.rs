@@ -37,7 +37,10 @@ impl Batch<'_> {
         handle: &impl AsyncFn(&SqsRecord) -> Result<Handled, String>,
     ) -> Vec<&'r SqsRecord> {
         let done = Mutex::new(Vec::new());
-        let groups = into_groups(records, |record| &record.attributes.group);
+        // On the other lanes a group id names a tenant, whose messages have no order.
+        let is_ordered = self.lane == Lane::Ordered;
+        let groups =
+            into_groups(records, |it| if is_ordered { &it.attributes.group } else { &None });
         let groups = groups.into_iter().map(async |mut group| {
             while let Some(&record) = group.first() {
                 match self.attempt(record, handle).await {
@@ -158,7 +161,7 @@ mod tests {
         };
         let records = Vec::from_iter(names.iter().copied().map(record));
         let metrics = &Metrics::default();
-        let batch = Batch { inbox: &journal, lane: Lane::Work, deadline, metrics };
+        let batch = Batch { inbox: &journal, lane: Lane::Ordered, deadline, metrics };
         let kept = batch.consume(&records, &handle).await;
         assert_eq!(Vec::from_iter(kept.iter().map(|record| &record.message_id)), want_kept);
         assert_eq!(*journal.lines.lock(), want);

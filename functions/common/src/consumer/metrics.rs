@@ -12,16 +12,24 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
+const SWEEP_LINES: &str = "tripline::sweep";
+
 #[derive(Clone, Copy, Debug)]
 pub enum Metric {
     MessagesHandled,
     MessagesFailed,
     RunsFinished,
     RunsFailed,
+    Sweeps,
 }
 
-const ALL: [Metric; 4] =
-    [Metric::MessagesHandled, Metric::MessagesFailed, Metric::RunsFinished, Metric::RunsFailed];
+const ALL: [Metric; 5] = [
+    Metric::MessagesHandled,
+    Metric::MessagesFailed,
+    Metric::RunsFinished,
+    Metric::RunsFailed,
+    Metric::Sweeps,
+];
 
 #[derive(Clone, Default)]
 pub struct Metrics(Arc<[AtomicU64; ALL.len()]>);
@@ -31,10 +39,10 @@ impl Metrics {
         self.0[metric as usize].fetch_add(1, Relaxed);
     }
 
-    /// Counts runs by the line that the engine logs for each, whatever the log level.
-    pub fn run_counter<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
-        RunCounter(self.clone())
-            .with_filter(Targets::new().with_target("tripline::run", Level::INFO))
+    /// Counts runs and sweeps by the line that the engine logs for each, whatever the log level.
+    pub fn line_counter<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
+        let targets = [("tripline::run", Level::INFO), (SWEEP_LINES, Level::DEBUG)];
+        LineCounter(self.clone()).with_filter(Targets::new().with_targets(targets))
     }
 
     /// The counts since the last call. The stack is the only dimension, since each value is billed.
@@ -53,10 +61,13 @@ impl Metrics {
     }
 }
 
-struct RunCounter(Metrics);
+struct LineCounter(Metrics);
 
-impl<S: Subscriber> Layer<S> for RunCounter {
+impl<S: Subscriber> Layer<S> for LineCounter {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        if event.metadata().target() == SWEEP_LINES {
+            return self.0.count(Metric::Sweeps);
+        }
         event.record(&mut |field: &Field, value: &dyn Debug| {
             if field.name() == "status" {
                 self.0.count(Metric::RunsFinished);
@@ -77,12 +88,13 @@ mod tests {
     #[test]
     fn a_line_holds_the_counts_since_the_last() {
         let metrics = Metrics::default();
-        let subscriber = tracing_subscriber::registry().with(metrics.run_counter());
+        let subscriber = tracing_subscriber::registry().with(metrics.line_counter());
         tracing::subscriber::with_default(subscriber, || {
             tracing::info!(target: "tripline::run", status = "succeeded");
             tracing::info!(target: "tripline::run", status = "failed");
             tracing::info!(target: "tripline::run", status = %"failed");
             tracing::info!(target: "tripline::event", status = "failed");
+            tracing::debug!(target: "tripline::sweep", shard = 0);
         });
         metrics.count(Metric::MessagesHandled);
         let counts = || {
@@ -90,7 +102,7 @@ mod tests {
             let declared = line["_aws"]["CloudWatchMetrics"][0]["Metrics"].as_array().unwrap();
             Vec::from_iter(declared.iter().map(|it| line[it["Name"].as_str().unwrap()].clone()))
         };
-        assert_eq!(counts(), [1, 0, 3, 2]);
-        assert_eq!(counts(), [0; 4]);
+        assert_eq!(counts(), [1, 0, 3, 2, 1]);
+        assert_eq!(counts(), [0; 5]);
     }
 }

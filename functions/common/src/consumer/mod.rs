@@ -79,7 +79,7 @@ pub async fn consume(
     wire: impl AsyncFnOnce(&Stack) -> Result<(Ports, Inboxes), Error>,
 ) -> Result<(), Error> {
     let metrics = Metrics::default();
-    tracing_subscriber::registry().with(json_logs()).with(metrics.run_counter()).init();
+    tracing_subscriber::registry().with(json_logs()).with(metrics.line_counter()).init();
     let stack = Stack::from_env().await;
     let (ports, inboxes) = wire(&stack).await?;
     let engine = Engine::new(ports, settings(&stack)?);

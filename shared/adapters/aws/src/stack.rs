@@ -7,6 +7,7 @@ use std::fmt;
 use aws_config::SdkConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_sdk_sqs::config::SharedCredentialsProvider;
+use tripline_ports::Lane;
 
 use crate::sdk::describe;
 use crate::{BusRules, DynamoStore, EventBus, RuleSettings, S3Blobs, SqsQueues, SsmSecrets};
@@ -51,11 +52,10 @@ impl Stack {
     pub fn queues(&self) -> Result<SqsQueues, SetupError> {
         let work = variable("TRIPLINE_WORK_QUEUE")?;
         let queues = SqsQueues::new(&self.config, work, variable("TRIPLINE_ORDERED_QUEUE")?);
-        Ok(queues.with_checks(variable("TRIPLINE_CHECKS_QUEUE")?))
-    }
-
-    pub fn checks(&self) -> Result<SqsQueues, SetupError> {
-        Ok(SqsQueues::only(&self.config, variable("TRIPLINE_CHECKS_QUEUE")?))
+        Ok(queues
+            .with(Lane::Checks, variable("TRIPLINE_CHECKS_QUEUE")?)
+            .with(Lane::Time, variable("TRIPLINE_TIME_QUEUE")?)
+            .with(Lane::Calls, variable("TRIPLINE_CALLS_QUEUE")?))
     }
 
     pub fn dead_checks(&self) -> Result<SqsQueues, SetupError> {

@@ -32,7 +32,6 @@ pub struct Local {
     readers: Arc<readers::Readers>,
     writer: writer::Writer,
     lanes: Arc<queue::LaneStates>,
-    in_flight: queue::InFlight,
     clock: Arc<dyn Clock>,
 }
 
@@ -45,7 +44,7 @@ impl Local {
         let writer = writer::Writer::start(file, lanes.clone(), clock.clone())
             .map_err(|source| OpenError::unusable(&path, source))?;
         let readers = Arc::new(readers::Readers::new(path));
-        Ok(Self { readers, writer, lanes, in_flight: queue::InFlight::default(), clock })
+        Ok(Self { readers, writer, lanes, clock })
     }
 
     /// Deletes expired records and old transit blobs, and says how many.

@@ -20,14 +20,14 @@ CREATE TABLE places (
     PRIMARY KEY (place, record)
 ) WITHOUT ROWID;
 
--- Work messages that are due, in the order in which they are handed out.
+-- Unordered messages that are due. An id tells the lane and the tenant, and its place among theirs.
 CREATE TABLE work (id INTEGER PRIMARY KEY, receives INTEGER NOT NULL, body TEXT NOT NULL);
 
 -- Groups that are due, likewise. The body is the group's name. A group that has messages has
 -- exactly one row here or in `delayed`.
 CREATE TABLE turns (id INTEGER PRIMARY KEY, receives INTEGER NOT NULL, body TEXT NOT NULL);
 
--- Rows that move to `work` or `turns` when they are due.
+-- Rows that move to `work` or `turns` when they are due. Opening the file adds the column `share`.
 CREATE TABLE delayed (
     id INTEGER PRIMARY KEY,
     due INTEGER NOT NULL, -- Unix microseconds

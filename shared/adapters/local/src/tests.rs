@@ -1,5 +1,7 @@
 //! What only this adapter promises. The contract suite covers the rest.
 
+mod fairness;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +20,8 @@ use crate::file::FILE_NAME;
 use crate::{Local, OpenError};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-const LANES: [Lane; 2] = [Lane::Work, Lane::Ordered];
+const LANES: [Lane; 5] = Lane::ALL;
+const SLOTS: usize = 64;
 
 /// Stands still until it is moved.
 struct ManualClock(watch::Sender<Timestamp>);
@@ -64,7 +67,7 @@ impl Rig {
     /// Everything that is ready once the writer has caught up.
     async fn ready(&self, lane: Lane) -> Vec<Received> {
         self.local.writer.commit(|_| Ok(())).await.unwrap();
-        self.local.receive(lane, 1000, Duration::ZERO).await.unwrap()
+        self.local.receive(lane, SLOTS, 1000, Duration::ZERO).await.unwrap()
     }
 
     async fn put(
@@ -90,16 +93,17 @@ impl Rig {
     }
 }
 
+/// A body's first letter is its tenant, and on the ordered lane also its group.
 fn message(lane: Lane, body: &str) -> Outgoing {
     let route = match lane {
-        Lane::Work => Route::Work { delay: Duration::ZERO },
         Lane::Ordered => Route::Ordered { group: body[..1].to_owned(), dedupe: body.to_owned() },
+        lane => Route::at_once(lane),
     };
-    Outgoing { route, body: body.to_owned() }
+    Outgoing { route, tenant: body[..1].to_owned(), body: body.to_owned() }
 }
 
 fn delayed(delay: Duration, body: &str) -> Outgoing {
-    Outgoing { route: Route::Work { delay }, body: body.to_owned() }
+    Outgoing { route: Route::Unordered { lane: Lane::Work, delay }, ..message(Lane::Work, body) }
 }
 
 fn bodies(messages: &[Received]) -> Vec<&str> {
@@ -112,7 +116,8 @@ async fn a_restart_keeps_data_and_hands_out_again_what_was_not_deleted() {
     rig.put("a", None, 1).await.unwrap();
     rig.local.send(vec![delayed(MAX_DELAY, "later")]).await.unwrap();
     for lane in LANES {
-        let messages = ["deleted", "released", "held"].map(|body| message(lane, body));
+        let messages = ["deleted", "released", "held"]
+            .map(|body| Outgoing { tenant: "one".into(), ..message(lane, body) });
         rig.local.send(messages.to_vec()).await.unwrap();
         let got = rig.ready(lane).await;
         Inbox::delete(&*rig.local, lane, &got[0].handle).await.unwrap();
@@ -133,7 +138,7 @@ async fn delays_follow_the_clock_to_the_millisecond() {
     for (body, left) in [("short", 5 * millisecond), ("long", MAX_DELAY - 5 * millisecond)] {
         rig.advance(left - millisecond);
         assert!(rig.ready(Lane::Work).await.is_empty());
-        let waiting = rig.local.receive(Lane::Work, 9, DAY);
+        let waiting = rig.local.receive(Lane::Work, SLOTS, 9, DAY);
         let (got, ()) = tokio::join!(waiting, async { rig.advance(millisecond) });
         assert_eq!(bodies(&got.unwrap()), [body]);
     }
@@ -228,7 +233,7 @@ async fn a_job_is_synced_even_after_a_commit_that_was_not() {
     rig.local.send(vec![message(Lane::Work, "m")]).await.unwrap();
     let handle = rig.ready(Lane::Work).await.remove(0).handle;
     rig.local.release(Lane::Work, &handle, Duration::ZERO).await.unwrap();
-    assert_eq!(rig.local.receive(Lane::Work, 1, DAY).await.unwrap().len(), 1);
+    assert_eq!(rig.local.receive(Lane::Work, SLOTS, 1, DAY).await.unwrap().len(), 1);
     let level = rig
         .local
         .writer

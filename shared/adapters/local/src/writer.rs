@@ -61,8 +61,8 @@ impl Writer {
         lanes: Arc<LaneStates>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Cause> {
-        let tails = queue::recover(&file.connection)?;
-        lanes.publish(&tails);
+        let mut tails = queue::recover(&file.connection)?;
+        lanes.publish(&mut tails);
         let checkpointer = Checkpointer::start(&file)?;
         let job_queue = Arc::new(JobQueue::default());
         let committer = Committer { checkpointer, file, tails, lanes, clock, synced: true };
@@ -180,7 +180,8 @@ impl Committer {
         // With no job, nobody was promised anything: losing this commit only repeats messages. The
         // next commit that syncs takes it along.
         self.set_synced(!jobs.is_empty())?;
-        let mut txn = WriteTxn { connection: &self.file.connection, now, tails: self.tails };
+        let mut txn =
+            WriteTxn { connection: &self.file.connection, now, tails: self.tails.clone() };
         txn.run("BEGIN IMMEDIATE", [])?;
         for settlement in settlements {
             settlement.apply(&mut txn)?;
@@ -191,7 +192,7 @@ impl Committer {
         }
         txn.run("COMMIT", [])?;
         self.tails = txn.tails;
-        self.lanes.publish(&self.tails);
+        self.lanes.publish(&mut self.tails);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
@@ -11,36 +12,85 @@ pub const MAX_DELAY: Duration = Duration::from_secs(900);
 /// Adapters refuse a larger body.
 pub const MAX_MESSAGE_BYTES: usize = 240 * 1024;
 
+/// Each lane is a queue with consumers of its own, so a full one holds up no other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lane {
+    /// Events that compete for nothing, and the steps of runs.
+    #[default]
+    Work,
+    /// Events that must be decided in order.
+    Ordered,
+    /// Checks of polled sources.
+    Checks,
+    /// Sweeps, and the timers that call nobody.
+    Time,
+    /// Calls to receivers that are slow or crowded, and notifications.
+    Calls,
+}
+
+impl Lane {
+    pub const ALL: [Self; 5] = [Self::Work, Self::Ordered, Self::Checks, Self::Time, Self::Calls];
+
+    /// How many more slots a tenant that has `held` may take, when `free` are left. It gets one
+    /// only while it holds fewer than are free, so it takes half at most and leaves room for others.
+    pub fn allowance(held: usize, free: usize) -> usize {
+        free.saturating_sub(held).div_ceil(2)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// The unordered queue. SQS counts whole seconds, so its adapter rounds the delay down and the
-    /// engine waits out the rest.
-    Work { delay: Duration },
-    /// As `Work`, for polls' checks. Deployed they have a queue and a function of their own, so
-    /// that slow sources starve nothing; elsewhere they may share the work lane.
-    Check { delay: Duration },
-    /// The FIFO queue: one group's messages are handled in order, by one consumer at a time.
+    /// On any lane but the ordered one. SQS counts whole seconds, so its adapter rounds the delay
+    /// down and the engine waits out the rest.
+    Unordered { lane: Lane, delay: Duration },
+    /// On the ordered lane: one group's messages are handled in order, by one consumer at a time.
     /// A repeated `dedupe` id may be dropped. Both are up to 128 visible ASCII characters.
     Ordered { group: String, dedupe: String },
+}
+
+impl Route {
+    pub fn at_once(lane: Lane) -> Self {
+        Self::Unordered { lane, delay: Duration::ZERO }
+    }
+
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Unordered { lane, .. } => *lane,
+            Self::Ordered { .. } => Lane::Ordered,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Outgoing {
     pub route: Route,
+    /// Whose message it is: as a rule, a workflow's name. A lane is shared fairly among tenants.
+    pub tenant: String,
     /// JSON text. An adapter may respell it, with escapes, as other JSON of the same meaning.
     pub body: String,
+}
+
+impl Outgoing {
+    /// Refuses what SQS would refuse. Every adapter calls it first.
+    pub fn check(&self) -> Result<(), Error> {
+        let reason = match self.route {
+            Route::Unordered { lane: Lane::Ordered, .. } => {
+                "an ordered message needs a group".to_owned()
+            }
+            _ if self.body.len() > MAX_MESSAGE_BYTES => {
+                format!("a message may hold {MAX_MESSAGE_BYTES} bytes at most")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Refused(reason))
+    }
 }
 
 #[async_trait]
 pub trait Queue: Send + Sync {
     /// Returns once every message is durable. After an error, any of them may have been sent.
     async fn send(&self, messages: Vec<Outgoing>) -> Result<(), Error>;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Lane {
-    Work,
-    Ordered,
 }
 
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use tripline_rules::{
     RunId, SeenRecord, SentFile, Team, WorkflowRecord, after, stamp,
 };
 
-use crate::Document;
+use crate::{Document, Tenant};
 
 pub const WATCHING: &str = "watching";
 
@@ -20,6 +20,10 @@ pub const NOTICE_LIST: &str = "notifications";
 impl Document for WorkflowRecord {
     fn due(&self) -> Option<Timestamp> {
         self.due()
+    }
+
+    fn tenant(&self) -> Tenant {
+        Tenant::Workflow(self.name.clone())
     }
 
     fn places(&self) -> Vec<(Index, Key)> {
@@ -38,6 +42,10 @@ impl Document for Bucket {
     fn due(&self) -> Option<Timestamp> {
         Some(self.closes_at)
     }
+
+    fn tenant(&self) -> Tenant {
+        Tenant::Workflow(self.origin.workflow.clone())
+    }
 }
 
 impl Document for Collected {}
@@ -53,6 +61,10 @@ impl Document for RunPointer {}
 impl Document for Lock {
     fn due(&self) -> Option<Timestamp> {
         self.due
+    }
+
+    fn tenant(&self) -> Tenant {
+        self.owner.as_ref().map_or(Tenant::Shared, |it| Tenant::Workflow(it.workflow.clone()))
     }
 
     fn expires(&self) -> Option<Timestamp> {

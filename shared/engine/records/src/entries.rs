@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use tripline_ports::{Hit, Index, Key, Order, Range};
 use tripline_rules::{AgentRecord, Collected, Entry, EntryId, Event, Run, RunId, Status};
 
-use crate::{Document, Error, Records, Result, Txn, keys};
+use crate::{Document, Error, Records, Result, Tenant, Txn, keys};
 
 /// Each list is spread over this many index partitions, so that none is hot.
 pub const LIST_SHARDS: u8 = 4;
@@ -97,6 +97,15 @@ impl Document for Entry {
 
     fn wants_wake_up(&self) -> bool {
         self.run.as_ref().is_none_or(|run| run.lease.is_none())
+    }
+
+    fn tenant(&self) -> Tenant {
+        // A cancelled run is wound up without waiting for a turn.
+        let unfinished = self.run.as_ref().filter(|run| !run.status.is_final());
+        match unfinished.and_then(|run| run.calls_next.clone()) {
+            Some(receiver) => Tenant::Receiver(receiver),
+            None => Tenant::Workflow(self.origin.workflow.clone()),
+        }
     }
 
     fn expires(&self) -> Option<Timestamp> {

@@ -34,5 +34,4 @@ pub use settings::{
 };
 pub use txn::{Document, Prepared, Txn};
 pub use versions::{PastSource, VersionRecord};
-use wake_ups::due_place;
-pub use wake_ups::{DUE_SHARDS, due_partition, is_poll_timer};
+pub use wake_ups::{DUE_SHARDS, Tenant, WakeUp, due_partition};

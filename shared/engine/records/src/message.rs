@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tripline_ports::{FORMAT, Key, Outgoing, Route};
+use tripline_ports::{FORMAT, Key, Lane, Outgoing, Route};
 use tripline_rules::{Item, Json, Origin, after, digest};
 
 use crate::Result;
@@ -31,6 +31,9 @@ pub enum Message {
     Wake {
         key: Key,
         due: Timestamp,
+        /// The lane that it was sent on.
+        #[serde(default)]
+        lane: Lane,
     },
     /// An event from a bus. The rule that sends it wraps it in this shape.
     BusEvent {
@@ -62,13 +65,9 @@ struct Envelope<M> {
 }
 
 impl Message {
-    pub fn by(&self, route: Route) -> Result<Outgoing> {
+    pub fn by(&self, route: Route, tenant: String) -> Result<Outgoing> {
         let body = serde_json::to_string(&Envelope { format: FORMAT, message: self })?;
-        Ok(Outgoing { route, body })
-    }
-
-    pub fn at_once(&self) -> Result<Outgoing> {
-        self.by(Route::Work { delay: Duration::ZERO })
+        Ok(Outgoing { route, tenant, body })
     }
 
     pub fn decode(body: &str) -> Result<Self> {

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::MutexGuard;
 use tripline_ports::{Change, Condition, Found, Index, Key, Range, Record, Revision};
 
-use crate::{Error, Records, Result, due_place};
+use crate::{Error, Records, Result, Tenant, WakeUp};
 
 const MAX_CONFLICTS: u32 = 50;
 
@@ -33,6 +33,12 @@ pub trait Document: Serialize + DeserializeOwned {
         true
     }
 
+    /// Whose share of the queues its wake-ups use. A record that names nobody gets the workflow
+    /// of another record in its commit, if there is one.
+    fn tenant(&self) -> Tenant {
+        Tenant::Shared
+    }
+
     fn expires(&self) -> Option<Timestamp> {
         None
     }
@@ -46,22 +52,22 @@ pub trait Document: Serialize + DeserializeOwned {
 #[derive(Clone)]
 pub struct Prepared {
     record: Record,
-    wake_at: Option<Timestamp>,
+    due: Option<Timestamp>,
+    wants_wake_up: bool,
+    tenant: Tenant,
 }
 
 impl Prepared {
     pub fn new<T: Document>(key: &Key, document: &T) -> Result<Self> {
-        let due = document.due();
-        let mut places = document.places();
-        places.extend(due.map(|due| (Index::Due, due_place(key, due))));
         let record = Record {
             key: key.clone(),
             revision: Revision(0),
             expires: document.expires(),
-            places,
+            places: document.places(),
             body: serde_json::to_string(document)?,
         };
-        Ok(Self { record, wake_at: due.filter(|_| document.wants_wake_up()) })
+        let (due, wants_wake_up) = (document.due(), document.wants_wake_up());
+        Ok(Self { record, due, wants_wake_up, tenant: document.tenant() })
     }
 
     pub fn key(&self) -> &Key {
@@ -83,6 +89,17 @@ enum Write {
     Put(Prepared),
     Delete,
     Add { cap: u64 },
+}
+
+impl Write {
+    fn workflow(&self) -> Option<Tenant> {
+        match self {
+            Self::Put(Prepared { tenant: tenant @ Tenant::Workflow(_), .. }) => {
+                Some(tenant.clone())
+            }
+            _ => None,
+        }
+    }
 }
 
 type Effect = Box<dyn FnOnce(&Records) + Send + Sync>;
@@ -184,17 +201,23 @@ impl<'e> Txn<'e> {
 
     pub async fn commit(self) -> Result<()> {
         let Self { records, now, revision, mut reads, writes, effects, key_lock } = self;
+        let workflow = writes.values().find_map(Write::workflow).unwrap_or(Tenant::Shared);
         let mut wake_ups = Vec::new();
         let mut changes = Vec::with_capacity(writes.len());
         for (key, write) in writes {
             let read = reads.remove(&key).map(|read| (read.condition, read.due));
             let condition = |unread| read.map_or(unread, |(condition, _)| condition);
             changes.push(match write {
-                Write::Put(Prepared { record, wake_at }) => {
-                    // An unchanged due time already has its wake-up, unless that is being handled.
-                    let is_new =
-                        |at: &Timestamp| *at <= now || read.and_then(|(_, due)| due) != Some(*at);
-                    wake_ups.extend(wake_at.filter(is_new).map(|at| (key, at)));
+                Write::Put(Prepared { mut record, due, wants_wake_up, tenant }) => {
+                    if let Some(due) = due {
+                        let tenant =
+                            if tenant == Tenant::Shared { workflow.clone() } else { tenant };
+                        let wake_up = WakeUp { key, due, tenant };
+                        record.places.push((Index::Due, wake_up.place(now)));
+                        // An unchanged due time already has its wake-up, unless that is being handled.
+                        let is_new = due <= now || read.and_then(|(_, due)| due) != Some(due);
+                        wake_ups.extend((wants_wake_up && is_new).then_some(wake_up));
+                    }
                     Change::Put(Record { revision, ..record }, condition(Condition::Absent))
                 }
                 Write::Delete => Change::Delete(key, condition(Condition::Any)),

@@ -41,6 +41,12 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
+    /// Whether deciding a fire takes a request, which the lane of time must not wait for.
+    pub(crate) async fn calls_out(&self, record: &WorkflowRecord, timer: &Timer) -> Result<bool> {
+        let Some((_, live)) = record.listener(&timer.trigger) else { return Ok(false) };
+        Ok(!self.records.file(&live.file).await?.trigger(&timer.trigger)?.enrich.is_empty())
+    }
+
     pub(crate) async fn fire(
         &self,
         record: &WorkflowRecord,
@@ -69,8 +75,11 @@ impl Scheduler {
         }
         let admitted = match last {
             Some(item) => {
-                let lease = self.lifecycle.lease(arrival.file);
-                let mode = AdmitMode::Leased(&lease, Some(&update));
+                // On AWS a step would hold one of the few instances that keep time, so the run is
+                // left to its wake-up. One process has more slots for time than for inline calls.
+                let runs_here = self.records.settings.sole_process;
+                let lease = runs_here.then(|| self.lifecycle.lease(arrival.file));
+                let mode = AdmitMode::Fired(&update, lease.as_ref());
                 self.admitter.admit(&arrival, &item, mode).await?
             }
             None => self.advance_alone(update).await?,

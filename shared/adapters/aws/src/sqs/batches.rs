@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
-use tripline_ports::{Error, MAX_DELAY, MAX_MESSAGE_BYTES, Outgoing, Route};
+use tripline_ports::{Error, Lane, MAX_DELAY, Outgoing, Route};
 
 const MAX_ENTRIES: usize = 10;
+const MAX_GROUP_ID: usize = 128;
 const MAX_BATCH_BYTES: usize = 1024 * 1024;
 
 #[derive(Default)]
 pub(super) struct SendPlan {
-    pub work: Vec<Entry>,
-    pub checks: Vec<Entry>,
+    /// For each lane, at its place in [`Lane::ALL`].
+    pub unordered: [Vec<Entry>; Lane::ALL.len()],
     /// Each round has at most one message of a group, because an entry of a batch can fail alone,
     /// and would then be sent again behind its successors.
     pub ordered_rounds: Vec<Vec<Entry>>,
@@ -21,15 +22,16 @@ pub(super) struct SendPlan {
 pub(super) fn plan(messages: Vec<Outgoing>) -> Result<SendPlan, Error> {
     let mut plan = SendPlan::default();
     let mut next_rounds = HashMap::<String, usize>::new();
-    for (position, Outgoing { route, body }) in messages.into_iter().enumerate() {
-        if body.len() > MAX_MESSAGE_BYTES {
-            let limit = format!("a message may hold {MAX_MESSAGE_BYTES} bytes at most");
-            return Err(Error::Refused(limit));
-        }
+    for (position, message) in messages.into_iter().enumerate() {
+        message.check()?;
+        let Outgoing { route, tenant, body } = message;
         let entry = Entry::builder().id(position.to_string()).message_body(escape(&body));
         let (entries, entry) = match route {
-            Route::Work { delay } => (&mut plan.work, entry.delay_seconds(seconds(delay))),
-            Route::Check { delay } => (&mut plan.checks, entry.delay_seconds(seconds(delay))),
+            // On a standard queue a group id orders nothing: it names a tenant of a fair queue.
+            Route::Unordered { lane, delay } => (
+                &mut plan.unordered[lane as usize],
+                entry.delay_seconds(seconds(delay)).set_message_group_id(group_id(&tenant)),
+            ),
             Route::Ordered { group, dedupe } => {
                 let round = next_rounds.entry(group.clone()).or_default();
                 if *round == plan.ordered_rounds.len() {
@@ -43,6 +45,11 @@ pub(super) fn plan(messages: Vec<Outgoing>) -> Result<SendPlan, Error> {
         entries.push(entry.build().map_err(|error| Error::Refused(error.to_string()))?);
     }
     Ok(plan)
+}
+
+fn group_id(tenant: &str) -> Option<String> {
+    let id: String = tenant.chars().filter(char::is_ascii_graphic).take(MAX_GROUP_ID).collect();
+    (!id.is_empty()).then_some(id)
 }
 
 fn seconds(delay: Duration) -> i32 {
@@ -78,14 +85,15 @@ mod tests {
     use super::*;
 
     fn work(delay_ms: u64, body: String) -> Outgoing {
-        Outgoing { route: Route::Work { delay: Duration::from_millis(delay_ms) }, body }
+        let route = Route::Unordered { lane: Lane::Work, delay: Duration::from_millis(delay_ms) };
+        Outgoing { route, tenant: "orders".into(), body }
     }
 
     #[test]
     fn a_delay_is_rounded_down_and_clamped() {
         for (delay_ms, want) in [(0, 0), (999, 0), (1999, 1), (900_000, 900), (901_000, 900)] {
             let plan = plan(vec![work(delay_ms, "{}".into())]).unwrap();
-            assert_eq!(plan.work[0].delay_seconds, Some(want), "{delay_ms} ms");
+            assert_eq!(plan.unordered[0][0].delay_seconds, Some(want), "{delay_ms} ms");
         }
     }
 
@@ -93,7 +101,10 @@ mod tests {
     fn batches_are_cut_by_count_and_by_bytes() {
         let check = |count, size, want: &[usize]| {
             let plan = plan(vec![work(0, "7".repeat(size)); count]).unwrap();
-            assert_eq!(split(plan.work).iter().map(Vec::len).collect::<Vec<_>>(), want);
+            assert_eq!(
+                split(plan.unordered.concat()).iter().map(Vec::len).collect::<Vec<_>>(),
+                want
+            );
         };
         check(0, 1, &[]);
         check(21, 1, &[10, 10, 1]);
@@ -105,6 +116,7 @@ mod tests {
     fn a_round_holds_one_message_of_each_group() {
         let messages = ["a1", "a2", "b1", "a3", "c1", "b2"].map(|name| Outgoing {
             route: Route::Ordered { group: name[..1].into(), dedupe: name.into() },
+            tenant: "orders".into(),
             body: name.into(),
         });
         let rounds = plan(messages.into()).unwrap().ordered_rounds;

@@ -1,4 +1,4 @@
-//! The queues on SQS: standard ones for work and for polls' checks, and a FIFO one for ordered events.
+//! The queues on SQS: a FIFO one for the ordered lane, and a standard one for each of the others.
 
 mod batches;
 mod inbox;
@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use tripline_ports::{Error, Lane, Outgoing, Queue};
 
@@ -16,22 +17,22 @@ use crate::sdk::port_error;
 const SENDING: &str = "could not send to the queue";
 const BATCHES_AT_ONCE: usize = 16;
 
-/// A standard queue and a FIFO queue: the stack's own pair, or their dead-letter queues.
+/// A queue for each lane: the stack's own, or their dead-letter queues.
 pub struct SqsQueues {
     client: Client,
-    work_url: String,
-    ordered_url: String,
-    checks_url: String,
+    urls: [String; Lane::ALL.len()],
 }
 
 impl SqsQueues {
-    /// Checks share the work queue, unless [`Self::with_checks`] follows.
+    /// The other lanes share the work queue, unless [`Self::with`] follows.
     pub fn new(config: &SdkConfig, work_url: String, ordered_url: String) -> Self {
-        Self { client: Client::new(config), checks_url: work_url.clone(), work_url, ordered_url }
+        let urls = Lane::ALL.map(|_| work_url.clone());
+        Self { client: Client::new(config), urls }.with(Lane::Ordered, ordered_url)
     }
 
-    pub fn with_checks(self, checks_url: String) -> Self {
-        Self { checks_url, ..self }
+    pub fn with(mut self, lane: Lane, url: String) -> Self {
+        self.urls[lane as usize] = url;
+        self
     }
 
     /// For the consumer of one standard queue, which it sees as the work lane.
@@ -39,19 +40,14 @@ impl SqsQueues {
         Self::new(config, url.clone(), url)
     }
 
-    /// Which of the two queues this ARN names, if either.
+    /// Which of the queues this ARN names, if any.
     pub fn lane_of(&self, queue_arn: &str) -> Option<Lane> {
         let name = queue_arn.rsplit(':').next();
-        [Lane::Work, Lane::Ordered]
-            .into_iter()
-            .find(|&lane| self.url(lane).rsplit('/').next() == name)
+        Lane::ALL.into_iter().find(|&lane| self.url(lane).rsplit('/').next() == name)
     }
 
     fn url(&self, lane: Lane) -> &str {
-        match lane {
-            Lane::Work => &self.work_url,
-            Lane::Ordered => &self.ordered_url,
-        }
+        &self.urls[lane as usize]
     }
 
     async fn send_in_any_order(&self, url: &str, entries: Vec<Entry>) -> Result<(), Error> {
@@ -85,15 +81,16 @@ impl SqsQueues {
 #[async_trait]
 impl Queue for SqsQueues {
     async fn send(&self, messages: Vec<Outgoing>) -> Result<(), Error> {
-        let batches::SendPlan { work, checks, ordered_rounds } = batches::plan(messages)?;
+        let batches::SendPlan { unordered, ordered_rounds } = batches::plan(messages)?;
         let ordered = async {
             for round in ordered_rounds {
-                self.send_in_any_order(&self.ordered_url, round).await?;
+                self.send_in_any_order(self.url(Lane::Ordered), round).await?;
             }
             Ok(())
         };
-        let work = self.send_in_any_order(&self.work_url, work);
-        let checks = self.send_in_any_order(&self.checks_url, checks);
-        futures::try_join!(work, checks, ordered).map(drop)
+        let unordered = Vec::from_iter(
+            self.urls.iter().zip(unordered).map(|(url, it)| self.send_in_any_order(url, it)),
+        );
+        futures::try_join!(try_join_all(unordered), ordered).map(drop)
     }
 }

@@ -6,20 +6,24 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, Result};
-use tripline_ports::{Lane, MAX_DELAY, Outgoing, Route};
+use tripline_ports::{MAX_DELAY, Outgoing, Route};
 
+use super::share::{Share, serial};
 use crate::txn::{Sql, WriteTxn};
 
 /// Bounds one commit when many delayed messages fall due together.
 const PROMOTED_AT_ONCE: usize = 256;
+/// How many more each tenant then gets, so that it does not wait for the crowd of another.
+const PROMOTED_FOR_EACH: usize = 16;
 
 /// Where the queue tables end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub(crate) struct Tails {
     /// Ids are counted here because SQLite would reuse a deleted last id, and receivers, which have
     /// read past it, would miss the new row.
-    pub last_work: i64,
-    pub last_batch: i64,
+    last_serial: i64,
+    /// The rows that receivers have yet to be told of.
+    pub(super) made_ready: Vec<(Share, i64)>,
     pub next_due: Option<i64>,
 }
 
@@ -31,7 +35,7 @@ impl Tails {
 
 /// What became of something that was handed out.
 pub(crate) enum Settlement {
-    /// A work message was deleted or, with a time, released.
+    /// An unordered message was deleted or, with a time, released.
     Work { id: i64, again_at: Option<i64> },
     /// Every message of a group batch was deleted or released.
     GroupBatch { id: i64, group: String, messages: Vec<(i64, Option<i64>)> },
@@ -59,24 +63,43 @@ pub(super) fn due_at(now: Timestamp, delay: Duration) -> i64 {
 /// Finds the tails after a restart, and makes what had been released due at once: whatever it was
 /// waiting out belonged to the process that has gone.
 pub(crate) fn recover(connection: &Connection) -> Result<Tails> {
+    // Release 0.1.0 had no shares. It can still use a file that has this column.
+    if !connection.column_exists(None, "delayed", "share")? {
+        connection.execute("ALTER TABLE delayed ADD share INTEGER NOT NULL DEFAULT 0", [])?;
+    }
+    connection
+        .execute("CREATE INDEX IF NOT EXISTS delayed_by_share ON delayed (share, due)", [])?;
     connection.execute("UPDATE delayed SET due = 0 WHERE receives > 0", [])?;
-    let sql = "SELECT (SELECT coalesce(max(id), 0) FROM work),
-                      (SELECT coalesce(max(id), 0) FROM turns),
-                      (SELECT min(due) FROM delayed)";
-    connection.query_row(sql, [], |row| {
-        Ok(Tails { last_work: row.get(0)?, last_batch: row.get(1)?, next_due: row.get(2)? })
-    })
+    let mut tails = Tails { next_due: next_due(connection)?, ..Tails::default() };
+    for (is_ordered, table) in [(false, "work"), (true, "turns")] {
+        let find = |sql: &str, id: i64| connection.first(sql, [id], |row| row.get::<_, i64>(0));
+        let first_after = format!("SELECT id FROM {table} WHERE id > ? ORDER BY id");
+        let last_up_to = format!("SELECT id FROM {table} WHERE id <= ? ORDER BY id DESC");
+        let mut last = 0;
+        while let Some(first) = find(&first_after, last)? {
+            let share = Share::of_row(is_ordered, first);
+            last = find(&last_up_to, share.last_id())?.unwrap_or(first);
+            tails.made_ready.extend([(share, first), (share, last)]);
+            tails.last_serial = tails.last_serial.max(serial(last));
+        }
+    }
+    Ok(tails)
+}
+
+fn next_due(connection: &Connection) -> Result<Option<i64>> {
+    Ok(connection.first("SELECT min(due) FROM delayed", [], |row| row.get(0))?.flatten())
 }
 
 pub(super) fn add(txn: &mut WriteTxn, message: &Outgoing, sent: Timestamp) -> Result<()> {
+    let share = Share::new(message.route.lane(), &message.tenant);
     match &message.route {
-        Route::Work { delay } | Route::Check { delay } => {
+        Route::Unordered { delay, .. } => {
             let due = (!delay.is_zero()).then(|| due_at(sent, MAX_DELAY.min(*delay)));
-            enqueue(txn, Lane::Work, due, 0, &message.body)
+            enqueue(txn, share, due, 0, &message.body)
         }
         Route::Ordered { group, .. } => {
             if !has_messages(txn, group)? {
-                enqueue(txn, Lane::Ordered, None, 0, group)?;
+                enqueue(txn, share, None, 0, group)?;
             }
             let sql = "INSERT INTO ordered (group_name, receives, body) VALUES (?, 0, ?)";
             txn.run(sql, [group, &message.body]).map(drop)
@@ -89,40 +112,60 @@ pub(crate) fn promote(txn: &mut WriteTxn) -> Result<()> {
     if !txn.tails.has_due(txn.now) {
         return Ok(());
     }
+    let now = txn.now.as_microsecond();
     let sql = "SELECT id FROM delayed WHERE due <= ? ORDER BY due, id";
-    let due = txn.up_to(PROMOTED_AT_ONCE, sql, [txn.now.as_microsecond()], |row| row.get(0))?;
-    due.into_iter().try_for_each(|id: i64| {
-        let sql = "SELECT is_turn, receives, body FROM delayed WHERE id = ?";
-        let row = txn.first(sql, [id], |row| <(bool, u32, String)>::try_from(row))?;
-        txn.run("DELETE FROM delayed WHERE id = ?", [id])?;
-        row.map_or(Ok(()), |(is_ordered, receives, body)| {
-            enqueue(txn, if is_ordered { Lane::Ordered } else { Lane::Work }, None, receives, &body)
-        })
-    })?;
-    let next_due = txn.first("SELECT min(due) FROM delayed", [], |row| row.get(0))?;
-    txn.tails.next_due = next_due.flatten();
+    let oldest = txn.up_to(PROMOTED_AT_ONCE, sql, [now], |row| row.get(0))?;
+    make_ready(txn, &oldest)?;
+    let next_share = "SELECT share, due FROM delayed WHERE share > ? ORDER BY share, due";
+    let mut last = -1;
+    while oldest.len() == PROMOTED_AT_ONCE
+        && let Some((share, due)) =
+            txn.first(next_share, [last], |it| <(i64, i64)>::try_from(it))?
+    {
+        if due <= now {
+            let sql = "SELECT id FROM delayed WHERE share = ? AND due <= ? ORDER BY due, id";
+            let own = txn.up_to(PROMOTED_FOR_EACH, sql, [share, now], |row| row.get(0))?;
+            make_ready(txn, &own)?;
+        }
+        last = share;
+    }
+    txn.tails.next_due = next_due(txn)?;
     Ok(())
 }
 
-/// Adds a work message or a row of `turns`, at the back of its lane or with the delayed ones.
+fn make_ready(txn: &mut WriteTxn, delayed: &[i64]) -> Result<()> {
+    delayed.iter().try_for_each(|id| {
+        let sql = "SELECT is_turn, share, receives, body FROM delayed WHERE id = ?";
+        let row = txn.first(sql, [id], |row| <(bool, i64, u32, String)>::try_from(row))?;
+        txn.run("DELETE FROM delayed WHERE id = ?", [id])?;
+        row.map_or(Ok(()), |(is_ordered, number, receives, body)| {
+            enqueue(txn, Share { is_ordered, number }, None, receives, &body)
+        })
+    })
+}
+
+/// Adds a row of `work` or `turns`, at the back of its share or with the delayed ones.
 fn enqueue(
     txn: &mut WriteTxn,
-    lane: Lane,
+    share: Share,
     due: Option<i64>,
     receives: u32,
     body: &str,
 ) -> Result<()> {
     if let Some(due) = due.filter(|due| *due > txn.now.as_microsecond()) {
         txn.tails.next_due = Some(txn.tails.next_due.map_or(due, |next| next.min(due)));
-        let sql = "INSERT INTO delayed (due, is_turn, receives, body) VALUES (?, ?, ?, ?)";
-        return txn.run(sql, (due, lane == Lane::Ordered, receives, body)).map(drop);
+        let sql =
+            "INSERT INTO delayed (due, is_turn, share, receives, body) VALUES (?, ?, ?, ?, ?)";
+        return txn.run(sql, (due, share.is_ordered, share.number, receives, body)).map(drop);
     }
-    let (sql, last) = match lane {
-        Lane::Work => ("INSERT INTO work VALUES (?, ?, ?)", &mut txn.tails.last_work),
-        Lane::Ordered => ("INSERT INTO turns VALUES (?, ?, ?)", &mut txn.tails.last_batch),
+    let sql = match share.is_ordered {
+        false => "INSERT INTO work VALUES (?, ?, ?)",
+        true => "INSERT INTO turns VALUES (?, ?, ?)",
     };
-    *last += 1;
-    txn.connection.run(sql, (*last, receives, body)).map(drop)
+    txn.tails.last_serial += 1;
+    let id = share.id(txn.tails.last_serial);
+    txn.tails.made_ready.push((share, id));
+    txn.run(sql, (id, receives, body)).map(drop)
 }
 
 fn has_messages(connection: &Connection, group: &str) -> Result<bool> {
@@ -135,7 +178,7 @@ fn settle_work(txn: &mut WriteTxn, id: i64, again_at: Option<i64>) -> Result<()>
     if again_at.is_some()
         && let Some(row) = txn.first(sql, [id], |row| <(u32, String)>::try_from(row))?
     {
-        enqueue(txn, Lane::Work, again_at, row.0.saturating_add(1), &row.1)?;
+        enqueue(txn, Share::of_row(false, id), again_at, row.0.saturating_add(1), &row.1)?;
     }
     txn.run("DELETE FROM work WHERE id = ?", [id]).map(drop)
 }
@@ -156,7 +199,7 @@ fn settle_batch(
     txn.run("DELETE FROM turns WHERE id = ?", [id])?;
     if has_messages(txn, group)? {
         let due = messages.iter().filter_map(|(_, again_at)| *again_at).max();
-        enqueue(txn, Lane::Ordered, due, due.is_some().into(), group)?;
+        enqueue(txn, Share::of_row(true, id), due, due.is_some().into(), group)?;
     }
     Ok(())
 }

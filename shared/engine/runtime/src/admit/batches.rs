@@ -10,7 +10,8 @@ use tripline_rules::Lease;
 use jiff::Timestamp;
 use tripline_ports::Key;
 use tripline_records::{
-    Deadline, Document, Error, EventBatch, Handled, KeyedEntry, Result, request_timeout,
+    Deadline, Document, Error, EventBatch, Handled, KeyedEntry, Result, Tenant, WakeUp,
+    request_timeout,
 };
 use tripline_rules::{Event, Item, Json, Outcome, after, until};
 
@@ -67,15 +68,19 @@ impl Batches {
         deadline: Deadline,
     ) -> Result<Handled> {
         let lease = Lease { timed_by_message: true, ..self.lifecycle.lease(arrival.file) };
-        match self.admitter.admit(arrival, item, AdmitMode::Leased(&lease, None)).await? {
+        match self.admitter.admit(arrival, item, AdmitMode::Leased(&lease)).await? {
             Admitted::Recorded(keyed, revision) => {
                 self.runner.drive(keyed, revision, None, deadline).await?
             }
+            // A run that waits for a receiver goes on only from the lane of calls.
+            Admitted::Known(keyed) if matches!(keyed.entry.tenant(), Tenant::Receiver(_)) => {
+                self.remind(&keyed).await?
+            }
             Admitted::Known(keyed) if keyed.entry.run.is_some() => {
-                self.remind(&keyed.key, keyed.entry.due()).await?;
+                self.remind(&keyed).await?;
                 return self.runner.attend(&keyed.key, None, deadline).await;
             }
-            Admitted::Known(keyed) => self.remind(&keyed.key, keyed.entry.due()).await?,
+            Admitted::Known(keyed) => self.remind(&keyed).await?,
             Admitted::Nothing | Admitted::Overtaken => {}
         }
         Ok(Handled::Done)
@@ -85,7 +90,7 @@ impl Batches {
     async fn admit_alone(&self, arrival: &Arrival<'_>, item: &Item) -> Result<Handled> {
         if let Admitted::Known(keyed) = self.admitter.admit(arrival, item, AdmitMode::Plain).await?
         {
-            self.remind(&keyed.key, keyed.entry.due()).await?;
+            self.remind(&keyed).await?;
         }
         Ok(Handled::Done)
     }
@@ -141,7 +146,7 @@ impl Batches {
         Ok(match self.admitter.admit(arrival, item, mode).await? {
             Admitted::Recorded(keyed, _) => keyed.entry.event,
             Admitted::Known(keyed) => {
-                self.remind(&keyed.key, keyed.entry.due()).await?;
+                self.remind(&keyed).await?;
                 keyed.entry.event
             }
             Admitted::Nothing | Admitted::Overtaken => None,
@@ -189,8 +194,8 @@ impl Batches {
         Ok(())
     }
 
-    async fn remind(&self, key: &Key, due: Option<Timestamp>) -> Result<()> {
-        self.records.send_wake_ups(due.map(|due| (key.clone(), due)).into_iter().collect()).await
+    async fn remind(&self, keyed: &KeyedEntry) -> Result<()> {
+        self.records.send_wake_ups(Vec::from_iter(WakeUp::of(&keyed.key, &keyed.entry))).await
     }
 
     /// Tries again to start an event whose outcome is `error`.

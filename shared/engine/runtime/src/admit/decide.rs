@@ -19,7 +19,9 @@ pub(crate) enum AdmitMode<'a> {
     /// A run that starts is left to its wake-up.
     Plain,
     /// A run that starts gets this lease, and the caller works on it at once.
-    Leased(&'a Lease, Option<&'a SourceUpdate>),
+    Leased(&'a Lease),
+    /// A schedule's item, which commits with its timer. With a lease it is as `Leased`.
+    Fired(&'a SourceUpdate, Option<&'a Lease>),
     /// The caller posts a checkpoint's items as one signal, once all are recorded.
     Together,
     /// The event has a record already, whose outcome is `error`.
@@ -65,7 +67,9 @@ impl Admitter {
                 <= INLINE_BYTES;
         let mut lookup = match mode {
             AdmitMode::Retry => Lookup::Retry,
-            AdmitMode::Plain | AdmitMode::Leased(..) if is_harmless => Lookup::AssumeNew,
+            AdmitMode::Plain | AdmitMode::Leased(_) | AdmitMode::Fired(..) if is_harmless => {
+                Lookup::AssumeNew
+            }
             _ => Lookup::Read,
         };
         let (mut screened, mut conflicts) = (None, 0);
@@ -79,7 +83,7 @@ impl Admitter {
             if lookup == Lookup::AssumeNew {
                 lookup = Lookup::Read;
             }
-            if let AdmitMode::Leased(_, Some(update)) = mode {
+            if let AdmitMode::Fired(update, _) = mode {
                 let source = self.records.store.get(update.to.key()).await?;
                 if source.is_none_or(|source| source.revision != update.from) {
                     return Ok(Admitted::Overtaken);
@@ -98,7 +102,7 @@ impl Admitter {
         screened: &mut Option<Screened>,
     ) -> Result<Admitted> {
         let mut txn = self.records.txn();
-        if let AdmitMode::Leased(_, Some(update)) = mode {
+        if let AdmitMode::Fired(update, _) = mode {
             update.add_to(&mut txn);
         }
         let request = arrival.request.clone().map(Json::Inline);
@@ -194,7 +198,9 @@ impl Admitter {
         let Some(refusal) = self.lifecycle.open(txn, keyed, arrival.file, lock, opening).await?
         else {
             let run = keyed.run_mut()?;
-            if let (AdmitMode::Leased(lease, _), Status::Running) = (mode, run.status) {
+            if let (AdmitMode::Leased(lease) | AdmitMode::Fired(_, Some(lease)), Status::Running) =
+                (mode, run.status)
+            {
                 run.take_lease(self.lifecycle.renewed(lease, arrival.file));
             }
             return Ok(true);

@@ -1,10 +1,9 @@
 //! Puts a delivery's items on the queues, in a number of messages that does not grow with them.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures::future::try_join_all;
-use tripline_ports::{MAX_MESSAGE_BYTES, Outgoing, Route};
+use tripline_ports::{Lane, MAX_MESSAGE_BYTES, Outgoing, Route};
 use tripline_records::{EventBatch, Message, Result};
 use tripline_rules::Item;
 
@@ -72,13 +71,14 @@ impl Intake {
     async fn pack(&self, group: Option<String>, batch: EventBatch) -> Result<Outgoing> {
         let route = match group {
             Some(group) => Route::Ordered { group, dedupe: EventBatch::name_of(&batch.items) },
-            None => Route::Work { delay: Duration::ZERO },
+            None => Route::at_once(Lane::Work),
         };
-        let message = Message::EventBatch(Box::new(batch)).by(route)?;
+        let tenant = batch.origin.workflow.clone();
+        let message = Message::EventBatch(Box::new(batch)).by(route, tenant)?;
         if message.body.len() <= MAX_BATCH_BYTES {
             return Ok(message);
         }
         let stored = self.records.in_transit("parcels", message.body.into(), 0).await?;
-        Message::StoredBatch(stored).by(message.route)
+        Message::StoredBatch(stored).by(message.route, message.tenant)
     }
 }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use tripline_ports::{MAX_DELAY, Route};
+use tripline_ports::{Lane, MAX_DELAY, Route};
 use tripline_records::{INLINE_BYTES, Message, Result, Undecided, keys};
 use tripline_rules::until;
 
@@ -35,7 +35,13 @@ impl Deliveries {
             types: pushed.types.to_vec(),
             body,
         };
-        let message = Message::Undecided(Box::new(undecided)).at_once()?;
+        self.send_held(undecided, Duration::ZERO).await
+    }
+
+    async fn send_held(&self, held: Undecided, delay: Duration) -> Result<()> {
+        let (route, tenant) =
+            (Route::Unordered { lane: Lane::Work, delay }, held.subscription.clone());
+        let message = Message::Undecided(Box::new(held)).by(route, tenant)?;
         Ok(self.records.queue.send(vec![message]).await?)
     }
 
@@ -55,7 +61,6 @@ impl Deliveries {
         }
         self.subscriptions.hurry_check(&subscription, LOOK_UP_SPACING).await?;
         // A new message, since a queue gives up on one that comes back too often.
-        let route = Route::Work { delay: (waited / 4).clamp(SHORTEST_WAIT, MAX_DELAY) };
-        Ok(self.records.queue.send(vec![Message::Undecided(Box::new(held)).by(route)?]).await?)
+        self.send_held(held, (waited / 4).clamp(SHORTEST_WAIT, MAX_DELAY)).await
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::Key;
-use tripline_records::{Document, Error, Result, keys, watching_place};
+use tripline_records::{Document, Error, Result, Tenant, keys, watching_place};
 use tripline_rules::{Check, Lease, Listener, WorkflowRecord, after, until};
 use tripline_schedule::Schedule;
 use tripline_workflow::Trigger;
@@ -57,6 +57,10 @@ impl Document for Timer {
 
     fn wants_wake_up(&self) -> bool {
         self.lease.is_none()
+    }
+
+    fn tenant(&self) -> Tenant {
+        Tenant::Workflow(self.workflow.clone())
     }
 }
 

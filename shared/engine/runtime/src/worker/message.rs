@@ -15,7 +15,7 @@ impl Worker {
             Message::EventBatch(batch) => {
                 return self.batches.handle(*batch, &permit, deadline).await;
             }
-            Message::Wake { key, due } => return self.wake(&key, due, deadline).await,
+            Message::Wake { key, due, lane } => return self.wake(&key, due, lane, deadline).await,
             Message::Sweep { shard, sent_at } => self.sweeper.sweep(shard, sent_at, deadline).await,
             Message::BusEvent { subscription, event } => {
                 Box::pin(self.deliveries.receive_from_bus(&subscription, event.get())).await
@@ -42,7 +42,7 @@ impl Worker {
             Message::EventBatch(batch) => self.batches.mark_dead(&batch, &cause).await,
             // Nothing else holds it, so it stays in the queue until it can be handled.
             Message::BusEvent { .. } | Message::Undecided(_) => Err(cause),
-            // Their work is in the due index, where the next sweep finds it.
+            // Their work is in the due index, where a sweep finds it.
             _ => Ok(Handled::Done),
         }
     }

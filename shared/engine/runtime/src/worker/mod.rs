@@ -1,6 +1,7 @@
 //! Handles queue messages, and finds the records that are due.
 
 mod message;
+mod overdue;
 mod receives;
 mod sweep;
 mod wake;

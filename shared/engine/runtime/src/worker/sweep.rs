@@ -1,30 +1,34 @@
 //! Turns due times into wake-ups: at once when they are near, and each minute from the due index.
 //!
-//! Invariant: a sweep does not multiply a backlog. It travels on the queue that it feeds, and one
-//! that was sent before the last one finished is dropped. Where polls have a queue of their own,
-//! those that are overdue are therefore left to a second sweep, on that queue.
+//! Invariant: sweeps do not multiply a backlog. An overdue record's wake-up is more often waiting
+//! than lost, so it is sent again less and less often, and its index entry is skipped in between.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tripline_ports::{Index, Key, Range, Route};
+use tripline_ports::{Hit, Index, Lane, Range, Route};
 use tripline_records::{
-    DUE_SHARDS, Deadline, Document, Error, Message, Result, due_partition, is_poll_timer, keys,
+    DUE_SHARDS, Deadline, Document, Error, ListKey, Message, Result, Tenant, WakeUp, due_partition,
+    keys,
 };
-use tripline_rules::{Status, WorkflowRecord, after, parse_stamp, stamp};
+use tripline_rules::{Status, WorkflowRecord, after, parse_stamp, stamp, until};
 use utoipa::ToSchema;
 
 use super::Sweeper;
+use super::overdue::{OVERDUE, is_sent_again, last_mark};
 use crate::subscriptions::SubscriptionRecord;
 use crate::timers::{Purpose, timer_key};
 
 /// How far ahead a sweep looks. Three ticks, as one may be late or missing.
 const LOOK_AHEAD: Duration = Duration::from_secs(180);
-/// Past this, a wake-up that was sent is taken to be lost.
-const OVERDUE: Duration = Duration::from_secs(5);
 const PAGE: usize = 500;
+/// Smaller, because most of a page may be skipped.
+const OVERDUE_PAGE: usize = 100;
+/// This many of a shard's oldest records are woken by every sweep. With no backlog that is all of
+/// them, so a wake-up that is lost twice is still made up for a minute later.
+const ALWAYS_WOKEN: usize = 10;
 
 #[derive(Serialize, Deserialize)]
 struct LastSweep {
@@ -55,7 +59,9 @@ impl Sweeper {
             self.has_ticked.store(true, Ordering::Relaxed);
         }
         let sent_at = self.records.now();
-        let sweeps = (0..DUE_SHARDS).map(|shard| Message::Sweep { shard, sent_at }.at_once());
+        let sweeps = (0..DUE_SHARDS).map(|shard| {
+            Message::Sweep { shard, sent_at }.by(Route::at_once(Lane::Time), "-sweep".to_owned())
+        });
         Ok(self.records.queue.send(sweeps.collect::<Result<_>>()?).await?)
     }
 
@@ -76,81 +82,104 @@ impl Sweeper {
         self.records.delete((0..DUE_SHARDS).map(keys::sweep)).await?;
         let now = self.records.now();
         let running = self.records.all_in_state(Status::Running.as_str()).await?;
-        let mut leased: Vec<_> = running.into_iter().map(|hit| hit.key).collect();
+        let of_workflow = |name: &str| Tenant::Workflow(name.to_owned());
+        let run = |hit: Hit| (hit.key, of_workflow(ListKey::parse(&hit.sort).workflow));
+        let mut leased: Vec<_> = running.into_iter().map(run).collect();
         for record in self.records.all::<WorkflowRecord>(keys::WORKFLOW).await? {
             let polls = record.listeners.iter().filter(|(_, listener)| listener.poll_ms.is_some());
-            leased
-                .extend(polls.map(|(name, l)| timer_key(&record.id, name, l.epoch, Purpose::Poll)));
+            let timers = polls.map(|(name, l)| timer_key(&record.id, name, l.epoch, Purpose::Poll));
+            leased.extend(timers.map(|key| (key, of_workflow(&record.name))));
         }
         let subscriptions =
             self.records.peek_all::<SubscriptionRecord>(keys::SUBSCRIPTION, usize::MAX).await?;
-        leased.extend(
-            subscriptions.into_iter().filter(|(_, s)| s.lease.is_some()).map(|(key, _)| key),
-        );
-        self.records.send_wake_ups(leased.into_iter().map(|key| (key, now)).collect()).await
+        let subscriptions = subscriptions.into_iter().filter(|(_, it)| it.lease.is_some());
+        leased.extend(subscriptions.map(|(key, _)| (key, Tenant::Shared)));
+        let wake_ups = leased.into_iter().map(|(key, tenant)| WakeUp { key, due: now, tenant });
+        self.records.send_wake_ups(wake_ups.collect()).await
     }
 
-    /// The first [`DUE_SHARDS`] numbers are the sweeps of each shard, and the next are those of its polls.
     pub(super) async fn sweep(
         &self,
-        number: usize,
+        shard: usize,
         sent_at: Timestamp,
         deadline: Deadline,
     ) -> Result<()> {
-        let (key, now) = (keys::sweep(number), self.records.now());
-        let (shard, is_for_polls) = (number % DUE_SHARDS, number >= DUE_SHARDS);
+        // Earlier releases swept for overdue polls apart, under the next numbers.
+        if shard >= DUE_SHARDS {
+            return Ok(());
+        }
+        let (key, now) = (keys::sweep(shard), self.records.now());
         let mut txn = self.records.txn();
         // A clock that was set back must not silence the sweeps until it catches up.
         let last = txn.get::<LastSweep>(&key).await?.filter(|last| last.finished_at <= now);
         if last.as_ref().is_some_and(|last| sent_at < last.finished_at) {
             return Ok(());
         }
-        let overdue = now.checked_sub(OVERDUE).unwrap_or(now);
-        let swept = last.map_or(overdue, |last| last.horizon.max(overdue));
+        let overdue = before(now, OVERDUE);
+        let swept = last.as_ref().map_or(overdue, |last| last.horizon.max(overdue));
         let horizon = after(now, LOOK_AHEAD).max(swept);
-        let span = |from: Option<Timestamp>, to| {
-            Range::first(due_partition(shard), PAGE).above(from.map(stamp)).below(Some(stamp(to)))
-        };
-        if is_for_polls {
-            self.wake_all(span(None, overdue), is_poll_timer, deadline).await?;
-        } else {
-            self.wake_all(span(Some(swept), horizon), |_| true, deadline).await?;
-            let is_ours = |key: &Key| self.records.settings.sole_process || !is_poll_timer(key);
-            if self.wake_all(span(None, overdue), is_ours, deadline).await? {
-                let sweep =
-                    Message::Sweep { shard: DUE_SHARDS + shard, sent_at: self.records.now() };
-                let route = Route::Check { delay: Duration::ZERO };
-                self.records.queue.send(vec![sweep.by(route)?]).await?;
-            }
-        }
+        self.wake_between(shard, swept, horizon, deadline).await?;
+        let last_began = last.map(|last| before(last.horizon, LOOK_AHEAD));
+        self.wake_overdue(shard, last_began, now, deadline).await?;
         txn.put(&key, &LastSweep { finished_at: self.records.now(), horizon })?;
         match txn.commit().await {
-            // A doubled tick's sweep did the same.
-            Err(Error::Contended) => Ok(()),
-            committed => committed,
+            // Unless it is committed, a doubled tick's sweep did the same.
+            Ok(()) | Err(Error::Contended) => tracing::debug!(target: "tripline::sweep", shard),
+            Err(error) => return Err(error),
         }
+        Ok(())
     }
 
-    /// Returns whether it left out any record as not wanted. What there is no time for is overdue at
-    /// a later sweep.
-    async fn wake_all(
+    /// What there is no time for is overdue at a later sweep.
+    async fn wake_between(
         &self,
-        mut range: Range,
-        is_wanted: impl Fn(&Key) -> bool,
+        shard: usize,
+        from: Timestamp,
+        to: Timestamp,
         deadline: Deadline,
-    ) -> Result<bool> {
-        let mut has_left_out = false;
-        while deadline.allows(Duration::ZERO, self.records.now()) {
-            let mut hits = self.records.store.query_index(Index::Due, &range).await?;
-            let next = hits.last().filter(|_| hits.len() == PAGE).map(|hit| hit.sort.clone());
-            let found = hits.len();
-            hits.retain(|hit| is_wanted(&hit.key));
-            has_left_out |= hits.len() < found;
-            let due = hits.into_iter().filter_map(|hit| Some((hit.key, parse_stamp(&hit.sort)?)));
-            self.records.send_wake_ups(due.collect()).await?;
-            let Some(next) = next else { break };
-            range.above = Some(next);
+    ) -> Result<()> {
+        let mut range = Range::first(due_partition(shard), PAGE)
+            .above(Some(stamp(from)))
+            .below(Some(stamp(to)));
+        while range.above.is_some() && deadline.allows(Duration::ZERO, self.records.now()) {
+            let hits = self.records.store.query_index(Index::Due, &range).await?;
+            range.above = hits.get(PAGE - 1).map(|hit| hit.sort.clone());
+            let wake_ups = hits.into_iter().filter_map(WakeUp::from_index);
+            self.records.send_wake_ups(wake_ups.collect()).await?;
         }
-        Ok(has_left_out)
+        Ok(())
     }
+
+    /// Wakes the records that have passed a mark of lateness since the sweep at `last`.
+    async fn wake_overdue(
+        &self,
+        shard: usize,
+        last: Option<Timestamp>,
+        now: Timestamp,
+        deadline: Deadline,
+    ) -> Result<()> {
+        let last = last.unwrap_or(Timestamp::MIN);
+        let mut range = Range::first(due_partition(shard), OVERDUE_PAGE)
+            .below(Some(stamp(before(now, OVERDUE))));
+        while deadline.allows(Duration::ZERO, self.records.now()) {
+            let hits = self.records.store.query_index(Index::Due, &range).await?;
+            let end = hits.get(OVERDUE_PAGE - 1).map(|hit| hit.sort.clone());
+            let always = if range.above.is_none() { ALWAYS_WOKEN } else { 0 };
+            let wake_ups = hits.into_iter().filter_map(WakeUp::from_index).enumerate();
+            let wake_ups =
+                wake_ups.filter(|(n, it)| *n < always || is_sent_again(it.due, last, now));
+            self.records.send_wake_ups(wake_ups.map(|(_, it)| it).collect()).await?;
+            let Some(end) = end else { break };
+            // Those that follow have passed no higher mark, and the first of them had passed this
+            // one by the last sweep.
+            let mark = parse_stamp(&end).and_then(|due| last_mark(until(now, due)));
+            let skip_to = mark.map(|mark| stamp(before(last, mark)));
+            range.above = Some(end).max(skip_to);
+        }
+        Ok(())
+    }
+}
+
+fn before(time: Timestamp, span: Duration) -> Timestamp {
+    time.checked_sub(span).unwrap_or(Timestamp::MIN)
 }

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tripline_ports::Key;
-use tripline_records::{Deadline, Document, Error, Handled, Result, keys};
+use tripline_ports::{Key, Lane};
+use tripline_records::{Deadline, Document, Error, Handled, Result, Tenant, WakeUp, keys};
 use tripline_rules::{Bucket, DueWork, Entry, Lock, Notice, WorkflowRecord, until};
 
 use super::Worker;
@@ -23,6 +23,7 @@ impl Worker {
         &self,
         key: &Key,
         due: Timestamp,
+        lane: Lane,
         deadline: Deadline,
     ) -> Result<Handled> {
         let early = until(due, self.records.now());
@@ -33,8 +34,8 @@ impl Worker {
             self.records.clock.sleep(until(due, self.records.now())).await;
         }
         match keys::parts(key) {
-            (keys::ENTRY, _) => return self.wake_entry(key, deadline).await,
-            (keys::TIMER, _) => self.wake_timer(key, deadline).await?,
+            (keys::ENTRY, _) => return self.wake_entry(key, lane, deadline).await,
+            (keys::TIMER, _) => self.wake_timer(key, lane, deadline).await?,
             (keys::LOCK, id) if self.is_due::<Lock>(key).await? => {
                 self.records.retrying(|| self.lifecycle.wake_lock(id)).await?
             }
@@ -71,7 +72,14 @@ impl Worker {
         Ok(due.is_some_and(|due| due <= self.records.now()))
     }
 
-    async fn wake_entry(&self, key: &Key, deadline: Deadline) -> Result<Handled> {
+    /// Passes a wake-up on to the lane where its work may be done.
+    async fn forward(&self, key: &Key, tenant: Tenant, lane: Lane) -> Result<()> {
+        let now = self.records.now();
+        let message = WakeUp { key: key.clone(), due: now, tenant }.on(lane, now)?;
+        Ok(self.records.queue.send(vec![message]).await?)
+    }
+
+    async fn wake_entry(&self, key: &Key, lane: Lane, deadline: Deadline) -> Result<Handled> {
         let Some(entry) = self.records.peek::<Entry>(key).await? else { return Ok(Handled::Done) };
         let lease = entry.run.as_ref().and_then(|run| run.lease.as_ref());
         let work = match entry.due_work() {
@@ -82,6 +90,11 @@ impl Worker {
         if matches!(work, DueWork::CleanUp) {
             self.records.retrying(|| self.lifecycle.clean_up(key)).await?;
             return Ok(Handled::Done);
+        }
+        if let tenant @ Tenant::Receiver(_) = entry.tenant()
+            && lane != Lane::Calls
+        {
+            return self.forward(key, tenant, Lane::Calls).await.map(|()| Handled::Done);
         }
         // Another try at an event calls out, as a step does, so it needs room too.
         let Some(permit) = self.runner.memory.reserve(entry.weight()).await else {
@@ -94,7 +107,7 @@ impl Worker {
         }
     }
 
-    async fn wake_timer(&self, key: &Key, deadline: Deadline) -> Result<()> {
+    async fn wake_timer(&self, key: &Key, lane: Lane, deadline: Deadline) -> Result<()> {
         let Some(found) = self.records.store.get(key).await? else { return Ok(()) };
         let is_due = |timer: &Timer| match &timer.lease {
             Some(lease) => self.records.is_dead(lease),
@@ -105,6 +118,11 @@ impl Worker {
         let Some(record) = current.await? else { return self.records.delete([key.clone()]).await };
         let stored = (key, found.revision);
         match timer.purpose {
+            Purpose::Schedule
+                if lane == Lane::Time && self.scheduler.calls_out(&record, &timer).await? =>
+            {
+                self.forward(key, timer.tenant(), Lane::Work).await
+            }
             Purpose::Schedule => self.scheduler.fire(&record, stored, timer, deadline).await,
             // Boxed, so that a check's state does not swell the task of every message.
             Purpose::Poll => Box::pin(self.poller.check(&record, stored, timer, deadline)).await,
