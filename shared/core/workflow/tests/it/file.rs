@@ -78,7 +78,10 @@ fn applies_the_defaults() {
     assert_eq!((workflow.steps[0].retry, workflow.steps[0].on_error), (None, OnError::Fail));
 
     let retried = parse(&with_step("http: 'https://a.test', retry: {attempts: 3}")).steps[1].retry;
-    assert_eq!(retried, Some(Retry { attempts: 3, delay: Duration::from_secs(1) }));
+    assert_eq!(
+        retried,
+        Some(Retry { attempts: Some(3), delay: Duration::from_secs(1), ..Retry::default() })
+    );
     let StepKind::Wait(wait) = action("wait: {for: plain}, timeout: 2d") else { panic!() };
     assert_eq!(wait.timeout, 2 * DAY);
 }
