@@ -44,6 +44,7 @@ story("the form adds a trigger of each kind", authoring.eachKindOfTrigger);
 story("the form of a source or an app asks for what its description says", connecting.describedSources);
 story("unsaved text outlives live updates, other pages and someone else's save", authoring.unsavedText);
 story("runs are reordered, cancelled and retried", operating.queueAndRetry);
+story("a workflow is held, and its run then waits out an outage", operating.holdAndOutage);
 story("a trigger is switched off, given a new token and reconnected", operating.triggerControls);
 story("a workflow is paused on a phone", operating.pauseOnAPhone);
 story("a hidden tab asks for nothing", operating.hiddenTab);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::outages::{SEND, listed, publish};
-use crate::rig::{HOUR, Rig, SECOND, assert_has, column, text, time};
+use crate::rig::{HOUR, Rig, SECOND, Source, assert_has, column, text, time};
 
 cases! {
     both: [
@@ -13,6 +13,7 @@ cases! {
         a_release_keeps_to_its_rate_also_within_one_key,
         concurrency_is_shared_by_all_workflows,
         a_rate_is_shared_by_all_workflows,
+        a_poll_takes_its_turn_under_the_limits,
         bad_limits_are_refused,
     ],
     local: [
@@ -134,6 +135,15 @@ async fn a_rate_is_shared_by_all_workflows(rig: &Rig) {
     let ends = ends(&[rig.runs_are("succeeded", 4).await, other.runs_are("succeeded", 4).await]);
     assert!(ends[3] > began_at + 2 * SECOND && ends[6] > began_at + 4 * SECOND, "{ends:?}");
     rig.receiver.calls("out", 8).await;
+}
+
+async fn a_poll_takes_its_turn_under_the_limits(rig: &Rig) {
+    let source = Source::start().await;
+    rig.connect(json!({"app": "http", "base_url": source.url, "rate": "1/3s"})).await;
+    let began_at = rig.now();
+    rig.poll("poll: {http: {connection: $NAME, url: /}, every: 30d}").await;
+    assert_eq!(rig.check().await, "No new data");
+    assert!(rig.now() > began_at + 3 * SECOND);
 }
 
 async fn bad_limits_are_refused(rig: &Rig) {

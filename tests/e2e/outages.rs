@@ -116,14 +116,13 @@ async fn a_step_that_counts_its_attempts_still_does(rig: &Rig) {
 }
 
 async fn an_address_from_a_secret_is_not_listed(rig: &Rig) {
-    rig.set_secret(&format!("{}/out", rig.receiver.url())).await;
-    publish(rig, "http: '{{ secrets.$NAME }}'", "").await;
+    rig.set_secret(origin(rig)).await;
+    publish(rig, "http: '{{ secrets.$NAME }}/$W/out'", "").await;
     rig.receiver.answer("out", &[503]);
     let run = rig.start("in", json!([1])).await;
-    let name = rig.expand("the address in the secret `$NAME`");
-    let shown = listed(rig, &name, json!([{"waiting": 1}])).await;
-    let shown = format!("{shown} {}", rig.run_is("waiting", &run).await);
-    assert!(!shown.contains("127.0.0.1"), "{shown}");
+    let waiting = rig.run_is("waiting", &run).await;
+    assert!(text(&waiting["waiting_for"]).ends_with("[secret], which is down"), "{waiting}");
+    listed(rig, origin(rig), json!([])).await;
     rig.act(&format!("/runs/{run}/cancel")).await.ok();
 }
 

@@ -47,6 +47,7 @@ const EXPECTED: &str = "
     viewer    GET /v1/notifications
     viewer    POST /v1/outline
     viewer    GET /v1/plan
+    viewer    GET /v1/receivers
     viewer    GET /v1/runs
     viewer    GET /v1/runs/{id}
     viewer    GET /v1/runs/{id}/inputs
@@ -65,6 +66,8 @@ const EXPECTED: &str = "
     viewer    GET /v1/workflows/{workflow}/versions
     viewer    GET /v1/workflows/{workflow}/versions/{version}
 
+    operator  POST /v1/connections/{name}/hold
+    operator  POST /v1/connections/{name}/release
     operator  POST /v1/events/replay
     operator  POST /v1/events/{id}/replay
     operator  POST /v1/runs/cancel
@@ -73,7 +76,9 @@ const EXPECTED: &str = "
     operator  POST /v1/runs/{id}/prioritize
     operator  POST /v1/runs/{id}/retry
     operator  POST /v1/workflows/{workflow}/events
+    operator  POST /v1/workflows/{workflow}/hold
     operator  POST /v1/workflows/{workflow}/pause
+    operator  POST /v1/workflows/{workflow}/release
     operator  POST /v1/workflows/{workflow}/resume
     operator  POST /v1/workflows/{workflow}/runs
     operator  POST /v1/workflows/{workflow}/triggers/{trigger}/backfill

@@ -265,3 +265,19 @@ fn after_kill_9_the_key_is_the_same_and_a_leased_run_finishes() {
     user.until(&format!("show {}", id(&started)), "succeeded");
     assert_eq!(user.json("runs")["items"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn an_operator_holds_and_releases_calls() {
+    let user = User::new();
+    user.write("w.yaml", &workflow("w", "manual: {}", "log: hello"));
+    let _server = user.dev("w.yaml");
+    user.run("hold w").says("w is held");
+    user.run("workflows").says("held");
+    user.run("release w --rate 5").fails(1, "is not a rate");
+    user.run("release w --rate 5/1s").says("w is not held");
+    user.run("connection set erp --app http base_url=http://127.0.0.1:9 rate=10/s").says("10/1s");
+    user.run("receivers").says("No receivers in trouble");
+    user.run("hold --connection erp").says("erp is held");
+    user.run("receivers").says("held");
+    user.run("hold w --connection erp").fails(2, "cannot be used with");
+}

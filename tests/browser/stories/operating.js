@@ -63,6 +63,34 @@ export async function queueAndRetry({visit, server, service}) {
 }
 
 /** @param {Scene} scene */
+export async function holdAndOutage({visit, server, service}) {
+  const heading = visit.page.locator(".heading");
+  await server.call("PUT", "/v1/connections/depot", {app: "http", base_url: service.url, rate: "9/1s"});
+  const call = {name: "call", http: {connection: "depot", url: "/unavailable-depot"}, retry: {delay: "1h"}};
+  await server.publish({name: "stock", triggers: {go: {manual: {}}}, steps: [call]});
+
+  await visit.open("workflows/stock");
+  await visit.button("Hold").click();
+  await heading.getByText("Held").waitFor();
+  const {run} = await server.call("POST", "/v1/workflows/stock/runs", {});
+  await visit.button("Release").click();
+  await visit.submit("Release", {"At most (optional)": "5/1s"});
+
+  await visit.open("");
+  await visit.page.getByRole("region", {name: "Receivers in trouble"}).getByText("Down").waitFor();
+  await visit.open("connections");
+  await visit.button("Edit", "depot").click();
+  await visit.submit("Save", {"Calls at once (optional)": "2"});
+  const {rate, concurrency} = await server.call("GET", "/v1/connections/depot");
+  assert.deepEqual([rate, concurrency], ["9/1s", 2]);
+
+  service.mend("/unavailable-depot");
+  await visit.open(`runs/${run}`);
+  await visit.button("Try now").click();
+  await heading.getByText("Succeeded").waitFor();
+}
+
+/** @param {Scene} scene */
 export async function triggerControls({visit, server, service}) {
   service.mend("/rows");
   await server.call("PUT", "/v1/connections/desk", {app: "http", base_url: service.url});

@@ -36,7 +36,7 @@ pub struct Cursor {
     pub(crate) untaken: u32,
     /// When that item began to wait for a receiver that is down.
     #[serde(skip_serializing_if = "is_default")]
-    pub(crate) down_since: Option<Timestamp>,
+    pub down_since: Option<Timestamp>,
     /// When its sleep, its wait or its pending work ends.
     pub until: Option<Timestamp>,
     pub pending: Option<Json>,

@@ -89,12 +89,12 @@ impl StepRecord {
     }
 
     /// When the run is to look at a closed gate again by itself. Once that is now, the step has
-    /// waited for all of its `retry.for`, which a hold starts afresh.
+    /// waited for all of its `retry.for`.
     pub fn wait_at_gate(&mut self, step: &Step, closure: Closure, now: Timestamp) -> Timestamp {
         let (cursor, patience) = (self.cursor(), step.retry.unwrap_or_default().patience);
         match closure {
             Closure::Down => return cursor.gives_up_at(step, now),
-            Closure::Held => cursor.down_since = None,
+            Closure::Held => {}
             // An outage may begin meanwhile.
             _ if !patience.is_zero() => return after(now, patience.max(Duration::from_secs(60))),
             _ => {}

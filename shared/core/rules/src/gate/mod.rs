@@ -100,8 +100,9 @@ pub struct Gate {
     /// The latest arrival order of a run that this return has let go.
     released_to: Option<String>,
     next_round_at: Option<Timestamp>,
-    /// The arrival order of the old run that was last woken to test the receiver.
+    /// The arrival orders of the old run, and of the new, that were last woken to test the receiver.
     probed_to: Option<String>,
+    newest_probed: Option<String>,
     has_waiters: bool,
     waited_at_since: Option<Timestamp>,
     joined_at: Option<Timestamp>,
@@ -143,9 +144,15 @@ pub enum Closure {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wanted {
     Oldest(usize),
-    /// The first after this arrival order, or else the oldest.
-    Next(String),
-    Newest,
+    /// One to test the receiver: the first that any of these ranges has.
+    Probe(Vec<ProbeRange>),
+}
+
+/// The runs that arrived after `after`, from the newest or from the oldest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProbeRange {
+    pub after: Option<String>,
+    pub is_newest_first: bool,
 }
 
 /// A run's place on a gate's waitlist.
@@ -179,6 +186,7 @@ impl Gate {
             released_to: None,
             next_round_at: None,
             probed_to: None,
+            newest_probed: None,
             has_waiters: false,
             waited_at_since: None,
             joined_at: None,
@@ -300,12 +308,20 @@ impl Gate {
         }
     }
 
-    /// Tests go in turn to the next old run and to the newest, so that bad events cannot keep a
-    /// good one from them.
+    /// Tests go in turn to the next old run and to the newest that has had none, so that bad events
+    /// cannot keep a good one from them, and no run has its attempts used up by them.
     pub fn wanted(&self) -> Wanted {
         match self.breaker.down() {
-            Some(trouble) if trouble.probes % 2 == 1 => Wanted::Newest,
-            Some(_) => Wanted::Next(self.probed_to.clone().unwrap_or_default()),
+            Some(_) => {
+                let ranges =
+                    [(&self.newest_probed, true), (&self.probed_to, false), (&None, false)];
+                let ranges = ranges.into_iter().skip(usize::from(!self.is_turn_of_newest()));
+                let range = |(after, is_newest_first): (&Option<_>, _)| ProbeRange {
+                    after: after.clone(),
+                    is_newest_first,
+                };
+                Wanted::Probe(ranges.map(range).collect())
+            }
             None if self.limits_in_force().is_none() => {
                 Wanted::Oldest(self.round.unwrap_or(LARGEST_ROUND) as usize)
             }
@@ -313,6 +329,10 @@ impl Gate {
                 Wanted::Oldest(self.round.unwrap_or(u32::MAX).min(passes::MAX_RESERVED) as usize)
             }
         }
+    }
+
+    fn is_turn_of_newest(&self) -> bool {
+        self.breaker.down().is_some_and(|trouble| trouble.probes % 2 == 1)
     }
 
     /// Takes the runs that are [wanted](Self::wanted), with their arrival orders, and returns how
@@ -325,8 +345,11 @@ impl Gate {
         let (wanted, limits) = (self.wanted(), self.limits_in_force());
         if let Some(probe_at) = self.breaker.probe_at() {
             let Some((order, _)) = waiters.first().filter(|_| probe_at <= now) else { return 0 };
-            if wanted != Wanted::Newest {
-                self.probed_to = Some((*order).to_owned());
+            let order = Some((*order).to_owned());
+            if self.is_turn_of_newest() && order > self.newest_probed {
+                self.newest_probed = order;
+            } else {
+                self.probed_to = order;
             }
             self.breaker.count_candidate();
             self.next_round_at = Some(after(now, PROBE_PATIENCE));

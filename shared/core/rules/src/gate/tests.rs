@@ -161,3 +161,21 @@ fn overlapping_holds_count_once() {
     let held = |from| Holds::time_held([&one.holds, &other.holds], at(from), at(50)).as_secs();
     assert_eq!([held(0), held(15), held(40)], [40, 35, 10]);
 }
+
+#[test]
+fn the_waiting_runs_take_turns_at_the_tests_and_a_new_one_gets_an_early_turn() {
+    let (mut gate, mut waiting) = (stopped(), waitlist(5));
+    let mut probe = |waiting: &[String]| {
+        let Wanted::Probe(ranges) = gate.wanted() else { panic!("it is up") };
+        let first = |range: &ProbeRange| {
+            let mut later = waiting.iter().filter(|order| Some(*order) > range.after.as_ref());
+            if range.is_newest_first { later.next_back() } else { later.next() }
+        };
+        let order = ranges.iter().find_map(first).unwrap();
+        assert_eq!(gate.let_go(&[(order, &run_id(order))], at(100)), 1);
+        order.parse::<u32>().unwrap()
+    };
+    assert_eq!([(); 5].map(|()| probe(&waiting)), [0, 4, 1, 2, 3]);
+    waiting.push("00009".into());
+    assert_eq!([(); 4].map(|()| probe(&waiting)), [9, 4, 9, 0]);
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use tripline_ports::{Key, Order, Range};
 use tripline_records::{Deadline, KeyedEntry, Result, RunPointer, Txn, keys};
-use tripline_rules::{Gate, RunId, Subject, Waiting, Wanted};
+use tripline_rules::{Gate, ProbeRange, RunId, Subject, Waiting, Wanted};
 
 use super::Gates;
 
@@ -89,14 +89,7 @@ impl Gates {
         let Some(mut gate) = txn.get(&key).await?.filter(is_due) else { return Ok(Vec::new()) };
         let mut waiters = match gate.wanted() {
             Wanted::Oldest(count) => self.waiters(id, count, Order::Ascending, None).await?,
-            Wanted::Newest => self.waiters(id, 1, Order::Descending, None).await?,
-            Wanted::Next(after) => {
-                let after = Some(after).filter(|order| !order.is_empty());
-                match self.waiters(id, 1, Order::Ascending, after).await? {
-                    none if none.is_empty() => self.waiters(id, 1, Order::Ascending, None).await?,
-                    next => next,
-                }
-            }
+            Wanted::Probe(ranges) => self.first_of(id, ranges).await?,
         };
         let listed: Vec<(&str, &RunId)> =
             waiters.iter().map(|(key, it)| (key.sort.as_str(), &it.run)).collect();
@@ -104,6 +97,17 @@ impl Gates {
         waiters.truncate(count);
         self.put(&mut txn, gate).await?;
         txn.commit().await.map(|()| waiters)
+    }
+
+    async fn first_of(&self, id: &str, ranges: Vec<ProbeRange>) -> Result<Vec<Waiter>> {
+        for ProbeRange { after, is_newest_first } in ranges {
+            let order = if is_newest_first { Order::Descending } else { Order::Ascending };
+            let found = self.waiters(id, 1, order, after).await?;
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        Ok(Vec::new())
     }
 
     async fn waiters(

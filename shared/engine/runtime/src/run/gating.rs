@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use serde_json::Value;
+use tripline_mask::Mask;
 use tripline_ports::{ActionCall, Progress, Severity};
 use tripline_rules::{
-    Applicant, CallReport, Closure, FailedCall, Fault, Limits, StepStatus, Subject, SubjectKind,
+    Applicant, CallReport, Closure, FailedCall, Fault, Holds, Limits, StepStatus, Subject,
+    SubjectKind,
 };
 use tripline_workflow::{Call, Request, Scope, Step, StepKind, format_duration};
 use url::Url;
@@ -31,11 +33,9 @@ pub(super) fn receiver_of(
         let name = format!("{} {}", call.kind(), target.unwrap_or_default());
         return Subject::new(SubjectKind::Target, name.trim_end());
     };
-    let (origin, host) = (url.origin().ascii_serialization(), url.host_str().unwrap_or_default());
-    let mut subject = Subject::new(SubjectKind::Origin, &origin);
-    let gives_it = |value: String| value.contains(host) || origin.contains(value.trim());
-    if let Some((name, _)) = secrets.iter().find(|(_, value)| gives_it(value.to_lowercase())) {
-        subject.name = format!("the address in the secret `{name}`");
+    let mut subject = Subject::new(SubjectKind::Origin, &url.origin().ascii_serialization());
+    if !secrets.is_empty() {
+        subject.name = Mask::new(secrets.values()).text(subject.name);
     }
     subject
 }
@@ -57,6 +57,13 @@ impl Work<'_> {
         receiver: Option<&Subject>,
         timeout: Duration,
     ) -> Result<Permission, NoOutput> {
+        if let Some(since) = self.record()?.cursor().down_since {
+            // A hold starts the step's `retry.for` afresh.
+            let holds = self.runner.gates.holds_of(&self.keyed.entry.origin, self.file).await?;
+            if !Holds::time_held(&holds, since, self.runner.records.now()).is_zero() {
+                self.record()?.cursor().down_since = None;
+            }
+        }
         let (runner, entry, run) = (self.runner, &self.keyed.entry, self.keyed.run()?);
         let workflow = Subject::workflow(&entry.origin.workflow_id, &entry.origin.workflow);
         let applicant = Applicant {

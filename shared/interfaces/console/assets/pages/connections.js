@@ -6,6 +6,7 @@ import {accessButton, deleteButton, whoMayUse} from "../parts/access.js";
 import {button, verdict} from "../parts/actions.js";
 import {appTitle, authorise, editConnection, isAuthorisable} from "../parts/connection-form.js";
 import {card, empty, heading, prose, row, stacked, table, wide} from "../parts/layout.js";
+import {holdButton} from "../parts/receivers.js";
 import {badge} from "../parts/values.js";
 
 /** @param {Api.ConnectionView} connection */
@@ -18,6 +19,7 @@ function actions(connection) {
     may("POST /v1/connections/{name}/test") && button("Test", async () => verdict(await post(`${address}/test`))),
     may("PUT /v1/connections/{name}") &&
       button(state === "broken" ? "Reconnect" : "Edit", () => editConnection(connection)),
+    holdButton("connections", connection),
     may("PUT /v1/connections/{name}/limit") && accessButton(address, connection),
     may("DELETE /v1/connections/{name}") &&
       deleteButton(address, name, "Its triggers stop, and steps that use it fail."),
@@ -35,8 +37,11 @@ const view = (connections) => [
     table(connections, ({name}) => name, {
       Connection: ({name, app}) => stacked(name, appTitle(app)),
       Address: ({address}) => wide(address),
-      State: ({state, problem}) =>
-        stacked(state === "unauthorized" ? badge(state, "Not authorised") : badge(state), problem && prose(problem)),
+      State: ({state, problem, held}) =>
+        stacked(
+          [state === "unauthorized" ? badge(state, "Not authorised") : badge(state), held && badge("held")],
+          problem && prose(problem),
+        ),
       "Open to": whoMayUse,
       Actions: actions,
     }) ??

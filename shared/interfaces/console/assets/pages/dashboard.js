@@ -5,12 +5,13 @@ import {h} from "../core/dom.js";
 import {number} from "../core/format.js";
 import {chart, total} from "../parts/chart.js";
 import {card, empty, entry, heading, link, padded, prose, stacked} from "../parts/layout.js";
+import {receiversCard} from "../parts/receivers.js";
 import {cureButton, healthOf, triggerLink} from "../parts/triggers.js";
 import {ago, eventLink, figure, meter, runLink, toneOf} from "../parts/values.js";
 import {whyForm} from "../parts/why-form.js";
 import {newWorkflowButton} from "./workflow/create.js";
 
-/** @typedef {[Api.Activity, Api.Usage, Api.TriggerView[], Api.Page<Api.RunView>, Api.Page<Api.EventView>]} Data */
+/** @typedef {[Api.Activity, Api.Usage, Api.TriggerView[], Api.Page<Api.RunView>, Api.Page<Api.EventView>, Api.Page<Api.ReceiverView>]} Data */
 
 const ROWS = 5;
 
@@ -41,7 +42,7 @@ function failures(runs, events) {
 }
 
 /** @param {Data} data */
-function view([activity, usage, triggers, failed, dead]) {
+function view([activity, usage, triggers, failed, dead, receivers]) {
   const stopped = triggers.filter(({state}) => state === "stopped" || state === "suspended");
   const ailing = [...stopped, ...triggers.filter((it) => healthOf(it) === "problem")];
   const advice = "Create a workflow here, or publish a file with `tripline publish FILE`.";
@@ -56,6 +57,7 @@ function view([activity, usage, triggers, failed, dead]) {
       h("a.card", {href: "#/plan"}, meter("Runs this month", usage.runs, usage.runs_per_month)),
       h("a.card", {href: "#/plan"}, meter("App subscriptions", usage.subscriptions, usage.subscriptions_cap)),
     ),
+    receiversCard(receivers.items),
     card("Events by outcome", padded(chart(activity)), h("small", {}, "Last 24 hours")),
     h(
       "div.halves",
@@ -79,6 +81,7 @@ export default () => ({
       getAll("/v1/triggers"),
       get("/v1/runs", {status: "failed", limit: ROWS}),
       get("/v1/events", {outcome: "dead", limit: ROWS}),
+      get("/v1/receivers"),
     ]),
   view,
 });

@@ -111,6 +111,8 @@ export function editConnection(known = {}) {
       ways.length > 1 && select("way", "Sign-in", ways, {value: chosen}),
       signIn.map((name) => field(name)),
       extras.map((name) => field(name, true)),
+      input("rate", "Rate (optional)", {value: known.rate, placeholder: "10/1s"}),
+      input("concurrency", "Calls at once (optional)", {value: known.concurrency, inputmode: "numeric"}),
     ];
   }
 
@@ -128,7 +130,7 @@ export function editConnection(known = {}) {
     const isDropped = (/** @type {string} */ key) =>
       shown.includes(key) ? `remove_${key}` in values || !isKept(key) : !(keepsTokens && TOKENS.includes(key));
     const removed = held.filter(isDropped).map((key) => [key, null]);
-    const given = shown.filter((key) => values[key]).map((key) => [key, values[key]]);
+    const given = [...shown, "rate", "concurrency"].filter((key) => values[key]).map((key) => [key, values[key]]);
     const sent = Object.fromEntries([["app", app], ...others, ...removed, ...given]);
     /** @type {Api.ConnectionView} */
     const saved = await send("PUT", path`/v1/connections/${name}`, sent);

@@ -31,7 +31,9 @@ export function cancelButton({id, status}, label = "Cancel run") {
 }
 
 /** @param {Api.RunView} run */
-export function retryButton({id, status}) {
+export function retryButton({id, status, next_try_at}) {
+  if (!may("POST /v1/runs/{id}/retry")) return null;
+  if (next_try_at) return button("Try now", () => post(path`/v1/runs/${id}/retry`), ".primary");
   const ask = () =>
     openDialog({
       title: "Retry this run?",
@@ -43,7 +45,7 @@ export function retryButton({id, status}) {
       verb: "Retry",
       submit: ({live, force}) => post(path`/v1/runs/${id}/retry`, {live: Boolean(live), force: Boolean(force)}),
     });
-  return RETRYABLE.includes(status) && may("POST /v1/runs/{id}/retry") && button("Retry", ask, ".primary");
+  return RETRYABLE.includes(status) && button("Retry", ask, ".primary");
 }
 
 /** @param {Api.RunView[]} runs */

@@ -8,9 +8,9 @@ import {link} from "./layout.js";
 /** @type {[import("./layout.js").Tone, string[]][]} */
 const TONES = [
   ["good", ["started", "resumed", "succeeded", "ended", "listening", "ready", "live", "idle", "ok", "passed"]],
-  ["bad", ["failed", "dead", "error", "stopped", "suspended", "broken", "too_large", "limit_reached"]],
-  ["warn", ["paused", "dropped", "no_listener", "unauthorized", "offline", "problem", "warn"]],
-  ["busy", ["queued", "running", "waiting", "collected", "busy", "accepted"]],
+  ["bad", ["failed", "dead", "error", "stopped", "suspended", "broken", "down", "too_large", "limit_reached"]],
+  ["warn", ["paused", "held", "dropped", "no_listener", "unauthorized", "offline", "problem", "warn"]],
+  ["busy", ["queued", "running", "waiting", "collected", "busy", "accepted", "returning", "limited"]],
 ];
 
 /** @param {string} state */

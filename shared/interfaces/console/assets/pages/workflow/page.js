@@ -7,6 +7,7 @@ import {may} from "../../core/session.js";
 import {button} from "../../parts/actions.js";
 import {confirmFirst} from "../../parts/dialogs.js";
 import {heading, link, notice} from "../../parts/layout.js";
+import {holdButton} from "../../parts/receivers.js";
 import {forgetDraft, hasUnsavedText} from "./draft.js";
 import editor from "./editor.js";
 import overview from "./overview.js";
@@ -79,7 +80,7 @@ export default function page({names: [name = "", current = "overview"], query}) 
         above: link("#/workflows", "Workflows"),
         about: workflow.description,
         mark: [stateBadge(workflow), workflow.version && h("span.muted", {}, `v${workflow.version}`)],
-        actions: [runButton(workflow), pauseButton(workflow), deleteButton(name)],
+        actions: [runButton(workflow), pauseButton(workflow), holdButton("workflows", workflow), deleteButton(name)],
       }),
       workflow.suspended && notice("bad", `${workflow.suspended} Resume subscribes again.`),
       tabs(workflow, current),

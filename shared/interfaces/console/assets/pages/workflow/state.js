@@ -7,9 +7,9 @@ import {icon} from "../../parts/icons.js";
 import {badge} from "../../parts/values.js";
 
 /** @param {Api.WorkflowView} workflow */
-export function stateBadge({version, paused, suspended}) {
-  if (suspended) return badge("suspended");
-  if (paused) return badge("paused");
+export function stateBadge({version, paused, suspended, held}) {
+  if (suspended || paused) return [badge(suspended ? "suspended" : "paused"), held && badge("held")];
+  if (held) return badge("held");
   return version ? badge("live") : badge("draft", "Not published");
 }
 
