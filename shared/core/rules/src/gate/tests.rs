@@ -1,5 +1,6 @@
 use super::*;
 use crate::tests::{at, run_id};
+use crate::until;
 
 fn gate() -> Gate {
     Gate::new(Subject::connection("erp"))
