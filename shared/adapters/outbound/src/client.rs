@@ -1,33 +1,39 @@
 //! Sends one request through the guard, follows its redirects and reads a bounded answer.
 
+use std::borrow::{Borrow, Cow};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use tokio::sync::OnceCell;
-use tower::util::MapFutureLayer;
+use http::{HeaderMap, Method, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use tokio::time::{Instant, timeout, timeout_at};
+use tripline_ports::hold_text;
 use url::{Host, Url};
 
+use crate::connection::Connection;
 use crate::error::host_of;
+use crate::message::message;
+use crate::pool::Slot;
 use crate::redirect::{self, MAX_REDIRECTS, Redirects};
-use crate::resolver::GuardedResolver;
-use crate::{Error, Guard, connecting};
+use crate::{Error, Guard};
 
-/// Under the minute after which load balancers commonly drop an idle connection.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The part of its timeout that a request waits for a socket. If it were sent much later it could
+/// time out for that reason, and nobody would know whether it had been acted on.
+const SHARE_FOR_WAITING: f32 = 1.0 / 3.0;
+/// Connecting gives up just before its request does, so that the error says which of them hung.
+const SHARE_FOR_CONNECTING: f32 = 0.9;
 
-/// A pooled HTTP client. Clones share its connections.
+/// A pooled HTTP client. It shares its connections with all that have a clone of its guard.
 #[derive(Clone)]
-pub struct Client(Arc<Pools>);
+pub struct Client(Arc<Guard>);
 
-/// Two pools, each made at first use, because reading the trusted roots slows start-up.
-#[derive(Default)]
-struct Pools {
-    guard: Arc<Guard>,
-    http: OnceCell<reqwest::Client>,
-    https: OnceCell<reqwest::Client>,
+/// An answer whose body is still to be read, and the connection that it comes on.
+struct Answering {
+    answer: http::Response<Incoming>,
+    connection: Connection,
+    slot: Slot,
 }
 
 /// A request to a user's URL. It may hold secrets, so it has no `Debug`.
@@ -81,15 +87,15 @@ impl Request {
 
 impl Client {
     pub fn new(guard: Guard) -> Self {
-        Self(Arc::new(Pools { guard: Arc::new(guard), ..Pools::default() }))
+        Self(Arc::new(guard))
     }
 
-    pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
-        let timeout = request.timeout;
-        let mut redirects = Redirects::default();
-        let exchange =
-            connecting::with_timeout(timeout, self.exchange(&mut request, &mut redirects));
-        let answer = tokio::time::timeout(timeout, exchange).await;
+    /// A request that is lent stays as it is, whatever redirects follow.
+    pub async fn send(&self, request: impl Borrow<Request>) -> Result<Response, Error> {
+        let mut request = Cow::Borrowed(request.borrow());
+        let (timeout, mut redirects) = (request.timeout, Redirects::default());
+        let answer =
+            tokio::time::timeout(timeout, self.exchange(&mut request, &mut redirects)).await;
         let timed_out = |_| Err(Error::Timeout { host: host_of(&request.url).into(), timeout });
         answer.unwrap_or_else(timed_out).map_err(|error| match error {
             _ if redirects.turned_to_get == Some(StatusCode::SEE_OTHER) => {
@@ -104,93 +110,101 @@ impl Client {
 
     async fn exchange(
         &self,
-        request: &mut Request,
+        request: &mut Cow<'_, Request>,
         redirects: &mut Redirects,
     ) -> Result<Response, Error> {
+        let connect_by = Instant::now() + request.timeout.mul_f32(SHARE_FOR_CONNECTING);
         for _ in 0..=MAX_REDIRECTS {
-            let answer = self.send_once(request).await?;
-            if !redirect::follow(request, redirects, answer.status(), answer.headers())? {
-                let response = read(answer, request.limit, redirects).await;
-                return response.map_err(|error| Error::from_transport(&request.url, error));
+            let answering = self.send_once(request, connect_by).await?;
+            let (status, headers) = (answering.answer.status(), answering.answer.headers());
+            if !status.is_redirection()
+                || !redirect::follow(request.to_mut(), redirects, status, headers)?
+            {
+                return answering.read(request, redirects).await;
+            }
+            if answering.answer.body().is_end_stream() {
+                answering.slot.keep(answering.connection);
             }
         }
         Err(redirect::refuse(&request.url, format!("the limit is {MAX_REDIRECTS} redirects")))
     }
 
-    async fn send_once(&self, request: &Request) -> Result<reqwest::Response, Error> {
-        let Request { method, url, body, .. } = request;
-        let pool = self.pool_for(url).await?;
-        // Framing that disagreed with the body would spill into the connection's next request.
-        let mut headers = request.headers.clone();
-        headers.remove(TRANSFER_ENCODING);
-        headers.remove(CONTENT_LENGTH);
-        if body.is_empty() && matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
-            headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
-        }
-        let sending = pool.request(method.clone(), url.clone()).headers(headers).body(body.clone());
-        sending.send().await.map_err(|error| {
-            if error.is_builder() {
-                Error::InvalidUrl("it is too long, or holds what HTTP does not allow".into())
-            } else {
-                Error::from_transport(url, error)
+    async fn send_once(&self, request: &Request, connect_by: Instant) -> Result<Answering, Error> {
+        let (url, host) = (&request.url, host_of(&request.url));
+        self.check(url)?;
+        let mut message = message(request)?;
+        let slot = self.0.pool.slot(format!("{}://{host}", url.scheme()));
+        let slot = timeout(request.timeout.mul_f32(SHARE_FOR_WAITING), slot).await;
+        let slot = slot.map_err(|_| Error::no_socket(host))?;
+        while let Some(mut connection) = slot.reuse() {
+            if !connection.is_ready().await {
+                continue;
             }
-        })
+            match connection.sender.try_send_request(message).await {
+                Ok(answer) => return Ok(Answering { answer, connection, slot }),
+                // The request comes back only if none of it was written.
+                Err(mut failed) => match failed.take_message() {
+                    Some(unsent) => message = unsent,
+                    None => return Err(Error::from_transport(url, &failed.into_error())),
+                },
+            }
+        }
+        // Boxed, so that the state of a TLS handshake does not swell every call.
+        let opening =
+            Box::pin(async { Connection::open(&self.0, url, slot.open_file().await).await });
+        let mut connection = timeout_at(connect_by, opening).await.unwrap_or_else(|_| {
+            let cause = format!("no connection within {:?}", request.timeout);
+            Err(Error::Unreachable { host: host.into(), cause })
+        })?;
+        let answer = connection.sender.send_request(message).await;
+        let answer = answer.map_err(|error| Error::from_transport(url, &error))?;
+        Ok(Answering { answer, connection, slot })
     }
 
-    /// Also judges an IP literal, which never reaches the resolver.
-    async fn pool_for(&self, url: &Url) -> Result<&reqwest::Client, Error> {
-        let Pools { guard, http, https } = &*self.0;
-        let tls = url.scheme() == "https";
-        if !tls && url.scheme() != "http" {
+    /// What can be refused without asking DNS.
+    fn check(&self, url: &Url) -> Result<(), Error> {
+        if !matches!(url.scheme(), "http" | "https") {
             return Err(Error::InvalidUrl("it does not begin with http:// or https://".into()));
         }
         match url.host() {
-            Some(Host::Ipv4(address)) => guard.check(host_of(url), address.into())?,
-            Some(Host::Ipv6(address)) => guard.check(host_of(url), address.into())?,
-            Some(Host::Domain(_)) | None => {}
+            Some(Host::Ipv4(address)) => Ok(self.0.check(host_of(url), address.into())?),
+            Some(Host::Ipv6(address)) => Ok(self.0.check(host_of(url), address.into())?),
+            Some(Host::Domain(_)) | None => Ok(()),
         }
-        let build = || async {
-            let guard = Arc::clone(guard);
-            let built = tokio::task::spawn_blocking(move || build_pool(guard, tls)).await;
-            let built = built.map_err(|error| Error::network(host_of(url), error))?;
-            built.map_err(|error| Error::from_transport(url, error))
-        };
-        let pool = if tls { https } else { http };
-        pool.get_or_try_init(build).await
     }
 }
 
-fn build_pool(guard: Arc<Guard>, tls: bool) -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder()
-        .dns_resolver(Arc::new(GuardedResolver(guard)))
-        // A proxy would dial for us, out of the guard's sight.
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none())
-        .tls_built_in_root_certs(tls)
-        .connector_layer(MapFutureLayer::new(connecting::in_time))
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .build()
+impl Answering {
+    /// Each piece waits for room in memory, and the sender then waits too.
+    async fn read(self, request: &Request, redirects: &Redirects) -> Result<Response, Error> {
+        let (head, mut pieces) = self.answer.into_parts();
+        let (mut body, mut truncated) = (Vec::new(), false);
+        while !truncated && let Some(frame) = pieces.frame().await {
+            let frame = frame.map_err(|error| Error::from_transport(&request.url, &error))?;
+            let Ok(piece) = frame.into_data() else { continue };
+            let kept = &piece[..piece.len().min(request.limit - body.len())];
+            truncated = kept.len() < piece.len();
+            hold_text(kept).await;
+            body.extend_from_slice(kept);
+        }
+        if !truncated {
+            self.slot.keep(self.connection);
+        }
+        Ok(Response {
+            host: host_of(&request.url).into(),
+            url: without_credentials(request.url.clone()),
+            status: head.status,
+            headers: head.headers,
+            body,
+            truncated,
+            turned_to_get: redirects.turned_to_get,
+            follows_a_write: redirects.follow_a_write(),
+        })
+    }
 }
 
-async fn read(
-    mut answer: reqwest::Response,
-    limit: usize,
-    redirects: &Redirects,
-) -> reqwest::Result<Response> {
-    let (mut body, mut truncated) = (Vec::new(), false);
-    while !truncated && let Some(chunk) = answer.chunk().await? {
-        let room = limit - body.len();
-        truncated = chunk.len() > room;
-        body.extend_from_slice(&chunk[..chunk.len().min(room)]);
-    }
-    Ok(Response {
-        host: host_of(answer.url()).into(),
-        url: answer.url().clone(),
-        status: answer.status(),
-        headers: std::mem::take(answer.headers_mut()),
-        body,
-        truncated,
-        turned_to_get: redirects.turned_to_get,
-        follows_a_write: redirects.follow_a_write(),
-    })
+fn without_credentials(mut url: Url) -> Url {
+    // These fail only for a URL with no host.
+    let _ = (url.set_username(""), url.set_password(None));
+    url
 }

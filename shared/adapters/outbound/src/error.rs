@@ -2,12 +2,11 @@
 //!
 //! Invariant: a message names a host at most. A URL's path, query or password may be a secret.
 
-use std::error::Error as _;
 use std::time::Duration;
 
 use url::{Position, Url};
 
-use crate::{BlockedAddress, could_not_connect};
+use crate::BlockedAddress;
 
 /// A request that got no final answer. An answer with any status is not an error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,19 +45,20 @@ impl Error {
         Self::Network { host: host.into(), cause: cause.to_string() }
     }
 
-    pub(crate) fn from_transport(url: &Url, error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-        if let Some(refusal) = root.and_then(|root| root.downcast_ref::<BlockedAddress>()) {
-            return refusal.clone().into();
-        }
-        let (host, cause) = (host_of(url).into(), root.unwrap_or(&error).to_string());
-        if could_not_connect(&error) {
-            Self::Unreachable { host, cause }
-        } else {
-            Self::Network { host, cause }
-        }
+    pub(crate) fn from_transport(url: &Url, error: &hyper::Error) -> Self {
+        Self::network(host_of(url), root_cause(error))
     }
+
+    /// It is tripline that is busy, but the call is as surely not taken as if the host were down.
+    pub(crate) fn no_socket(host: &str) -> Self {
+        let cause = "all the connections that tripline may open to it are in use".into();
+        Self::Unreachable { host: host.into(), cause }
+    }
+}
+
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |cause| (*cause).source());
+    causes.last().unwrap_or(error).to_string()
 }
 
 /// The host, with its port if that is not the default.

@@ -3,18 +3,23 @@
 //! Invariant: no setting opens a link-local, metadata or multicast address.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use url::Host;
 
+use crate::pool::Pool;
 use crate::ranges::{Class, classify, destination};
 
 /// Which addresses may be dialled. The default allows public ones only.
+///
+/// Clones share one bound on their sockets.
 #[derive(Clone, Debug, Default)]
 pub struct Guard {
     all_internal: bool,
     ranges: Vec<IpNet>,
     names: Vec<String>,
+    pub(crate) pool: Arc<Pool>,
 }
 
 /// An address that may not be dialled.
@@ -65,6 +70,11 @@ impl Guard {
             }
         }
         Ok(guard)
+    }
+
+    /// Has at most `limit` sockets open at once, idle ones included.
+    pub fn with_sockets(self, limit: usize) -> Self {
+        Self { pool: Arc::new(Pool::new(limit)), ..self }
     }
 
     /// Judges `address`, which is `host` itself or what DNS gave for it.

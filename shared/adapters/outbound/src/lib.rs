@@ -4,8 +4,11 @@
 
 mod client;
 mod connecting;
+mod connection;
 mod error;
 mod guard;
+mod message;
+mod pool;
 mod ranges;
 mod redirect;
 mod resolver;
@@ -16,6 +19,7 @@ pub use client::{Client, Request, Response};
 pub use connecting::could_not_connect;
 pub use error::Error;
 pub use guard::{BlockedAddress, EntryError, Guard};
+pub use socket::{Reservation, Socket};
 pub use tls::{CaError, ca_certificates, tls_config, tls_config_for_any_host};
 
 #[cfg(test)]

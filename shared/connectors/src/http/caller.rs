@@ -11,12 +11,15 @@ use http::StatusCode;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use jiff::Timestamp;
 use tripline_outbound::{Client, Request, Response};
-use tripline_ports::{Connection, Failure};
+use tripline_ports::{Connection, Failure, hold_text};
 
 use super::{answer, request};
 use crate::common::fields::stored;
 use crate::common::mask::Mask;
 use crate::common::{oauth, unanswered};
+
+/// Each such piece waits for room in memory.
+const INFLATED_AT_ONCE: u64 = 64 * 1024;
 
 /// With a connection, the request must be confidential and of the connection's origin.
 pub(crate) async fn send(
@@ -43,7 +46,7 @@ pub(crate) async fn send(
 async fn send_as_is(client: &Client, request: Request) -> Result<Response, Failure> {
     let limit = request.limit;
     let mut response = client.send(request).await.map_err(unanswered)?;
-    inflate(&mut response, limit);
+    inflate(&mut response, limit).await;
     Ok(response)
 }
 
@@ -57,16 +60,21 @@ fn authorization(connection: &Connection) -> Result<Option<String>, Failure> {
 }
 
 /// A body that is not valid gzip stays as it came, and is judged like any other unreadable one.
-fn inflate(response: &mut Response, limit: usize) {
+async fn inflate(response: &mut Response, limit: usize) {
     let coding = response.headers.get(CONTENT_ENCODING);
     if response.truncated || !coding.is_some_and(|c| c.as_bytes().eq_ignore_ascii_case(b"gzip")) {
         return;
     }
     let mut body = Vec::new();
     let mut decoder = MultiGzDecoder::new(&response.body[..]).take(limit as u64);
-    if decoder.read_to_end(&mut body).is_ok()
-        && let Ok(more) = decoder.into_inner().read(&mut [0])
-    {
+    loop {
+        match decoder.by_ref().take(INFLATED_AT_ONCE).read_to_end(&mut body) {
+            Ok(0) => break,
+            Ok(bytes) => hold_text(&body[body.len() - bytes..]).await,
+            Err(_) => return,
+        }
+    }
+    if let Ok(more) = decoder.into_inner().read(&mut [0]) {
         (response.body, response.truncated) = (body, more > 0);
         response.headers.remove(CONTENT_ENCODING);
         response.headers.remove(CONTENT_LENGTH);

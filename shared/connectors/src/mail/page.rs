@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
-use tripline_ports::{Contents, Failure, MAX_PAGE_BYTES, Polled, transient};
+use tripline_ports::{Contents, Failure, MAX_PAGE_BYTES, Polled, hold_bytes, transient};
 
 use crate::mail::charset;
 use crate::mail::folder::{BATCH, Folder, Summary};
@@ -174,6 +174,8 @@ impl<'a> Page<'a> {
             return Ok(false);
         }
         self.has_downloaded = true;
+        // It is at once in the socket's buffer, in its parsed parts and in its item.
+        hold_bytes(4 * limit.unwrap_or(mail.size)).await;
         let download = async {
             let matches = |start: &[u8]| Heading::of(start).matches(from, subject);
             if is_unclear

@@ -66,7 +66,8 @@ async fn open(guard: &Guard, connection: &Connection, url: &Url) -> Result<Sessi
         session.greeting().await?;
         return Ok(session);
     }
-    let is_loopback = socket.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback());
+    let is_loopback =
+        socket.tcp().peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback());
     let mut session = Session::new(Box::new(socket), &host);
     session.greeting().await?;
     if offers_tls(&mut session).await? {

@@ -212,6 +212,19 @@ async fn connections_are_reused_and_framed_by_the_body() {
 }
 
 #[tokio::test]
+async fn a_request_names_its_host_and_signs_in_as_its_url_says() {
+    let server = Server::start().await;
+    let url = server.url("a").replacen("//", "//me:p%40ss@", 1);
+    let answer = send(Request::new(Method::GET, &url).unwrap()).await.unwrap();
+    assert_eq!(answer.url.as_str(), server.url("a"));
+    send(post(&url)).await.unwrap();
+    let seen = server.seen();
+    assert_eq!(seen[0].headers["host"], format!("127.0.0.1:{}", server.port));
+    assert_eq!(seen[0].headers["authorization"], "Basic bWU6cEBzcw==");
+    assert_eq!(seen[1].headers["authorization"], "value");
+}
+
+#[tokio::test]
 async fn failures_name_the_host_and_no_more_of_the_url() {
     let server = Server::start().await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

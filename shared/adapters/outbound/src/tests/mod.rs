@@ -3,5 +3,6 @@
 mod client;
 mod connecting;
 mod guard;
+mod pool;
 mod socket;
 mod tls;

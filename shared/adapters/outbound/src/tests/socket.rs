@@ -14,7 +14,7 @@ async fn a_socket_is_opened_only_where_the_guard_allows() {
         assert!(matches!(refused, Err(Error::Refused(_))), "{host}");
         assert_eq!(listed.resolve(host, address.port()).await, Ok(vec![address]));
         let stream = listed.connect(host, address.port()).await.unwrap();
-        assert_eq!(listener.accept().await.unwrap().1, stream.local_addr().unwrap());
+        assert_eq!(listener.accept().await.unwrap().1, stream.tcp().local_addr().unwrap());
     }
     assert!(matches!(listed.resolve("[::1]", address.port()).await, Err(Error::Refused(_))));
 }

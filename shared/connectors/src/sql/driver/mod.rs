@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::tz::{Offset, TimeZone};
 use tripline_outbound::Guard;
-use tripline_ports::{Failure, Severity, permanent, transient};
+use tripline_ports::{Failure, Polled, Severity, hold_bytes, permanent, transient};
 
 use crate::common::mask;
 use crate::sql::address::Address;
@@ -24,6 +24,8 @@ use crate::sql::cell::Cell;
 use crate::sql::dialect::{Dialect, Statement};
 
 const APPLICATION: &str = "tripline";
+/// A column's name, or a value of fixed size, as JSON.
+const CELL_BYTES: usize = 48;
 
 /// A database to sign in to. It holds the password, so it has no `Debug`.
 pub(crate) struct Target<'a> {
@@ -79,6 +81,18 @@ pub(crate) struct Column {
 
 /// Takes a row, and says whether it wants more.
 pub(crate) type Sink<'a> = dyn FnMut(Vec<Cell>) -> Result<ControlFlow<()>, Failure> + Send + 'a;
+
+/// Gives `sink` a row, once there is room in memory for the item that it becomes.
+async fn hand_on(row: Vec<Cell>, sink: &mut Sink<'_>) -> Result<ControlFlow<()>, Failure> {
+    let bytes = row.iter().map(|cell| match cell {
+        Cell::Exact(text) | Cell::Text(text) | Cell::Json(text) => 2 * text.len() + CELL_BYTES,
+        Cell::Bytes(bytes) => 2 * bytes.len() + CELL_BYTES,
+        _ => CELL_BYTES,
+    });
+    let bytes = 2 * size_of::<Polled>() + bytes.sum::<usize>();
+    hold_bytes(bytes).await;
+    sink(row)
+}
 
 /// A read-only transaction.
 #[async_trait]

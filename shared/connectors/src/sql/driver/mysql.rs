@@ -8,9 +8,10 @@ use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, OptsBuilder, SslOpts, Value};
 use serde::de::IgnoredAny;
+use tripline_outbound::Reservation;
 use tripline_ports::{Failure, MAX_PAGE_BYTES, permanent};
 
-use super::{Column, Kind, Session, Sink, Target, broken, refused};
+use super::{Column, Kind, Session, Sink, Target, broken, hand_on, refused};
 use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::cell::Cell;
@@ -27,11 +28,13 @@ pub(super) struct Mysql {
     conn: Option<Conn>,
     /// The session's, in which the server writes `timestamp` columns.
     offset: Offset,
+    _socket: Reservation,
 }
 
 impl Mysql {
     pub async fn open(target: &Target<'_>) -> Result<Self, Failure> {
         let address = &target.address;
+        let _socket = target.guard.reserve(&address.host, address.port).await;
         let found = target.guard.resolve(&address.host, address.port).await.map_err(unanswered)?;
         let plain = OptsBuilder::default()
             .ip_or_hostname(address.server_name())
@@ -62,7 +65,7 @@ impl Mysql {
             }
             conn => conn,
         };
-        let mut session = Self { conn: Some(conn.map_err(failed)?), offset: Offset::UTC };
+        let mut session = Self { conn: Some(conn.map_err(failed)?), offset: Offset::UTC, _socket };
 
         // Each of the two servers runs only the comment that is meant for it.
         let limit = target.statement_limit();
@@ -150,7 +153,8 @@ impl Session for Mysql {
             // The types are the row's own, as those of expressions can depend on the parameters.
             let columns = row.columns();
             let values = row.unwrap().into_iter().zip(columns.iter());
-            if sink(values.map(|(value, of)| cell(value, of, offset)).collect())?.is_break() {
+            let cells = values.map(|(value, of)| cell(value, of, offset)).collect();
+            if hand_on(cells, sink).await?.is_break() {
                 break;
             }
         }

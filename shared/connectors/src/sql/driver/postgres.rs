@@ -19,7 +19,7 @@ use tripline_outbound::{tls_config, tls_config_for_any_host};
 use tripline_ports::{Failure, MAX_PAGE_BYTES, permanent};
 
 use super::unverified::skip_verification;
-use super::{APPLICATION, Column, Kind, Session, Sink, Target, broken, refused};
+use super::{APPLICATION, Column, Kind, Session, Sink, Target, broken, hand_on, refused};
 use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::cell::Cell;
@@ -53,7 +53,7 @@ impl Postgres {
         if !address.tls.verifies() {
             skip_verification(&mut tls);
         }
-        let tls = MakeTlsConnect::<tokio::net::TcpStream>::make_tls_connect(
+        let tls = MakeTlsConnect::<tripline_outbound::Socket>::make_tls_connect(
             &mut MakeRustlsConnect::new(tls),
             address.server_name(),
         );
@@ -168,7 +168,8 @@ impl Session for Postgres {
                     Some(json) => Ok(cell(json, column.kind)),
                 }
             });
-            if sink(cells.collect::<Result<_, _>>()?)?.is_break() {
+            let cells = cells.collect::<Result<_, _>>()?;
+            if hand_on(cells, sink).await?.is_break() {
                 return Ok(());
             }
         }

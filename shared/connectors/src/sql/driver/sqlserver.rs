@@ -7,18 +7,18 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use tiberius::error::Error;
 use tiberius::{AuthMethod, Client, Config, EncryptionLevel, QueryItem, ToSql};
-use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
+use tripline_outbound::Socket;
 use tripline_outbound::ca_certificates;
 use tripline_ports::{Failure, permanent};
 
 use super::sqlserver_types::{Param, cell, column};
-use super::{APPLICATION, Column, Session, Sink, Target, broken, refused};
+use super::{APPLICATION, Column, Session, Sink, Target, broken, hand_on, refused};
 use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::dialect::Statement;
 
-pub(super) struct SqlServer(Client<Compat<TcpStream>>);
+pub(super) struct SqlServer(Client<Compat<Socket>>);
 
 impl SqlServer {
     /// The driver trusts one root at a time, so each of a bundle's is tried.
@@ -110,7 +110,8 @@ impl Session for SqlServer {
                 return Err(permanent("the query must be one `select`"));
             }
             let cells = row.into_iter().map(cell).collect::<Result<_, _>>();
-            if sink(cells.map_err(|error| broken(&error))?)?.is_break() {
+            let cells = cells.map_err(|error| broken(&error))?;
+            if hand_on(cells, sink).await?.is_break() {
                 break;
             }
         }
