@@ -7,6 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// As many values as 4 KB can hold weigh nothing, so that no short text counts as large.
+const FREE_VALUES: usize = 2048;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Json {
@@ -33,7 +36,8 @@ impl Json {
     pub fn weight(&self) -> usize {
         match self {
             Self::Inline(text) => {
-                text.len() + size_of::<Value>() * text.bytes().filter(|byte| *byte == b',').count()
+                let values = text.bytes().filter(|byte| *byte == b',').count();
+                text.len() + size_of::<Value>() * values.saturating_sub(FREE_VALUES)
             }
             Self::Blob { weight, .. } => *weight,
         }

@@ -1,5 +1,6 @@
 //! Finds the items in a polled API's answer, and tells an empty list from an error.
 
+mod size;
 mod trouble;
 
 use serde_json::Value;
@@ -142,13 +143,15 @@ impl PollSource {
                 (self.lead_of_nothing(&scope, answer), answer.earlier_fields.to_vec());
             return Ok(AnswerPage { lead, fields, ..AnswerPage::default() });
         }
-        if self.next.is_some() || self.fail_when.is_some() {
+        // A plain list is only split, so that a large one is never a tree.
+        let is_plain_list = items.is_none() && text.trim_start().starts_with('[');
+        let is_read = self.next.is_some() || self.fail_when.is_some();
+        size::check(text, usize::from(!is_plain_list) + usize::from(is_read))?;
+        if is_read {
             let response = format!(r#"{{"status":{status},"headers":{headers},"body":{text}}}"#);
             scope.set_json("response", response.into());
         }
         let unreadable = |error| format!("the answer cannot be read: {error}");
-        // A plain list is only split, so that a large one is never a tree.
-        let is_plain_list = items.is_none() && text.trim_start().starts_with('[');
         let body: Value = if is_plain_list {
             Value::Null
         } else {

@@ -17,7 +17,7 @@ use crate::intake::Intake;
 use crate::lifecycle::{AgentPool, Lifecycle};
 use crate::log::TriggerLog;
 use crate::mailbox::Mailboxes;
-use crate::memory::MemoryBudget;
+use crate::memory::Memory;
 use crate::notify::Notifier;
 use crate::poll::Poller;
 use crate::run::Runner;
@@ -63,7 +63,7 @@ impl Runtime {
     /// Each object is given those that it calls, so none can call one that is made after it.
     pub fn new(records: Records, connectors: Connectors, bus: Option<Arc<dyn Bus>>) -> Self {
         let (records, connectors) = (Arc::new(records), Arc::new(connectors));
-        let shutdown = Shutdown::default();
+        let (shutdown, memory) = (Shutdown::default(), Arc::new(Memory::default()));
         let log = wire!(TriggerLog: records; refusals = Arc::default());
         let notifier = wire!(Notifier: records, bus);
         let timers = wire!(Timers: records);
@@ -82,14 +82,14 @@ impl Runtime {
         let tasks = wire!(Tasks: records);
         let agents = wire!(AgentGateway: records, log, lifecycle, intake, tasks);
         let runner = wire!(Runner: records, connectors, shutdown, caller, gates, attachments, mailboxes,
-            lifecycle, pool, tasks; memory = MemoryBudget::new(32 << 20).into());
+            lifecycle, pool, tasks, memory);
         let buckets = wire!(Buckets: records, lifecycle);
-        let admitter = wire!(Admitter: records, notifier, stats, caller, mailboxes, lifecycle,
+        let admitter = wire!(Admitter: records, memory, notifier, stats, caller, mailboxes, lifecycle,
             buckets);
         let batches = wire!(Batches: records, mailboxes, lifecycle, intake, runner, admitter);
         let scheduler = wire!(Scheduler: records, log, lifecycle, runner, admitter);
         let poller = wire!(Poller: records, connectors, shutdown, log, notifier, connections,
-            caller, attachments, intake);
+            caller, attachments, intake, memory);
         let subscriptions = wire!(Subscriptions: records, connectors, connections; cache =
             Arc::default());
         let deliveries = wire!(Deliveries: records, log, connections, intake, subscriptions);
@@ -100,8 +100,7 @@ impl Runtime {
         let tombstones = wire!(Tombstones: records, stats);
         let sweeper = wire!(Sweeper: records; has_ticked = Arc::default());
         let worker = wire!(Worker: records, stats, gates, announcer, mailboxes, lifecycle, runner, buckets,
-            batches, scheduler, poller, deliveries, monitor, changes, tombstones, sweeper; memory =
-            MemoryBudget::new(16 << 20).into());
+            batches, scheduler, poller, deliveries, monitor, changes, tombstones, sweeper, memory);
         wire!(Runtime: records, connectors, shutdown, log, timers, stats, gates, connections, lifecycle,
             intake, agents, subscriptions, monitor, webhooks, changes, tombstones, worker, sweeper)
     }

@@ -73,8 +73,9 @@ impl Admitter {
             _ => Lookup::Read,
         };
         let (mut screened, mut conflicts) = (None, 0);
+        let answers = self.memory.answers.account(&arrival.origin.workflow);
         loop {
-            match self.try_admit(arrival, item, mode, lookup, &mut screened).await {
+            match answers.count(self.try_admit(arrival, item, mode, lookup, &mut screened)).await {
                 Err(Error::Contended | Error::StartOver) => {
                     self.records.after_conflict(&mut conflicts).await?
                 }

@@ -15,6 +15,7 @@ use crate::call::Caller;
 use crate::intake::Intake;
 use crate::lifecycle::Lifecycle;
 use crate::mailbox::Mailboxes;
+use crate::memory::Memory;
 use crate::notify::Notifier;
 use crate::run::Runner;
 use crate::stats::Statistics;
@@ -28,6 +29,7 @@ pub struct Admitter {
     pub(crate) notifier: Notifier,
     pub(crate) stats: Statistics,
     pub(crate) caller: Caller,
+    pub(crate) memory: Arc<Memory>,
     pub(crate) mailboxes: Mailboxes,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) buckets: Buckets,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use tripline_ports::{Lane, MAX_MESSAGE_BYTES, Outgoing, Route};
 use tripline_records::{EventBatch, Message, Result};
-use tripline_rules::Item;
+use tripline_rules::{Item, Json};
 
 use super::Intake;
 use crate::arrival::Arrival;
@@ -27,6 +27,13 @@ fn group(arrival: &Arrival, key: &str) -> String {
     let share =
         key.bytes().fold(0usize, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
     format!("{}-{}", arrival.origin.workflow_id, share % 64)
+}
+
+/// A stored batch is in a folder that has its workflow's name, so that it can be given a share of
+/// memory before it is read. Those that earlier releases stored all count as one workflow's.
+pub(crate) fn workflow_of_stored(batch: &Json) -> &str {
+    let Json::Blob { blob, .. } = batch else { return "" };
+    blob.rsplit('/').nth(1).unwrap_or_default()
 }
 
 impl Intake {
@@ -78,7 +85,8 @@ impl Intake {
         if message.body.len() <= MAX_BATCH_BYTES {
             return Ok(message);
         }
-        let stored = self.records.in_transit("parcels", message.body.into(), 0).await?;
+        let folder = format!("parcels/{}", message.tenant);
+        let stored = self.records.in_transit(&folder, message.body.into(), 0).await?;
         Message::StoredBatch(stored).by(message.route, message.tenant)
     }
 }

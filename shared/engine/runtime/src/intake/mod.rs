@@ -13,6 +13,7 @@ use crate::mailbox::Mailboxes;
 
 pub use accept::Incoming;
 pub use decision::Decision;
+pub(crate) use dispatch::workflow_of_stored;
 pub use request::{HookAnswer, HookRequest, unknown_hook, why_not_listening};
 pub(crate) use request::{MAX_HOPS, paused_obstacle};
 

@@ -3,6 +3,7 @@
 //! Invariant: the check's lease is its trigger's timer, and every commit is conditional on it. A
 //! pause deletes the timer, so a check that is under way then makes no request and moves no cursor.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,6 +20,7 @@ use super::emit::Staged;
 use super::listed::ListedSoFar;
 use crate::arrival::{Arrival, Target};
 use crate::connect::CallError;
+use crate::memory::Account;
 use crate::timers::{Timer, schedule_of};
 
 /// What must be left of a lease, besides a page's timeout, to begin a piece of work.
@@ -29,7 +31,7 @@ const LEASE_SLACK: Duration = Duration::from_secs(60);
 /// Why a check stops short.
 pub(super) enum Halt {
     Failed(Failure),
-    /// This process has to stop, and another will go on.
+    /// This process has to stop, or has no room in memory. The next wake-up goes on.
     OutOfTime,
     /// The timer is no longer this process's: it was paused, changed or taken over.
     LeaseLost,
@@ -71,6 +73,8 @@ pub(super) struct Checker<'a> {
     /// What the source wants to be told about items that are queued.
     pub marks: Vec<Value>,
     pub listed_so_far: ListedSoFar,
+    /// Counts the page in hand, and what is kept of earlier ones.
+    pub memory: Arc<Account>,
     key: &'a Key,
     /// As stored, at `revision`.
     timer: Timer,
@@ -107,6 +111,7 @@ impl Poller {
             staged: Vec::new(),
             marks: Vec::new(),
             listed_so_far: ListedSoFar::default(),
+            memory: self.memory.pages.account(&record.id),
             key,
             timer,
             revision,

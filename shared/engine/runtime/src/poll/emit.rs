@@ -3,8 +3,10 @@
 //! Only their order is kept in memory. The items are in blobs, and come back a window at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
 use std::time::Duration;
 
+use futures::future::{Either, select};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tripline_records::Result;
@@ -13,7 +15,7 @@ use tripline_rules::{Outcome, PolledItem, Rank};
 
 use super::check::{Checker, Halt};
 
-const PART_BYTES: usize = 4 * 1024 * 1024;
+pub(super) const PART_BYTES: usize = 4 * 1024 * 1024;
 const WINDOW_BYTES: usize = 16 * 1024 * 1024;
 /// What an item takes besides its payload.
 const ITEM_OVERHEAD: usize = 300;
@@ -21,6 +23,12 @@ const MAX_NEW_ITEMS: usize = 1_000_000;
 const MAX_NEW_BYTES: usize = 1024 * 1024 * 1024;
 const TIME_TO_QUEUE: Duration = Duration::from_secs(30);
 const QUEUED_AT_ONCE: usize = 495;
+/// Items that are being queued are in a part's text, a window, a batch and its messages.
+const COPIES: usize = 4;
+/// What an item takes while all are put in order.
+const RANK_BYTES: usize = 200;
+/// Less than is left of a lease that has just been kept.
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Staged {
@@ -51,8 +59,8 @@ impl Checker<'_> {
         Ok(())
     }
 
-    pub(super) fn has_a_part_to_save(&self) -> bool {
-        self.staged.iter().map(Staged::bytes).sum::<usize>() >= PART_BYTES
+    pub(super) fn staged_bytes(&self) -> usize {
+        self.staged.iter().map(Staged::bytes).sum()
     }
 
     /// Moves the items in memory to a new part.
@@ -72,6 +80,7 @@ impl Checker<'_> {
         if !is_small {
             self.save().await?;
         }
+        self.make_room().await?;
         let order = self.order().await?;
         let mut rest = order.get(self.check.taken..).unwrap_or_default();
         while !rest.is_empty() {
@@ -94,6 +103,19 @@ impl Checker<'_> {
         }
         self.drop_gone_values().await?;
         self.acknowledge().await
+    }
+
+    /// Exchanges the last page's room in memory for what queueing takes.
+    async fn make_room(&mut self) -> Result<(), Halt> {
+        self.keep_lease().await?;
+        let in_hand = self.check.staged_bytes.min(WINDOW_BYTES + 2 * PART_BYTES);
+        let ranks = RANK_BYTES * self.check.staged_items;
+        let room = pin!(self.memory.resize(COPIES * in_hand + ranks + self.listed_so_far.bytes()));
+        let patience = pin!(async { self.poller.records.clock.sleep(WAIT_FOR_ROOM).await });
+        match select(room, patience).await {
+            Either::Left(_) => Ok(()),
+            Either::Right(_) => Err(Halt::OutOfTime),
+        }
     }
 
     async fn part(&self, number: usize) -> Result<Vec<Staged>> {

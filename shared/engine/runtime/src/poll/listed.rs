@@ -26,6 +26,11 @@ fn short(name: &str) -> u64 {
 }
 
 impl ListedSoFar {
+    /// Roughly the memory that it takes.
+    pub(super) fn bytes(&self) -> usize {
+        32 * (self.values.len() + self.contents.len()) + 96 * self.shrinking.len()
+    }
+
     pub(super) fn add(&mut self, item: &Identity) {
         if item.id_record.is_some() && self.values.insert(short(&item.name)) {
             self.unsaved.push(short(&item.name));

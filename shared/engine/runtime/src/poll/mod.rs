@@ -4,6 +4,7 @@ mod check;
 mod emit;
 mod items;
 mod listed;
+mod page;
 mod paging;
 mod read;
 mod seen;
@@ -20,6 +21,7 @@ use crate::call::Caller;
 use crate::connect::Connections;
 use crate::intake::Intake;
 use crate::log::TriggerLog;
+use crate::memory::Memory;
 use crate::notify::Notifier;
 
 #[derive(Clone)]
@@ -33,4 +35,5 @@ pub struct Poller {
     pub(crate) caller: Caller,
     pub(crate) attachments: Attachments,
     pub(crate) intake: Intake,
+    pub(crate) memory: Arc<Memory>,
 }

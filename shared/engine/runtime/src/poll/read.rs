@@ -4,14 +4,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tripline_mask::Mask;
-use tripline_ports::{Ask, Contents, Listing, Source};
+use tripline_ports::{Ask, Contents, Listing, Severity, Source};
 use tripline_records::Error;
 use tripline_rules::Json;
 use tripline_workflow::{Answer, Lead, Next, Scope};
 
 use super::check::{Checker, Halt};
-use super::items::Listed;
+use super::page::Page;
 use super::paging::{Evidence, NextPage, PageSummary, PagesRead};
+use crate::connect::CallError;
 
 /// How to ask for a page after the first.
 #[derive(Default, Serialize, Deserialize)]
@@ -59,6 +60,7 @@ impl Checker<'_> {
     pub(super) async fn read_pages(&mut self) -> Result<(), Halt> {
         let (mut pages_read, mut last_session) = (PagesRead::default(), Value::Null);
         while !self.check.is_read {
+            self.memory.shrink(self.staged_bytes() + self.listed_so_far.bytes());
             self.make_time(self.timeout()).await?;
             let Asking { ask, scope, mut mask } = self.asking(last_session.take()).await?;
             let source = self.source()?;
@@ -67,24 +69,24 @@ impl Checker<'_> {
                 async move { source.read(&ask).await }
             };
             let connection = self.poll.source.call.connection();
-            let listing =
-                self.poller.connections.through(connection, &mut mask, ask.timeout, read).await?;
-            let Listing { contents, next, memo } = listing;
+            let reading = self.poller.connections.through(connection, &mut mask, ask.timeout, read);
+            let listing = self.memory.count(reading).await;
+            let Listing { contents, next, memo } = listing.map_err(|error| self.halt(error))?;
 
             let is_api = matches!(contents, Contents::Response { .. });
             let own_cursor =
                 |resume| (PageCursor { resume: Some(resume), cursor: None }, Evidence::Certain);
             let (items, unfiltered, onward) = match contents {
                 Contents::Items(listed) => {
-                    (self.items_of(listed, &mask), None, next.map(own_cursor))
+                    (Page::Listed(self.items_of(listed, &mask).into()), None, next.map(own_cursor))
                 }
                 Contents::Partial { items, problem } => {
                     self.check.warn(&mask.text(problem));
-                    (self.items_of(items, &mask), None, next.map(own_cursor))
+                    (Page::Listed(self.items_of(items, &mask).into()), None, next.map(own_cursor))
                 }
                 Contents::Unchanged => {
                     self.check.is_unchanged = true;
-                    (Vec::new(), None, next.map(own_cursor))
+                    (Page::Texts([].into()), None, next.map(own_cursor))
                 }
                 Contents::Response { status, headers, body, address, session } => {
                     let answer = Answer {
@@ -109,8 +111,7 @@ impl Checker<'_> {
                     self.check.page_fields =
                         page.fields.into_iter().map(|name| mask.text(name)).collect();
                     last_session = session;
-                    let polled = |json| Listed::masked(json, &mask);
-                    let items = page.items.into_iter().map(polled).collect();
+                    let items = Page::Texts(page.items.into());
                     (items, page.unfiltered, PageCursor::of(page.lead, next, address))
                 }
             };
@@ -118,7 +119,7 @@ impl Checker<'_> {
             if let Some((onward, evidence)) = onward {
                 let summary = match &unfiltered {
                     Some(listed) => PageSummary::of(listed.iter()),
-                    None => PageSummary::of(items.iter().map(|item| &item.polled.json)),
+                    None => items.summary(),
                 };
                 let text = serde_json::to_string(&onward).map_err(Error::from)?;
                 let followed =
@@ -129,16 +130,31 @@ impl Checker<'_> {
                     NextPage::GiveUp(why) => self.check.cut_short(&why),
                 }
             }
-            self.sift(items).await?;
+            let parts = self.check.parts.len();
+            self.sift(items, &mask).await?;
             self.check.pages += 1;
             self.check.is_read = turn.is_none();
             self.check.next_page = turn.map(|turn| Json::Inline(mask.hide(turn).into()));
             self.check.memo = memo.map(|memo| Json::of(&memo)).or(self.check.memo.take());
-            if self.has_a_part_to_save() {
+            if self.check.parts.len() > parts {
                 self.save().await?;
             }
         }
         Ok(())
+    }
+
+    /// A page that may have timed out because it had to wait for room is no fault of its source.
+    fn halt(&self, error: CallError) -> Halt {
+        match Halt::from(error) {
+            Halt::Failed(failure)
+                if failure.severity == Severity::Transient
+                    && failure.retry_after.is_none()
+                    && self.memory.has_waited() =>
+            {
+                Halt::OutOfTime
+            }
+            halt => halt,
+        }
     }
 
     /// Tells the source which of its items are queued.

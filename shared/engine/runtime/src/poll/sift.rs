@@ -1,6 +1,7 @@
 //! Decides, for each listed item, whether it is staged, noted or left alone.
 
 use serde_json::Value;
+use tripline_mask::Mask;
 use tripline_ports::Key;
 use tripline_records::{Result, keys};
 use tripline_rules::screening::Splitter;
@@ -10,10 +11,10 @@ use tripline_rules::{
 };
 
 use super::check::{Checker, Halt};
-use super::emit::Staged;
+use super::emit::{PART_BYTES, Staged};
 use super::items::Listed;
+use super::page::Page;
 
-const LOOKED_UP_AT_ONCE: usize = 1000;
 const MAX_LATEST_BYTES: usize = 2048;
 const KEPT_BECAUSE: &str = "It came while the trigger was either paused or unable to check its \
     source, and nothing says which.";
@@ -37,11 +38,13 @@ fn filtered(item: &Identity) -> Screening {
 
 impl Checker<'_> {
     /// Stages a page's new items, and notes those that are not to fire.
-    pub(super) async fn sift(&mut self, items: Vec<Listed>) -> Result<(), Halt> {
-        let mut items = items.into_iter().peekable();
-        while items.peek().is_some() {
+    pub(super) async fn sift(&mut self, mut page: Page, mask: &Mask) -> Result<(), Halt> {
+        while let Some(batch) = page.next_batch(mask) {
             self.keep_lease().await?;
-            self.sift_batch(items.by_ref().take(LOOKED_UP_AT_ONCE).collect()).await?;
+            self.sift_batch(batch).await?;
+            if self.staged_bytes() >= PART_BYTES {
+                self.save_staged().await?;
+            }
         }
         Ok(())
     }

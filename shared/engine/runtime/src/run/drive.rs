@@ -16,7 +16,7 @@ use crate::agents::has_verdict_for;
 use crate::gates::leave_waitlist;
 use crate::lifecycle::Handover;
 use crate::mailbox::{await_signal, stop_waiting};
-use crate::memory::Permit;
+use crate::memory::{Permit, run_weight};
 
 /// A run that has outlived this many holders in a row is taken to be what kills them.
 const MAX_LOST_LEASES: u32 = 25;
@@ -76,8 +76,8 @@ impl Runner {
     }
 
     /// Works on a run that was just leased to this process, then on each that takes its slot.
-    /// An entry with no leased run is left alone. A large run that comes with no `permit`, and finds
-    /// no room, is left to a wake-up, which can wait for it.
+    /// An entry with no leased run is left alone. A run that is larger than its `permit`, and finds
+    /// no more room, is left to a wake-up, which can wait for it.
     pub(crate) async fn drive(
         &self,
         keyed: KeyedEntry,
@@ -90,16 +90,21 @@ impl Runner {
         let mut next = is_leased.then_some((keyed, revision));
         while let Some((keyed, mut revision)) = next {
             let file = self.records.file(&keyed.entry.origin.file).await?;
-            let permit = permit.take().or_else(|| self.memory.try_reserve(keyed.entry.weight()));
+            let mut permit = permit.take();
             let mut work = Work::new(self, &file, keyed, deadline)?;
             next = loop {
+                let entry = &work.keyed.entry;
+                let (workflow, weight) =
+                    (&entry.origin.workflow, run_weight(entry, &file.workflow));
+                permit = self.memory.runs.keep_or_reserve(permit, workflow, weight);
+                let answers = self.memory.answers.account(workflow);
                 let stop = if work.lost_leases > MAX_LOST_LEASES {
                     let message = "it was interrupted again and again; see the executor's log";
                     work.give_up(RunError::new(ErrorSource::Step, message))?
                 } else if permit.is_none() && !work.keyed.run()?.status.is_final() {
                     Stop::Park { until: self.records.now(), waiting_for: None }
                 } else {
-                    work.advance().await?
+                    answers.count(work.advance()).await?
                 };
                 let may_go_on = self.records.now() < drain_until && !self.shutdown.has_begun();
                 let handover = if may_go_on { Handover::ToCaller } else { Handover::ByWakeUp };

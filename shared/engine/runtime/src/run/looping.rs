@@ -3,6 +3,7 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tripline_ports::hold_bytes;
 use tripline_records::{Error, INLINE_OUTPUT_BYTES, Result};
 use tripline_rules::Json;
 use tripline_workflow::{Scope, Step};
@@ -59,6 +60,9 @@ impl Work<'_> {
 
 /// One JSON list with the elements of several.
 async fn join(runner: &Runner, parts: &[Json]) -> Result<String> {
+    let bytes = parts.iter().map(Json::weight).sum::<usize>();
+    // Their text is loaded, joined, and copied to be stored.
+    hold_bytes(3 * bytes).await;
     let loading: Vec<_> = parts.iter().map(|part| runner.records.load(part)).collect();
     let lists = try_join_all(loading).await?;
     let elements: Vec<_> = lists.iter().map(|list| &list[1..list.len() - 1]).collect();

@@ -19,7 +19,7 @@ use crate::call::Caller;
 use crate::gates::Gates;
 use crate::lifecycle::{AgentPool, Lifecycle};
 use crate::mailbox::Mailboxes;
-use crate::memory::MemoryBudget;
+use crate::memory::Memory;
 
 #[derive(Clone)]
 pub struct Runner {
@@ -33,6 +33,5 @@ pub struct Runner {
     pub(crate) lifecycle: Lifecycle,
     pub(crate) pool: AgentPool,
     pub(crate) tasks: Tasks,
-    /// Held while a run's steps are performed.
-    pub(crate) memory: Arc<MemoryBudget>,
+    pub(crate) memory: Arc<Memory>,
 }

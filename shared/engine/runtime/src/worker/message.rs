@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use tripline_records::{Deadline, Error, Handled, Message, Result};
 
 use super::Worker;
+use crate::intake::workflow_of_stored;
 use crate::memory::{Permit, RETRY_SOON};
 
 impl Worker {
@@ -50,12 +51,14 @@ impl Worker {
     /// `None` when there is no room for it.
     async fn unpack(&self, body: &str) -> Result<Option<(Message, Permit<'_>)>> {
         let message = Message::decode(body)?;
-        let bytes = match &message {
-            Message::StoredBatch(stored) => stored.weight(),
-            Message::EventBatch(_) => body.len(),
-            _ => 0,
+        let (workflow, bytes) = match &message {
+            Message::StoredBatch(stored) => (workflow_of_stored(stored), stored.weight()),
+            Message::EventBatch(batch) => (batch.origin.workflow.as_str(), body.len()),
+            _ => ("", 0),
         };
-        let Some(permit) = self.memory.reserve(bytes).await else { return Ok(None) };
+        let Some(permit) = self.memory.events.reserve(workflow, bytes).await else {
+            return Ok(None);
+        };
         Ok(Some(match message {
             Message::StoredBatch(stored) => {
                 (Message::decode(&self.records.load(&stored).await?)?, permit)

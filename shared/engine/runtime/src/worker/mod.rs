@@ -16,7 +16,7 @@ use crate::announce::Announcer;
 use crate::gates::Gates;
 use crate::lifecycle::Lifecycle;
 use crate::mailbox::Mailboxes;
-use crate::memory::MemoryBudget;
+use crate::memory::Memory;
 use crate::poll::Poller;
 use crate::run::Runner;
 use crate::schedule::Scheduler;
@@ -46,8 +46,7 @@ pub struct Worker {
     pub(crate) changes: WorkflowChanges,
     pub(crate) tombstones: Tombstones,
     pub(crate) sweeper: Sweeper,
-    /// Held while items are decided.
-    pub(crate) memory: Arc<MemoryBudget>,
+    pub(crate) memory: Arc<Memory>,
 }
 
 /// Sends a wake-up for each record that is due.

@@ -12,7 +12,7 @@ use tripline_rules::{Bucket, DueWork, Entry, Lock, Notice, WorkflowRecord, until
 
 use super::Worker;
 use crate::mailbox::Mailbox;
-use crate::memory::retry_later;
+use crate::memory::{retry_later, run_weight};
 use crate::timers::{Purpose, Timer};
 
 /// Queues count whole seconds, so less than this is waited out in the handler.
@@ -97,7 +97,8 @@ impl Worker {
             return self.forward(key, tenant, Lane::Calls).await.map(|()| Handled::Done);
         }
         // Another try at an event calls out, as a step does, so it needs room too.
-        let Some(permit) = self.runner.memory.reserve(entry.weight()).await else {
+        let weight = run_weight(&entry, &self.records.file(&entry.origin.file).await?.workflow);
+        let Some(permit) = self.memory.runs.reserve(&entry.origin.workflow, weight).await else {
             let late = entry.due().map_or(Duration::ZERO, |due| until(self.records.now(), due));
             return Ok(retry_later(late, self.records.draw()));
         };
