@@ -4,6 +4,8 @@ mod consume;
 mod credentials;
 mod dev;
 mod host_check;
+mod http;
+mod open_files;
 mod serve;
 mod settings;
 mod signals;
@@ -15,8 +17,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tripline_engine::{Engine, Ports, Settings};
@@ -101,8 +101,9 @@ impl Server {
         let local = Arc::new(Local::open(&data, clock.clone())?);
         credentials::remove_client_file(&data)?;
         let key = credentials::owner_key(&data)?;
-        let listener = TcpListener::bind(bind)
-            .await
+        let sockets = open_files::claim();
+        let guard = guard.with_sockets(sockets.outbound);
+        let listener = http::listen(bind)
             .with_context(|| format!("could not listen on {bind} (--port chooses another port)"))?;
         let url = local_url(listener.local_addr()?);
         let public_url = public_url.as_deref().unwrap_or(&url).trim_end_matches('/').to_owned();
@@ -128,7 +129,10 @@ impl Server {
         if extras.check_host {
             api = host_check::protect(api, &public_url);
         }
-        let http = serve_http(listener, tripline_web::hooks(engine.clone()).merge(api));
+        let (mut http, routes) =
+            (TaskGroup::default(), tripline_web::hooks(engine.clone()).merge(api));
+        let limits = http::Limits::new(sockets.inbound);
+        http.tasks.spawn(http::serve(listener, routes, limits, http.stopping.subscribe()));
         let mut consumers = TaskGroup::default();
         for lane in Lane::ALL {
             let stopping = consumers.stopping.subscribe();
@@ -159,22 +163,6 @@ impl TaskGroup {
             self.tasks.shutdown().await;
         }
     }
-}
-
-fn serve_http(listener: TcpListener, routes: axum::Router) -> TaskGroup {
-    let listener = listener.tap_io(|stream| {
-        // This fails only on a connection that has already closed.
-        let _ = stream.set_nodelay(true);
-    });
-    let mut group = TaskGroup::default();
-    let mut stopping = group.stopping.subscribe();
-    let stop = async move { drop(stopping.changed().await) };
-    group.tasks.spawn(async move {
-        if let Err(error) = axum::serve(listener, routes).with_graceful_shutdown(stop).await {
-            tracing::error!(%error, "the HTTP server stopped");
-        }
-    });
-    group
 }
 
 fn local_url(mut address: SocketAddr) -> String {
