@@ -48,6 +48,8 @@ enum Benchmark {
     Overload,
     #[value(hide = true)]
     Limits,
+    #[value(hide = true)]
+    Capped,
 }
 
 /// Runs benchmarks. Exits with 1 if one misses a target or cannot run.
@@ -71,6 +73,9 @@ struct Setup {
     /// A data folder that `history` and `stored` fill once, keep and share
     #[arg(long, value_name = "FOLDER")]
     data: Option<PathBuf>,
+    /// The loads of `capped`; by default all
+    #[arg(long, hide = true)]
+    load: Vec<faults::capped::Load>,
     /// Divides every size by this, to try the benchmarks out
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=100))]
     shrink: u8,
@@ -105,6 +110,7 @@ async fn main() -> ExitCode {
             Benchmark::Outage => faults::outage::run(&setup, &mut report).await,
             Benchmark::Overload => faults::overload::run(&setup, &mut report).await,
             Benchmark::Limits => faults::limits::run(&setup, &mut report).await,
+            Benchmark::Capped => faults::capped::run(&setup, &mut report).await,
         };
         if let Err(error) = result {
             report.could_not_run(&error);

@@ -28,9 +28,10 @@ pub struct Server {
     confinement: Option<Confinement>,
 }
 
-/// A cap on the process's memory, and a file for all that it prints.
+/// Hard limits on the process, and a file for all that it prints.
 pub struct Confinement {
     pub memory_bytes: u64,
+    pub open_files: Option<u64>,
     pub log: File,
 }
 
@@ -93,8 +94,9 @@ impl Server {
     pub async fn start(&mut self) -> Result<()> {
         let port = self.address.url.rsplit_once(':').map_or("0", |(_, port)| port);
         let mut command = Command::new(&self.binary);
-        if let Some(Confinement { memory_bytes, log }) = &self.confinement {
+        if let Some(Confinement { memory_bytes, open_files, log }) = &self.confinement {
             command = Command::new("prlimit");
+            command.args(open_files.map(|files| format!("--nofile={files}")));
             command.arg(format!("--data={memory_bytes}")).arg(&self.binary);
             command.stdout(log.try_clone()?).stderr(log.try_clone()?);
         }

@@ -1,5 +1,6 @@
 //! What the real binary does when things go wrong. Start these with `tests/faults`.
 
+pub mod capped;
 pub mod disk;
 pub mod kills;
 pub mod limits;

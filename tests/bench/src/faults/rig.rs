@@ -20,6 +20,7 @@ use crate::server::{Confinement, Hook, Server};
 const MEMORY_MIB: f64 = 512.0;
 /// Past this the kernel refuses it memory. It also counts what is reserved and never used.
 const MEMORY_CAP_BYTES: u64 = 1 << 30;
+const FEW_FILES: u64 = 1024;
 
 pub struct Rig {
     pub server: Server,
@@ -104,8 +105,17 @@ impl Rig {
 
     /// The data folder is made in `folder`.
     pub async fn with_receiver_down(setup: &Setup, folder: &Path) -> Result<Self> {
+        Self::confined(setup, folder, None).await
+    }
+
+    pub async fn with_few_files(setup: &Setup) -> Result<Self> {
+        Self::confined(setup, &setup.cache, Some(FEW_FILES)).await
+    }
+
+    async fn confined(setup: &Setup, folder: &Path, open_files: Option<u64>) -> Result<Self> {
         let log = NamedTempFile::new()?;
-        let confinement = Confinement { memory_bytes: MEMORY_CAP_BYTES, log: log.reopen()? };
+        let confinement =
+            Confinement { memory_bytes: MEMORY_CAP_BYTES, open_files, log: log.reopen()? };
         let server = Server::in_folder(setup, folder, Some(confinement)).await?;
         let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60));
         let receiver = Receiver::reserve([127, 0, 0, 1])?;
@@ -155,9 +165,13 @@ impl Rig {
         Ok(())
     }
 
+    pub fn log(&self) -> Result<String> {
+        Ok(std::fs::read_to_string(self.log.path())?)
+    }
+
     /// The last word on every fault: the server is alive, within its memory, and has not panicked.
     pub fn judge_server(self, report: &mut Report) -> Result<()> {
-        let log = std::fs::read_to_string(self.log.path())?;
+        let log = self.log()?;
         let is_fatal = |line: &&str| line.contains("panicked") || line.contains("allocation of");
         let panics = log.lines().filter(is_fatal).inspect(|line| report.figure("log", line));
         let (panics, peak) = (panics.count(), self.server.peak_mib().unwrap_or(f64::NAN));
