@@ -44,9 +44,9 @@ pub fn all_is_finished(world: &World) -> Verdict {
 pub fn history_is_gone(world: &World) -> Verdict {
     // A poll keeps its seen ids for over a year, so that they outlast any pause. A schedule
     // keeps the ranges that were backfilled, so that no time runs twice.
-    const LASTING: [&str; 11] = [
+    const LASTING: [&str; 12] = [
         "settings", "workflow", "version", "file", "reader", "stats", "usage", "sweep", "poll",
-        "seen", "backfill",
+        "seen", "backfill", "revision",
     ];
     for Record { key, body, expires, .. } in world.table.records() {
         // A replay's marker holds no payload, and stays a month longer for the sake of a long run.

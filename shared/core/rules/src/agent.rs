@@ -22,6 +22,9 @@ const DROPS_SHOWN_FOR: Duration = Duration::from_secs(24 * 3600);
 pub struct AgentRecord {
     pub name: String,
     pub groups: Vec<String>,
+    /// The groups whose lists of members have it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub listed_in: Vec<String>,
     /// The hash of its key.
     pub key: String,
     pub created_at: Timestamp,

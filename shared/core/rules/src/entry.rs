@@ -71,6 +71,11 @@ impl Origin {
     pub fn by_hand(&self) -> bool {
         self.supplied.is_some()
     }
+
+    /// The time that a source id names, if this is a schedule's fire or backfill.
+    pub(crate) fn fire_time(&self, source_id: &str) -> Option<Timestamp> {
+        (self.started_by.kind == "schedule" && !self.by_hand()).then(|| source_id.parse().ok())?
+    }
 }
 
 /// The longest that a message can wait in a queue. A claim is stored this long after it ends,
@@ -185,7 +190,9 @@ impl Entry {
         let end = self.retained_until().filter(|_| self.id().is_some())?;
         let has_items = self.run.as_ref().is_some_and(|run| run.bucket.is_some());
         let claim_outlives = self.claim.as_ref().is_some_and(|claim| claim.until > end);
-        (self.owns_blobs || has_items || claim_outlives).then_some((DueWork::CleanUp, end))
+        let has_counters = self.event.as_ref().is_some_and(Event::is_flooded);
+        (self.owns_blobs || has_items || has_counters || claim_outlives)
+            .then_some((DueWork::CleanUp, end))
     }
 
     /// When the store may delete it. An entry that has more to clean up deletes itself instead.

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
-use crate::{ClaimId, EventId, Json, MAX_REASON_BYTES, Receipt, RunId, after, clip, is_default};
+use crate::{
+    ClaimId, EventId, Json, MAX_REASON_BYTES, Origin, Receipt, RunId, after, clip, is_default,
+};
 
 /// The waits between tries at starting an event. They are short, because later events with the same
 /// key wait behind it.
@@ -67,6 +69,18 @@ pub struct Item {
     pub obstacle: Option<Obstacle>,
 }
 
+impl Item {
+    /// The time that it stands for, if it is a schedule's.
+    pub fn fire_time(&self, origin: &Origin) -> Option<Timestamp> {
+        origin.fire_time(self.source_id.as_deref()?)
+    }
+
+    /// Where else than under its own claim its time may have been recorded, if it is a schedule's.
+    pub fn twin_claim(&self, origin: &Origin) -> Option<ClaimId> {
+        self.fire_time(origin).and(self.claim.as_ref())?.twin(self.source_id.as_deref()?)
+    }
+}
+
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
@@ -81,6 +95,7 @@ pub struct Event {
     pub request: Option<Json>,
     /// The run of its bucket, or the first run that it resumed.
     pub run: Option<RunId>,
+    /// Not all of them once it [is flooded](Self::is_flooded).
     #[serde(default, skip_serializing_if = "is_default")]
     pub duplicates: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -186,14 +201,41 @@ impl Event {
 
     /// Counts a duplicate. Returns false if this receipt was counted before.
     pub fn count_duplicate(&mut self, receipt: &Receipt) -> bool {
-        if self.repeats.contains(receipt) {
-            return false;
-        }
-        if self.repeats.len() == REPEATS_KEPT {
-            self.repeats.remove(0);
-        }
-        self.repeats.push(receipt.clone());
-        self.duplicates = self.duplicates.saturating_add(1);
-        true
+        count_once(&mut self.duplicates, &mut self.repeats, receipt)
     }
+
+    pub fn has_counted(&self, receipt: &Receipt) -> bool {
+        self.repeats.contains(receipt)
+    }
+
+    /// Whether it has had so many duplicates that further ones are counted outside its record.
+    pub fn is_flooded(&self) -> bool {
+        self.duplicates as usize >= REPEATS_KEPT
+    }
+}
+
+/// A share of a flooded event's duplicates.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Duplicates {
+    pub count: u32,
+    repeats: Vec<Receipt>,
+}
+
+impl Duplicates {
+    /// Returns false if this receipt was counted before.
+    pub fn add(&mut self, receipt: &Receipt) -> bool {
+        count_once(&mut self.count, &mut self.repeats, receipt)
+    }
+}
+
+fn count_once(count: &mut u32, repeats: &mut Vec<Receipt>, receipt: &Receipt) -> bool {
+    if repeats.contains(receipt) {
+        return false;
+    }
+    if repeats.len() == REPEATS_KEPT {
+        repeats.remove(0);
+    }
+    repeats.push(receipt.clone());
+    *count = count.saturating_add(1);
+    true
 }

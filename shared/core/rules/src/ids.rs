@@ -11,6 +11,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+/// What a [`digest`] is written with.
+pub const HASH_CHARACTERS: &str = "0123456789abcdefghijklmnopqrstuv";
+
 const SOURCE_LEN: usize = 8;
 const CLAIM_LEN: usize = 24;
 const RECEIPT_LEN: usize = 10;
@@ -60,9 +63,35 @@ impl ClaimId {
         Self(Self::source_part(source_id) + &distinct[..CLAIM_LEN - SOURCE_LEN])
     }
 
-    /// What the ids of all events with this source id start with.
+    /// What the ids of events with this source id start with.
     pub fn source_part(source_id: &str) -> String {
         digest(&[source_id])[..SOURCE_LEN].to_owned()
+    }
+
+    /// The claim of a schedule's fire. Its source id is its time, which many schedules share, so the
+    /// source part ends with a character of the rest, and they have 32 partitions between them.
+    pub fn spread(&self) -> Self {
+        let (source_part, rest) = self.split();
+        Self(format!("{}{}{rest}", &source_part[..SOURCE_LEN - 1], &rest[..1]))
+    }
+
+    /// A fire's claim in its other form, if that differs. Release 0.1.0 did not [spread](Self::spread) it.
+    pub fn twin(&self, source_id: &str) -> Option<Self> {
+        let unspread = Self(Self::source_part(source_id) + self.split().1);
+        [self.spread(), unspread].into_iter().find(|twin| twin != self)
+    }
+
+    /// Every source part that an event with this source id may have.
+    pub fn source_parts(source_id: &str) -> Vec<String> {
+        let part = Self::source_part(source_id);
+        if source_id.parse::<Timestamp>().is_err() {
+            return vec![part];
+        }
+        HASH_CHARACTERS.chars().map(|last| format!("{}{last}", &part[..SOURCE_LEN - 1])).collect()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 
     /// The source part, and the rest.

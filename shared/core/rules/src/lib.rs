@@ -41,12 +41,14 @@ pub use backfill::{Backfills, Coverage};
 pub use bucket::{Bucket, Collected};
 pub use cursor::{Cursor, Remote};
 pub use entry::{Claim, DueWork, Entry, Origin, StartedBy, Version};
-pub use event::{Event, Item, ItemState, Obstacle, Outcome};
+pub use event::{Duplicates, Event, Item, ItemState, Obstacle, Outcome};
 pub use gate::{
     Applicant, CallReport, Closure, FailedCall, Gate, Holds, Limits, MAX_CONCURRENCY, ProbeRange,
     Subject, SubjectKind, Verdict, Waiting, Wanted,
 };
-pub use ids::{ClaimId, EntryId, EventId, Receipt, RunId, digest, parse_stamp, stamp};
+pub use ids::{
+    ClaimId, EntryId, EventId, HASH_CHARACTERS, Receipt, RunId, digest, parse_stamp, stamp,
+};
 use jiff::Timestamp;
 pub use json::Json;
 pub use lifecycle::{Listener, ListenerState, Live, LockReview, Retired, Timing, WorkflowRecord};

@@ -204,7 +204,8 @@ impl Splitter<'_> {
         let shown = clip(id, MAX_SOURCE_ID_BYTES);
         let context = [&self.origin.workflow_id, &self.origin.trigger, kind, id, modified];
         let claim = ClaimId::new(&shown, &context);
-        (shown, claim)
+        let is_fire = self.origin.fire_time(&shown).is_some();
+        (shown, if is_fire { claim.spread() } else { claim })
     }
 }
 

@@ -40,14 +40,14 @@ impl Roster {
         check_groups(&new.groups)?;
         let (mut txn, name) = (self.records.txn(), new.name);
         let key = self.agent_key(&name);
-        let record = AgentRecord {
+        let mut record = AgentRecord {
             name: name.clone(),
             groups: new.groups,
             key: digest(&[&key]),
             created_at: txn.now,
             ..AgentRecord::default()
         };
-        txn.put(&keys::agent(&name), &record)?;
+        txn.put_agent(&mut record)?;
         match txn.commit().await {
             Err(Error::Contended) => Err(Error::conflict(format!(
                 "there is an agent `{name}` already; give it a new key with `tripline agents key {name}`"
@@ -81,16 +81,24 @@ impl Roster {
         if !is_agent_name(name) {
             return Err(no_such_agent(name));
         }
-        let edit = |agent: &mut _| {
-            edit(agent);
-            true
+        let attempt = || async {
+            let mut txn = self.records.txn();
+            let mut agent =
+                txn.get(&keys::agent(name)).await?.ok_or_else(|| no_such_agent(name))?;
+            edit(&mut agent);
+            txn.put_agent(&mut agent)?;
+            txn.commit().await.map(|()| agent)
         };
-        self.records.edit(&keys::agent(name), edit).await?.ok_or_else(|| no_such_agent(name))
+        self.records.retrying(attempt).await
     }
 
     /// A run that holds it finds that out when it next looks at its task.
     pub async fn remove(&self, name: &str) -> Result<()> {
-        self.change_agent(name, |agent| agent.key.clear()).await?;
+        let retire = |agent: &mut AgentRecord| {
+            agent.key.clear();
+            agent.groups.clear();
+        };
+        self.change_agent(name, retire).await?;
         self.records.delete([keys::agent(name)]).await
     }
 

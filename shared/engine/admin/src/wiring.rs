@@ -46,7 +46,7 @@ impl Admin {
         let receivers = wire!(Receivers: records, gates);
         let needs = wire!(Needs: records, connectors, connections);
         let triggers = wire!(Triggers: records, log, timers, stats, connections, subscriptions,
-            monitor, changes, access, history);
+            monitor, changes, access, history; queued = Arc::default());
         Self {
             members: wire!(Members: records, changes, access),
             configuration: wire!(Configuration: records, stats, subscriptions, access),

@@ -9,8 +9,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tripline_ports::Revision;
 use tripline_rules::{Team, WorkflowRecord, after, until};
 
+use crate::revisions::WholeRead;
 use crate::{Error, File, Records, Result, StackSettings, keys};
 
 pub const MAX_AGE: Duration = Duration::from_secs(1);
@@ -86,6 +88,7 @@ impl<V> Cached<V> {
 #[derive(Default)]
 pub(crate) struct Caches {
     workflows: Cache<Option<Arc<WorkflowRecord>>>,
+    pub whole_reads: Cache<WholeRead>,
     settings: Cache<Arc<StackSettings>>,
     /// By the file's hash.
     pub files: Cache<Arc<File>>,
@@ -95,8 +98,7 @@ pub(crate) struct Caches {
 
 impl Records {
     pub async fn cached_workflow(&self, name: &str) -> Result<Option<Arc<WorkflowRecord>>> {
-        let load = async { Ok(self.find_workflow(name).await?.map(Arc::new)) };
-        self.caches.workflows.recent(self, name, load).await
+        self.caches.workflows.recent(self, name, self.current_workflow(name)).await
     }
 
     /// The workflow, if it is as wanted. One that is not may have changed since it was cached, and
@@ -114,11 +116,19 @@ impl Records {
     }
 
     pub async fn find_workflow(&self, name: &str) -> Result<Option<WorkflowRecord>> {
+        Ok(self.read_workflow(name).await?.map(|(record, _)| record))
+    }
+
+    pub(crate) async fn read_workflow(
+        &self,
+        name: &str,
+    ) -> Result<Option<(WorkflowRecord, Revision)>> {
         // No such name was ever stored, and the store might refuse it as a key.
         if !(1..=64).contains(&name.len()) {
             return Ok(None);
         }
-        self.peek(&keys::workflow(name)).await
+        let found = self.store.get(&keys::workflow(name)).await?;
+        Ok(self.open(found.as_ref())?.zip(found.map(|found| found.revision)))
     }
 
     pub async fn existing_workflow(&self, name: &str) -> Result<WorkflowRecord> {
@@ -133,6 +143,7 @@ impl Records {
 
     /// Call it after any write of the record, even a failed one, which may have happened.
     pub fn forget_workflow(&self, name: &str) {
+        self.caches.whole_reads.forget(name);
         self.caches.workflows.forget(name);
     }
 

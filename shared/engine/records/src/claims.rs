@@ -5,8 +5,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-use tripline_rules::{Claim, Entry, EventId, Item, after};
+use tripline_rules::{Claim, Entry, EventId, Item, Origin, after};
 
 use crate::{KeyedEntry, Records, Result, Txn, keys};
 
@@ -43,17 +42,20 @@ impl Records {
         &self,
         txn: &mut Txn<'_>,
         item: &Item,
-        accepted_at: Timestamp,
+        origin: &Origin,
     ) -> Result<Option<ClaimHolder>> {
         // What is turned away before the `id` stage is recorded each time that it comes.
         let Some(id) = item.claim.as_ref().filter(|_| item.obstacle.is_none()) else {
             return Ok(None);
         };
-        let claim = txn.get::<Entry>(&keys::claim(id)).await?.and_then(|first| first.claim);
-        let Some(claim) = claim.filter(|claim| accepted_at < claim.until && claim.event != item.id)
-        else {
-            return Ok(None);
-        };
+        let holds = |claim: &Claim| origin.created_at < claim.until && claim.event != item.id;
+        let held_in = |first: Option<Entry>| first?.claim.filter(holds);
+        let mut claim = held_in(txn.get(&keys::claim(id)).await?);
+        // Not depended on, as that would take a write's worth of the partition that all twins share.
+        if let Some(twin) = item.twin_claim(origin).filter(|_| claim.is_none()) {
+            claim = held_in(self.peek(&keys::claim(&twin)).await?);
+        }
+        let Some(claim) = claim else { return Ok(None) };
         let keyed = txn.entry(&claim.event.0).await?;
         Ok(Some(ClaimHolder { event: claim.event, keyed }))
     }

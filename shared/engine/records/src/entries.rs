@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use tripline_ports::{Hit, Index, Key, Order, Range};
-use tripline_rules::{AgentRecord, Collected, Entry, EntryId, Event, Run, RunId, Status};
+use tripline_rules::{Collected, Entry, EntryId, Event, Run, RunId, Status};
 
 use crate::{Document, Error, Records, Result, Tenant, Txn, keys};
 
@@ -181,9 +181,5 @@ impl Records {
             .map(|shard| Range::first(format!("{state}#{shard}"), MAX_IN_STATE))
             .collect();
         self.query_all(Index::State, &ranges).await
-    }
-
-    pub async fn all_agents(&self) -> Result<Vec<AgentRecord>> {
-        self.all(keys::AGENT).await
     }
 }

@@ -11,6 +11,7 @@ pub const ENTRY: &str = "event";
 pub const LOCK: &str = "lock";
 pub const BUCKET: &str = "bucket";
 pub const MAILBOX: &str = "mailbox";
+pub const WAITER: &str = "waiter";
 pub const GATE: &str = "gate";
 pub const TIMER: &str = "timer";
 pub const NOTICE: &str = "notice";
@@ -50,6 +51,10 @@ pub fn audit(shard: u64) -> String {
 
 pub fn workflow(name: &str) -> Key {
     Key::new(WORKFLOW, name)
+}
+
+pub fn workflow_revision(name: &str) -> Key {
+    only("revision", name)
 }
 
 pub fn deleted(name: &str) -> Key {
@@ -93,6 +98,10 @@ pub fn agent(name: &str) -> Key {
     Key::new(AGENT, name)
 }
 
+pub fn agent_group(group: &str) -> String {
+    format!("agent-group#{group}")
+}
+
 pub fn agent_queue(pool: &str) -> String {
     format!("agent-queue#{pool}")
 }
@@ -128,7 +137,7 @@ pub fn stats(workflow_id: &str, trigger: &str, shard: usize) -> Key {
     Key::new(format!("stats#{workflow_id}#{shard}"), trigger)
 }
 
-/// All events with one source id share a partition.
+/// All events with one source id share a partition, but for the fires of schedules.
 pub fn entries(source_part: &str) -> String {
     format!("{ENTRY}#{source_part}")
 }
@@ -145,6 +154,10 @@ pub fn later_entry(id: &EntryId) -> Key {
     Key::new(first.partition, format!("{}#{}", first.sort, id.first_receipt()))
 }
 
+pub fn duplicates(id: &EntryId, shard: char) -> Key {
+    only("duplicates", &format!("{}#{shard}", id.as_str()))
+}
+
 pub fn batch(name: &str) -> Key {
     only("parcel", name)
 }
@@ -159,6 +172,14 @@ pub fn queue(lock_id: &str) -> String {
 
 pub fn present(workflow_id: &str) -> String {
     format!("present#{workflow_id}")
+}
+
+pub fn present_marks(workflow_id: &str) -> String {
+    present(workflow_id) + "#marks"
+}
+
+pub fn present_counts(workflow_id: &str) -> Key {
+    Key::new(present(workflow_id) + "#counts", "-")
 }
 
 pub fn bucket(id: &str) -> Key {
@@ -178,7 +199,7 @@ pub fn signals(mailbox_id: &str) -> String {
 }
 
 pub fn waiters(mailbox_id: &str) -> String {
-    format!("waiter#{mailbox_id}")
+    format!("{WAITER}#{mailbox_id}")
 }
 
 pub fn gate(id: &str) -> Key {

@@ -3,16 +3,19 @@
 //!
 //! It may not know what a trigger or a step does, and cannot call out.
 
+mod agents;
 mod blobs;
 mod cache;
 mod claims;
 mod documents;
+mod duplicates;
 mod entries;
 mod error;
 mod files;
 pub mod keys;
 mod message;
 mod records;
+mod revisions;
 mod secrets;
 mod settings;
 mod txn;

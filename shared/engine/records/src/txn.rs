@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::MutexGuard;
 use tripline_ports::{Change, Condition, Found, Index, Key, Range, Record, Revision};
 
+use crate::revisions::note_of;
 use crate::{Error, Records, Result, Tenant, WakeUp};
 
 const MAX_CONFLICTS: u32 = 50;
@@ -72,6 +73,10 @@ impl Prepared {
 
     pub fn key(&self) -> &Key {
         &self.record.key
+    }
+
+    pub(super) fn at(self, revision: Revision) -> Record {
+        Record { revision, ..self.record }
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -223,6 +228,10 @@ impl<'e> Txn<'e> {
                 Write::Delete => Change::Delete(key, condition(Condition::Any)),
                 Write::Add { cap } => Change::Add { key, amount: 1, cap: Some(cap) },
             });
+        }
+        if !records.settings.sole_process {
+            let notes = changes.iter().filter_map(|change| note_of(change).transpose());
+            changes.extend(notes.collect::<Result<Vec<_>>>()?);
         }
         if !changes.is_empty() {
             changes.extend(reads.into_iter().map(|(key, read)| Change::Check(key, read.condition)));

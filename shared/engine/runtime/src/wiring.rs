@@ -85,7 +85,7 @@ impl Runtime {
             lifecycle, pool, tasks, memory);
         let buckets = wire!(Buckets: records, lifecycle);
         let admitter = wire!(Admitter: records, memory, notifier, stats, caller, mailboxes, lifecycle,
-            buckets);
+            buckets; floods = Arc::default());
         let batches = wire!(Batches: records, mailboxes, lifecycle, intake, runner, admitter);
         let scheduler = wire!(Scheduler: records, log, lifecycle, runner, admitter);
         let poller = wire!(Poller: records, connectors, shutdown, log, notifier, connections,

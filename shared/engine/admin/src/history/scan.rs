@@ -2,6 +2,7 @@
 //!
 //! Indexes only suggest candidates: each entry is read, and judged as it is now.
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use tripline_ports::{Hit, Index, Order};
 use tripline_records::{EntryList, KeyedEntry, ListKey, Result, keys};
@@ -293,16 +294,21 @@ impl History {
         Ok(best)
     }
 
-    /// Needs no index: all events with one source id are in one partition.
+    /// Needs no index: all events with one source id are in one partition or, if it is a time, a few.
     async fn with_source_id(&self, bounds: &Bounds, source_id: &str) -> Result<Vec<Hit>> {
-        let partition = keys::entries(&ClaimId::source_part(source_id));
-        let entries = self.records.peek_all::<Entry>(&partition, MAX_WITH_SOURCE_ID).await?;
+        let partitions =
+            Vec::from_iter(ClaimId::source_parts(source_id).iter().map(|it| keys::entries(it)));
+        let mut reading = Vec::new();
+        for partition in &partitions {
+            reading.push(self.records.peek_all::<Entry>(partition, MAX_WITH_SOURCE_ID));
+        }
+        let entries = try_join_all(reading).await?.into_iter().flatten();
         let hit = |(key, entry): (_, Entry)| {
             let Origin { workflow, trigger, .. } = &entry.origin;
             let sort = format!("{}#{workflow}#{trigger}", received_order(&entry));
             bounds.contains(&sort).then_some(Hit { sort, key })
         };
-        let mut hits: Vec<_> = entries.into_iter().filter_map(hit).collect();
+        let mut hits: Vec<_> = entries.filter_map(hit).collect();
         bounds.sort(&mut hits);
         Ok(hits)
     }

@@ -151,7 +151,7 @@ impl History {
             outcome: event.outcome,
             reason: event.reason.clone(),
             run: run.map(ToString::to_string),
-            duplicates: event.duplicates,
+            duplicates: self.records.duplicates_of(event).await?,
             omitted: Vec::new(),
         };
         let fields =

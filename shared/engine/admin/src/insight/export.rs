@@ -93,7 +93,7 @@ impl Insight {
             outcome: event.outcome,
             reason: event.reason.clone(),
             run: entry.run_of_event().filter(|_| run.is_some()).map(ToString::to_string),
-            duplicates: event.duplicates,
+            duplicates: self.records.duplicates_of(event).await?,
             trace,
         };
         if record.was_used() {

@@ -85,6 +85,10 @@ impl Manual {
         let has_run = |first: Option<Entry>| first.is_some_and(|first| first.claim.is_some());
         let mut have_run = self.records.peek_many(&claims).await?.into_iter().map(has_run);
         all.retain(|_| have_run.next() == Some(false));
+        let twin = |item: &Item| item.twin_claim(&target.origin).map(|twin| keys::claim(&twin));
+        let twins: Vec<_> = all.iter().filter_map(|(_, item)| twin(item)).collect();
+        let mut have_run = self.records.peek_many(&twins).await?.into_iter().map(has_run);
+        all.retain(|(_, item)| twin(item).is_none() || have_run.next() == Some(false));
         let (open, mut all): (Vec<_>, Vec<_>) = all.into_iter().unzip();
         self.refuse_forgotten(&record, name, &open).await?;
         // They are listed, queued and collected in this order.

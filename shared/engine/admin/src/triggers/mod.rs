@@ -1,11 +1,12 @@
 //! Shows and switches triggers.
 
+mod list;
 mod switch;
 mod view;
 
 use std::sync::Arc;
 
-use tripline_records::Records;
+use tripline_records::{Cache, Records};
 use tripline_runtime::connect::Connections;
 use tripline_runtime::log::TriggerLog;
 use tripline_runtime::stats::Statistics;
@@ -30,4 +31,5 @@ pub struct Triggers {
     pub(crate) changes: WorkflowChanges,
     pub(crate) access: Access,
     pub(crate) history: History,
+    pub(crate) queued: Arc<Cache<Arc<list::QueuedRuns>>>,
 }

@@ -1,19 +1,16 @@
-//! Lists triggers, switches them, and rotates their tokens.
-
-use std::collections::BTreeMap;
+//! Switches triggers, and rotates their tokens.
 
 use tripline_ports::{Order, Range};
-use tripline_records::{Error, ListKey, Result, keys};
-use tripline_rules::{Actor, Level, Listener, Live, Status, WorkflowRecord, digest, stamp};
+use tripline_records::{Error, Result, keys};
+use tripline_rules::{Actor, Level, Listener, Live, WorkflowRecord, digest};
 use tripline_runtime::intake::why_not_listening;
 use tripline_runtime::log::LogLine;
 use tripline_runtime::timers::Checked;
 use tripline_runtime::workflows::no_such_trigger;
 
 use super::Triggers;
-use super::view::Surroundings;
 use crate::paging::page;
-use crate::wire::{NewToken, Page, Paging, TriggerFilter, TriggerView};
+use crate::wire::{NewToken, Page, Paging, TriggerView};
 
 /// A trigger that is in use, and the version that defines it.
 pub(crate) fn listener<'r>(
@@ -40,47 +37,6 @@ fn listener_mut<'r>(record: &'r mut WorkflowRecord, name: &str) -> Result<&'r mu
 }
 
 impl Triggers {
-    /// In order of workflow and name.
-    pub async fn list(&self, filter: &TriggerFilter, paging: &Paging) -> Result<Page<TriggerView>> {
-        let size = paging.size()?;
-        let cursor = paging.position()?.unwrap_or_default();
-        let after = cursor.split_once('.').unwrap_or_default();
-        let records: Vec<WorkflowRecord> = match &filter.workflow {
-            Some(name) => self.history.check_scope(Some(name), None).await?.into_iter().collect(),
-            None => self.records.all(keys::WORKFLOW).await?,
-        };
-        let around = self.surroundings().await?;
-        let mut items = Vec::new();
-        for record in &records {
-            let mut names = Vec::new();
-            for (name, listener) in &record.listeners {
-                if (record.name.as_str(), name.as_str()) > after
-                    && items.len() + names.len() <= size
-                    && let Some((state, _)) = self.trigger_state(record, listener).await?
-                    && filter.state.is_none_or(|wanted| wanted == state)
-                {
-                    names.push(name.as_str());
-                }
-            }
-            items.extend(self.views(record, &names, &around).await?);
-        }
-        Ok(Page::first(items, size, |view| format!("{}.{}", view.workflow, view.name)))
-    }
-
-    async fn surroundings(&self) -> Result<Surroundings> {
-        self.stats.flush().await?;
-        let mut waiting = BTreeMap::new();
-        for hit in self.records.all_in_state(Status::Queued.as_str()).await? {
-            let ListKey { order, workflow, trigger, .. } = ListKey::parse(&hit.sort);
-            // An older run belongs to an earlier workflow of that name.
-            let record = self.records.cached_workflow(workflow).await?;
-            if record.is_some_and(|record| stamp(record.created_at).as_str() <= order) {
-                *waiting.entry((workflow.to_owned(), trigger.to_owned())).or_default() += 1;
-            }
-        }
-        Ok(Surroundings { waiting, agents: self.records.all_agents().await? })
-    }
-
     pub async fn set_active(
         &self,
         workflow: &str,
@@ -99,7 +55,8 @@ impl Triggers {
     }
 
     async fn view(&self, record: &WorkflowRecord, trigger: &str) -> Result<TriggerView> {
-        let view = self.views(record, &[trigger], &self.surroundings().await?).await?.pop();
+        self.stats.flush().await?;
+        let view = self.views(record, &[trigger], &*self.queued_runs().await?).await?.pop();
         view.ok_or_else(|| no_such_trigger(&record.name, trigger))
     }
 

@@ -1,11 +1,7 @@
 //! Says what each trigger listens to, and what is wrong with it.
 
-use std::collections::BTreeMap;
-
 use tripline_records::{File, Result, StackSettings, keys};
-use tripline_rules::{
-    AgentRecord, Backlog, Listener, ListenerState, Outcome, PollState, WorkflowRecord,
-};
+use tripline_rules::{Backlog, Listener, ListenerState, Outcome, PollState, WorkflowRecord};
 use tripline_runtime::stats::Stats;
 use tripline_runtime::subscriptions::SubscriptionRecord;
 use tripline_runtime::timers::{Purpose, schedule_of, timer_key};
@@ -13,14 +9,8 @@ use tripline_runtime::workflows::why_stopped;
 use tripline_workflow::{Interest, Scope, SourceKind, Trigger, format_duration};
 
 use super::Triggers;
+use super::list::QueuedRuns;
 use crate::wire::{TriggerState, TriggerView};
-
-/// What a list reads once for all of its triggers.
-pub(super) struct Surroundings {
-    /// How many runs are queued, by workflow and trigger.
-    pub waiting: BTreeMap<(String, String), u64>,
-    pub agents: Vec<AgentRecord>,
-}
 
 fn last_event_problem(stats: &Stats) -> Option<String> {
     let problem = match stats.last_event.as_ref()?.outcome {
@@ -92,7 +82,7 @@ impl Triggers {
         &self,
         record: &WorkflowRecord,
         names: &[&str],
-        around: &Surroundings,
+        queued: &QueuedRuns,
     ) -> Result<Vec<TriggerView>> {
         if names.is_empty() {
             return Ok(Vec::new());
@@ -112,7 +102,7 @@ impl Triggers {
                 let deleted = unset(&*self.records.stack_settings().await?, &file, trigger);
                 problem = deleted.or(match &subscription {
                     Some(subscription) => self.subscription_problem(subscription).await?,
-                    None => self.source_problem(record, name, &around.agents).await?,
+                    None => self.source_problem(record, name).await?,
                 });
             }
             if file.workflow.agent.is_some() {
@@ -125,7 +115,6 @@ impl Triggers {
             let silent_since = timer(Purpose::Silence).and_then(|timer| timer.silent_since);
             let silence = silent_since.map(|since| format!("Silent since {since:.0}"));
             let next = timer(Purpose::Schedule).or(timer(Purpose::Poll));
-            let queued = around.waiting.get(&(record.name.clone(), (*name).to_owned()));
             views.push(TriggerView {
                 workflow: record.name.clone(),
                 name: (*name).to_owned(),
@@ -141,7 +130,7 @@ impl Triggers {
                 problem: problem.or(silence).or_else(|| last_event_problem(&stats)),
                 delivers_to: subscription
                     .and_then(|it| it.elsewhere(self.records.public_url()).map(str::to_owned)),
-                waiting: queued.copied().unwrap_or(0),
+                waiting: queued.of(record, name),
                 last_event: stats.last_event,
                 runs: stats.runs,
                 next_at: next.filter(|timer| timer.lease.is_none()).and_then(|timer| timer.due),
@@ -172,12 +161,7 @@ impl Triggers {
     }
 
     /// What a listening trigger's poll or agent has to report.
-    async fn source_problem(
-        &self,
-        record: &WorkflowRecord,
-        name: &str,
-        agents: &[AgentRecord],
-    ) -> Result<Option<String>> {
+    async fn source_problem(&self, record: &WorkflowRecord, name: &str) -> Result<Option<String>> {
         let listener = &record.listeners[name];
         if listener.poll_ms.is_some()
             && let Some(state) =
@@ -187,9 +171,8 @@ impl Triggers {
             return Ok(Some(problem.to_owned()));
         }
         let Some(pool) = &listener.agent else { return Ok(None) };
-        let now = self.records.now();
-        let mut present =
-            agents.iter().filter(|agent| agent.serves(pool) && agent.is_present(now)).peekable();
+        let (agents, now) = (self.records.agents_of(pool).await?, self.records.now());
+        let mut present = agents.iter().filter(|agent| agent.is_present(now)).peekable();
         if present.peek().is_none() {
             return Ok(Some(format!("The agent `{pool}` is not connected")));
         }

@@ -3,11 +3,15 @@
 //! Invariant: an id's claim lives in one record, and every event that takes or heeds it commits on
 //! the condition that the record has not changed. That condition is the dedupe.
 
+use std::time::Duration;
+
 use tripline_records::{KeyedEntry, Result, Txn, keys};
-use tripline_rules::{Entry, Event, Item, ItemState, Json, Origin, Outcome};
+use tripline_rules::{Entry, Event, Item, ItemState, Json, Origin, Outcome, until};
 
 use super::Admitter;
 use super::decide::Admitted;
+
+const ON_TIME: Duration = Duration::from_secs(5);
 
 /// How an item's earlier entries are looked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,19 +68,43 @@ impl Admitter {
         if presume_new {
             return Ok(Located::Open(keyed));
         }
-        let Some(holder) = self.records.claim_holder(txn, item, origin.created_at).await? else {
+        let Some(holder) = self.records.claim_holder(txn, item, origin).await? else {
             return Ok(Located::Open(keyed));
         };
         if has_record {
             let reason = format!("Its id has since been claimed by {}.", holder.event);
             keyed.entry.conclude_event(Outcome::Skipped, &reason);
             self.record_event(txn, &mut keyed).await?;
-        } else if let Some(mut first) = holder.keyed
-            && first.event_mut()?.count_duplicate(&item.receipt)
-        {
+        } else if let Some(first) = holder.keyed.filter(|first| first.entry.is_listed(txn.now)) {
+            self.count_duplicate(txn, first, item).await?;
+        }
+        Ok(Located::Settled(Admitted::Nothing))
+    }
+
+    async fn count_duplicate(
+        &self,
+        txn: &mut Txn<'_>,
+        mut first: KeyedEntry,
+        item: &Item,
+    ) -> Result<()> {
+        let event = first.event_mut()?;
+        if event.is_flooded() {
+            self.floods.keep(item.id.0.claim().as_str(), ());
+            if self.records.count_in_flood(event, &item.receipt).await? {
+                self.stats.note_duplicate(txn, &first.entry);
+            }
+        } else if event.count_duplicate(&item.receipt) {
             self.records.put_entry(txn, &mut first).await?;
             self.stats.note_duplicate(txn, &first.entry);
         }
-        Ok(Located::Settled(Admitted::Nothing))
+        Ok(())
+    }
+
+    /// Whether the item is probably new, so that a try which reads nothing is worth making.
+    pub(super) fn looks_new(&self, origin: &Origin, item: &Item) -> bool {
+        // Only a time that has been past for a while can have been backfilled.
+        let is_late = |time| ON_TIME < until(origin.created_at, time);
+        !item.fire_time(origin).is_some_and(is_late)
+            && item.claim.as_ref().is_none_or(|claim| self.floods.get(claim.as_str()).is_none())
     }
 }

@@ -67,7 +67,9 @@ impl Admitter {
                 <= INLINE_BYTES;
         let mut lookup = match mode {
             AdmitMode::Retry => Lookup::Retry,
-            AdmitMode::Plain | AdmitMode::Leased(_) | AdmitMode::Fired(..) if is_harmless => {
+            AdmitMode::Plain | AdmitMode::Leased(_) | AdmitMode::Fired(..)
+                if is_harmless && self.looks_new(&arrival.origin, item) =>
+            {
                 Lookup::AssumeNew
             }
             _ => Lookup::Read,

@@ -9,7 +9,7 @@ mod screen;
 
 use std::sync::Arc;
 
-use tripline_records::Records;
+use tripline_records::{Cache, Records};
 
 use crate::call::Caller;
 use crate::intake::Intake;
@@ -33,6 +33,8 @@ pub struct Admitter {
     pub(crate) mailboxes: Mailboxes,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) buckets: Buckets,
+    /// The claims that this process has seen floods of duplicates for.
+    pub(crate) floods: Arc<Cache<()>>,
 }
 
 /// Collects items, and closes buckets.

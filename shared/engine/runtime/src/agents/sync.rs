@@ -37,7 +37,10 @@ impl AgentGateway {
         let known = self.authenticate_agent(key).await?;
         let mut agent = known.clone();
         // Most calls change nothing, and cost no second read.
-        if self.apply_presence(&mut agent, &presence)?.is_some() || agent != known {
+        if self.apply_presence(&mut agent, &presence)?.is_some()
+            || agent != known
+            || agent.listed_in != agent.groups
+        {
             agent = self.records.retrying(|| self.record_presence(&known, &presence)).await?;
         }
         if agent.run.is_none() {
@@ -90,7 +93,7 @@ impl AgentGateway {
         if let Some(verdict) = self.apply_presence(&mut agent, presence)? {
             self.tasks.end(&mut txn, &mut agent, &verdict).await?;
         }
-        txn.put(&key, &agent)?;
+        txn.put_agent(&mut agent)?;
         txn.commit().await.map(|()| agent)
     }
 

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_records::Result;
 use tripline_rules::screening::MailboxId;
-use tripline_rules::{Entry, EventId, Item, Outcome, RunId};
+use tripline_rules::{Entry, EventId, Item, Origin, Outcome, RunId};
 use utoipa::ToSchema;
 
 use super::Intake;
@@ -43,9 +42,9 @@ impl Intake {
         item: &Item,
         patience: Duration,
     ) -> Decision {
-        let (at, mailbox) = (arrival.origin.created_at, arrival.keys(item).mailbox);
+        let (origin, mailbox) = (&arrival.origin, arrival.keys(item).mailbox);
         let decided =
-            self.records.watch(patience, || self.decision(item, at, mailbox.as_ref())).await;
+            self.records.watch(patience, || self.decision(item, origin, mailbox.as_ref())).await;
         decided.unwrap_or_else(|| Decision::of(&item.id, "accepted", None))
     }
 
@@ -60,7 +59,7 @@ impl Intake {
     async fn decision(
         &self,
         item: &Item,
-        accepted_at: Timestamp,
+        origin: &Origin,
         mailbox: Option<&MailboxId>,
     ) -> Result<Option<Decision>> {
         // A waiting run marks the event `resumed` before it stops waiting, so look for one first.
@@ -77,7 +76,7 @@ impl Intake {
                 is_settled.then(|| Decision { reason: Some(event.reason.clone()), ..decision })
             );
         }
-        let holder = self.records.claim_holder(&mut self.records.txn(), item, accepted_at).await?;
+        let holder = self.records.claim_holder(&mut self.records.txn(), item, origin).await?;
         Ok(holder.map(|first| {
             Decision::of(&first.event, "duplicate", first.keyed.map(|f| f.entry).as_ref())
         }))

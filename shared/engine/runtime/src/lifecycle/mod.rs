@@ -7,6 +7,7 @@ mod holding;
 mod live;
 mod locks;
 mod open;
+mod others;
 mod pool;
 mod quota;
 mod settle;

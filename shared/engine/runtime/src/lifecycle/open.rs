@@ -1,13 +1,13 @@
 //! Lets a new or retried run in, through its overlap lock and the monthly limit.
 
-use tripline_records::{File, KeyedEntry, Result, RunPointer, Txn};
+use tripline_records::{File, KeyedEntry, Result, Txn};
 use tripline_rules::{Admission, ErrorSource, Version};
 use tripline_workflow::Policy;
 
 use super::Lifecycle;
 use super::live::LockEntry;
 use super::locks::{place_in_queue, put_lock, read_lock, take_slot};
-use super::settle::presence_key;
+use super::others::set_present;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Opening {
@@ -85,10 +85,10 @@ impl Lifecycle {
             None => self.start(txn, keyed, file).await?,
         }
         if is_live && file.workflow.steps_read(&["run", "others"]) {
-            let key = presence_key(&keyed.entry);
             let run = keyed.run_mut()?;
             run.present = true;
-            txn.put(&key, &RunPointer { run: run.id.clone() })?;
+            let id = run.id.clone();
+            set_present(txn, &keyed.entry, Some(id))?;
         }
         Ok(None)
     }

@@ -4,6 +4,7 @@ use tripline_ports::Key;
 use tripline_records::{KeyedEntry, Result, Txn, entry_folder, keys};
 use tripline_rules::{DueWork, Entry, ErrorSource, Run, RunError, RunId, Status};
 
+use super::others::set_present;
 use super::{Lifecycle, WAITED_TOO_LONG};
 use crate::gates::leave_waitlist;
 use crate::mailbox::stop_waiting;
@@ -14,11 +15,6 @@ pub(crate) enum Handover {
     /// It is leased to the caller, which saves a message and a commit for each run of a long queue.
     ToCaller,
     ByWakeUp,
-}
-
-/// Where an unfinished run is listed for `run.others`.
-pub(super) fn presence_key(entry: &Entry) -> Key {
-    Key::new(keys::present(&entry.origin.workflow_id), entry.arrival_order())
 }
 
 impl Lifecycle {
@@ -101,7 +97,7 @@ impl Lifecycle {
     /// Settles a finished run that has no part in a lock.
     async fn wrap_up(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
         if std::mem::take(&mut keyed.run_mut()?.present) {
-            txn.delete(presence_key(&keyed.entry));
+            set_present(txn, &keyed.entry, None)?;
         }
         stop_waiting(txn, keyed.run_mut()?);
         leave_waitlist(txn, keyed)?;
@@ -123,6 +119,9 @@ impl Lifecycle {
         self.records.blobs.delete_under(&entry_folder(id)).await?;
         if let Some(run) = entry.run.as_ref().filter(|run| run.bucket.is_some()) {
             self.records.delete_partition(&keys::collected(&run.id)).await?;
+        }
+        if let Some(event) = &entry.event {
+            txn.delete_duplicates(event);
         }
         match entry.claim.filter(|claim| claim.until > txn.now) {
             Some(claim) => {

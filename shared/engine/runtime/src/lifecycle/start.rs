@@ -10,6 +10,8 @@ use super::Lifecycle;
 
 /// What a lease allows for, besides one call: reading, committing, and clocks that differ.
 const LEASE_MARGIN: Duration = Duration::from_secs(30);
+/// If none of these is free the run joins the queue, where any free agent finds it within a second.
+const AGENTS_TRIED: usize = 16;
 
 impl Lifecycle {
     /// Starts a run that its overlap lock lets in, unless it has to wait for an agent.
@@ -24,7 +26,7 @@ impl Lifecycle {
             return Ok(());
         };
         if self.pool.head_of(pool).await?.is_none() {
-            for candidate in self.records.all_agents().await? {
+            for candidate in self.records.some_agents_of(pool, AGENTS_TRIED).await? {
                 let (key, now) = (keys::agent(&candidate.name), txn.now);
                 let fits = |agent: &AgentRecord| {
                     agent.serves(pool) && agent.is_free(now) && agent.offer_at.is_none()

@@ -2,6 +2,7 @@
 
 mod post;
 mod take;
+mod wait;
 
 use std::sync::Arc;
 
@@ -9,8 +10,9 @@ use tripline_records::Records;
 
 use crate::stats::Statistics;
 
-pub(crate) use post::{Mailbox, await_signal, stop_waiting};
+pub(crate) use post::Mailbox;
 pub(crate) use take::{Look, SignalWindow};
+pub(crate) use wait::{await_signal, stop_waiting};
 
 #[derive(Clone)]
 pub struct Mailboxes {

@@ -1,17 +1,13 @@
-//! Where a checkpoint's events and the runs that wait for them meet.
+//! Posts a checkpoint's events to its mailbox.
 //!
-//! Invariant: posting a signal and starting to wait both write the mailbox's header, so neither can
-//! miss the other. Signals stay after they are read: each run that waits on the key takes them.
+//! Signals stay after they are read: each run that waits on the key takes them.
 
-use std::time::Duration;
-
-use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Key, Range};
-use tripline_records::{Deadline, Document, Handled, INLINE_BYTES, Result, RunPointer, Txn, keys};
+use tripline_records::{Document, INLINE_BYTES, Result, Txn, keys};
 use tripline_rules::screening::MailboxId;
-use tripline_rules::{Event, Json, RETENTION, Run, RunId, Status, after, digest, stamp};
+use tripline_rules::{Event, Json, RETENTION, after, digest, stamp};
 
 use super::Mailboxes;
 
@@ -23,9 +19,10 @@ pub(crate) struct Mailbox {
     /// The sort key of the signal posted last.
     pub(super) last: Option<String>,
     /// Some run has waited here.
-    awaited: bool,
-    nudge_at: Option<Timestamp>,
-    keep_until: Timestamp,
+    pub(super) awaited: bool,
+    /// When to wake the runs that wait. It is in the future while someone is at that.
+    pub(super) nudge_at: Option<Timestamp>,
+    pub(super) keep_until: Timestamp,
     /// Release 0.1.0 made it, perhaps for keys whose long numbers it rounded to this one's.
     #[serde(default = "yes")]
     may_be_rounded: bool,
@@ -58,36 +55,6 @@ pub(crate) struct Signal {
 impl Document for Signal {
     fn expires(&self) -> Option<Timestamp> {
         Some(self.keep_until)
-    }
-}
-
-fn waiter(mailbox: &str, run: &RunId) -> Key {
-    Key::new(keys::waiters(mailbox), run.to_string())
-}
-
-/// Lists the run as waiting. Returns false if a signal has come since it saw `posted` of them.
-pub(crate) async fn await_signal(
-    txn: &mut Txn<'_>,
-    run: &mut Run,
-    (id, posted): (&str, u64),
-    until: Timestamp,
-) -> Result<bool> {
-    let key = keys::mailbox(id);
-    let mut mailbox: Mailbox = txn.get(&key).await?.unwrap_or_default();
-    mailbox.awaited = true;
-    mailbox.keep_until = mailbox.keep_until.max(after(until, RETENTION));
-    txn.put(&key, &mailbox)?;
-    if run.mailbox.as_deref() != Some(id) {
-        stop_waiting(txn, run);
-        txn.put(&waiter(id, &run.id), &RunPointer { run: run.id.clone() })?;
-        run.mailbox = Some(id.to_owned());
-    }
-    Ok(mailbox.posted == posted)
-}
-
-pub(crate) fn stop_waiting(txn: &mut Txn<'_>, run: &mut Run) {
-    if let Some(mailbox) = run.mailbox.take() {
-        txn.delete(waiter(&mailbox, &run.id));
     }
 }
 
@@ -149,7 +116,7 @@ impl Mailboxes {
         let mut mailbox: Mailbox = txn.get(&header).await?.unwrap_or_default();
         mailbox.posted += 1;
         mailbox.last = Some(key.sort);
-        mailbox.nudge_at = mailbox.awaited.then_some(txn.now);
+        mailbox.nudge_at = mailbox.nudge_at.or(mailbox.awaited.then_some(txn.now));
         mailbox.keep_until = mailbox.keep_until.max(signal.keep_until);
         txn.put(&header, &mailbox)
     }
@@ -163,44 +130,5 @@ impl Mailboxes {
 
     async fn is_awaited(&self, id: &str) -> Result<bool> {
         Ok(!self.records.store.query(&Range::first(keys::waiters(id), 1)).await?.is_empty())
-    }
-
-    /// Makes every run that waits here look again.
-    pub(crate) async fn wake(&self, id: &str, deadline: Deadline) -> Result<Handled> {
-        let key = keys::mailbox(id);
-        let Some(before) = self.records.peek::<Mailbox>(&key).await? else {
-            return Ok(Handled::Done);
-        };
-        let mut range = Range::first(keys::waiters(id), BATCH);
-        loop {
-            if !deadline.allows(Duration::ZERO, self.records.now()) {
-                return Ok(Handled::Later(Duration::ZERO));
-            }
-            let (waiters, next) = self.records.peek_range::<RunPointer>(&range).await?;
-            let mut waking = Vec::new();
-            for (_, waiter) in &waiters {
-                waking.push(self.records.retrying(|| self.wake_waiter(&waiter.run, id)));
-            }
-            try_join_all(waking).await?;
-            let Some(next) = next else { break };
-            range.above = Some(next);
-        }
-        // A signal posted meanwhile has a wake-up of its own, which needs the due time.
-        let mark =
-            |it: Mailbox| (it.posted == before.posted).then_some(Mailbox { nudge_at: None, ..it });
-        self.records.update(&key, |stored| mark(stored?)).await?;
-        Ok(Handled::Done)
-    }
-
-    /// A run that is being worked on needs no waking: it checks the header before it waits again.
-    async fn wake_waiter(&self, run: &RunId, mailbox: &str) -> Result<()> {
-        let mut txn = self.records.txn();
-        let Some(mut keyed) = txn.entry(&run.0).await? else { return Ok(()) };
-        let run = keyed.run_mut()?;
-        if run.status == Status::Waiting && run.mailbox.as_deref() == Some(mailbox) {
-            run.wake_at = Some(txn.now);
-            self.records.put_entry(&mut txn, &mut keyed).await?;
-        }
-        txn.commit().await
     }
 }

@@ -3,16 +3,12 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
-use tripline_ports::Range;
-use tripline_records::{File, KeyedEntry, Result, keys};
+use tripline_records::{File, KeyedEntry, Result};
 use tripline_rules::screening::trigger_scope;
-use tripline_rules::{Entry, Json, Run};
+use tripline_rules::{Json, Run};
 use tripline_workflow::Scope;
 
 use super::Runner;
-
-/// `run.others` counts no further.
-const MAX_OTHERS: usize = 10_000;
 
 pub(super) struct Context {
     pub scope: Scope,
@@ -75,12 +71,14 @@ impl Runner {
     ) -> Result<()> {
         let (origin, run) = (&keyed.entry.origin, keyed.run()?);
         if file.workflow.steps_read(&["run"]) {
+            let others =
+                if run.present { self.lifecycle.older_runs(&keyed.entry).await? } else { 0 };
             let run = json!({
                 "id": run.id,
                 "workflow": origin.workflow,
                 "version": origin.version,
                 "started_by": origin.started_by,
-                "others": self.older_runs(&keyed.entry, run).await?,
+                "others": others,
             });
             context.scope.set("run", run);
         }
@@ -97,13 +95,5 @@ impl Runner {
             context.scope.set("steps", Value::Object(context.outputs.clone()));
         }
         Ok(())
-    }
-
-    async fn older_runs(&self, entry: &Entry, run: &Run) -> Result<usize> {
-        if !run.present {
-            return Ok(0);
-        }
-        let present = Range::first(keys::present(&entry.origin.workflow_id), MAX_OTHERS);
-        Ok(self.records.store.query(&present.below(Some(entry.arrival_order()))).await?.len())
     }
 }

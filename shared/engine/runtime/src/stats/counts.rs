@@ -10,14 +10,13 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tripline_ports::Change;
-use tripline_records::{Document, Result, Txn, keys};
+use tripline_records::{Cache, Document, Error, Result, Txn, keys};
 use tripline_rules::{Entry, EventId, Origin, Outcome, USAGE_SHARDS};
 use utoipa::ToSchema;
 
 use super::Statistics;
 use super::hours::Hours;
 
-const SHARDS: usize = 4;
 const WRITTEN_AT_ONCE: usize = 100;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -29,7 +28,7 @@ pub struct Stats {
 }
 
 impl Stats {
-    fn add(&mut self, other: Self) {
+    pub(super) fn add(&mut self, other: Self) {
         self.runs += other.runs;
         self.hours.add(other.hours);
         let events = [self.last_event.take(), other.last_event].into_iter().flatten();
@@ -62,6 +61,8 @@ pub(crate) struct Tallies {
     triggers: Mutex<BTreeMap<TriggerRef, Stats>>,
     /// Runs by month, while the plan has no limit.
     usage: Mutex<BTreeMap<String, u64>>,
+    /// The triggers whose counts are known to be spread over many records.
+    pub(super) spread: Cache<()>,
     /// Held through a flush, so that a second one returns only when the first has been written.
     flushing: tokio::sync::Mutex<()>,
 }
@@ -167,58 +168,20 @@ impl Statistics {
     }
 
     async fn write_stats(&self, source: &TriggerRef, stats: &Stats) -> Result<()> {
-        let written = self.records.retrying(|| async {
+        let TriggerRef { workflow_id, workflow, trigger } = source;
+        let written = async {
             // Nothing would ever read or delete the counts of a deleted workflow's last runs.
-            let found =
-                self.records.workflow_if(&source.workflow, |it| it.id == source.workflow_id);
-            let Some(record) = found.await? else { return Ok(None) };
-            let shard = if self.records.settings.sole_process {
-                0
-            } else {
-                self.records.draw() as usize % SHARDS
-            };
-            let (mut txn, key) =
-                (self.records.txn(), keys::stats(&source.workflow_id, &source.trigger, shard));
-            let mut sum: Stats = txn.get(&key).await?.unwrap_or_default();
-            sum.add(stats.clone());
-            txn.put(&key, &sum)?;
-            txn.commit().await.map(|()| Some(record))
-        });
-        match written.await.inspect_err(|_| self.tallies.add(source.clone(), stats.clone()))? {
-            Some(record) => self.review_silence(&record, &source.trigger, false).await,
-            None => Ok(()),
-        }
-    }
-
-    pub async fn of_triggers(&self, workflow_id: &str, triggers: &[&str]) -> Result<Vec<Stats>> {
-        let mut keys = Vec::new();
-        for trigger in triggers {
-            keys.extend((0..SHARDS).map(|shard| keys::stats(workflow_id, trigger, shard)));
-        }
-        let shards = self.records.peek_many::<Stats>(&keys).await?;
-        let sum = |shards: &[Option<Stats>]| {
-            let mut sum = Stats::default();
-            shards.iter().flatten().for_each(|shard| sum.add(shard.clone()));
-            sum
+            let record = self.records.workflow_if(workflow, |it| it.id == *workflow_id).await?;
+            if record.is_some() {
+                self.add_to(workflow_id, trigger, stats).await?;
+            }
+            Result::Ok(record)
         };
-        Ok(shards.chunks(SHARDS).map(sum).collect())
-    }
-
-    /// Of all of a workflow's triggers together, removed ones included.
-    pub async fn of_workflow(&self, workflow_id: &str) -> Result<Stats> {
-        let mut sum = Stats::default();
-        for shard in 0..SHARDS {
-            let partition = keys::stats(workflow_id, "-", shard).partition;
-            self.records.all(&partition).await?.into_iter().for_each(|stats| sum.add(stats));
-        }
-        Ok(sum)
-    }
-
-    pub(crate) async fn delete(&self, workflow_id: &str) -> Result<()> {
-        for shard in 0..SHARDS {
-            self.records.delete_partition(&keys::stats(workflow_id, "-", shard).partition).await?;
-        }
-        Ok(())
+        let keep = |_: &Error| self.tallies.add(source.clone(), stats.clone());
+        let Some(record) = written.await.inspect_err(keep)? else { return Ok(()) };
+        self.review_silence(&record, trigger, false).await?;
+        // Every busy workflow comes by here, in a process that may write.
+        self.records.note_revision(workflow).await
     }
 }
 

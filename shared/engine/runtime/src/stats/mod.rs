@@ -2,6 +2,7 @@
 
 mod counts;
 mod hours;
+mod shards;
 mod silence;
 
 use std::sync::Arc;

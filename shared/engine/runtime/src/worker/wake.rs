@@ -45,6 +45,9 @@ impl Worker {
             (keys::MAILBOX, id) if self.is_due::<Mailbox>(key).await? => {
                 return self.mailboxes.wake(id, deadline).await;
             }
+            (keys::WAITER, _) => {
+                self.records.retrying(|| self.mailboxes.confirm_waiter(key)).await?
+            }
             (keys::NOTICE, _) if self.is_due::<Notice>(key).await? => {
                 self.announcer.send(key).await?
             }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Range, TRANSIT_DAYS};
 use tripline_records::{Deadline, Document, EntryList, LIST_SHARDS, Result, Txn, keys};
-use tripline_rules::{Backlog, Entry, WorkflowRecord, after};
+use tripline_rules::{Backlog, Entry, HASH_CHARACTERS, WorkflowRecord, after};
 
 use super::Tombstones;
 
@@ -22,8 +22,6 @@ const FILES_KEPT: Duration = Duration::from_secs(TRANSIT_DAYS as u64 * 86_400);
 const LOOKED_AT: usize = 100;
 const REVIEW_EVERY: Duration = Duration::from_secs(86_400);
 const TIME_FOR_A_PARTITION: Duration = Duration::from_secs(60);
-/// The first characters of hashes, by which a seen set is spread over partitions.
-const SEEN_SHARDS: &str = "0123456789abcdefghijklmnopqrstuv";
 
 /// Stands for every deleted workflow of one name, since those can share files.
 #[derive(Default, Serialize, Deserialize)]
@@ -121,7 +119,7 @@ impl Tombstones {
         let mut seen = BTreeSet::new();
         for (trigger, source) in versions.iter().flat_map(|version| &version.sources) {
             let Some(basis) = &source.basis else { continue };
-            let shards = SEEN_SHARDS.split_inclusive(|_: char| true);
+            let shards = HASH_CHARACTERS.split_inclusive(|_: char| true);
             seen.extend(shards.map(|shard| keys::seen(id, trigger, basis, shard).partition));
         }
         self.records.retrying(|| self.records.list_file(name, draft)).await?;

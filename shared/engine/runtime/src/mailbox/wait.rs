@@ -1,0 +1,149 @@
+//! Lists the runs that wait at a mailbox, and wakes them.
+//!
+//! Invariant: a signal and a run that starts to wait cannot miss each other. The first run writes
+//! the header, as each signal does. Later runs leave it alone, so that it is not hot: each is listed
+//! first and compares the header afterwards, while a signal changes the header and then reads the list.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tripline_ports::{Key, Range};
+use tripline_records::{Deadline, Document, Handled, Result, Txn, keys};
+use tripline_rules::{RETENTION, Run, RunId, Status, after};
+
+use super::Mailboxes;
+use super::post::{BATCH, Mailbox};
+
+/// How long a header must outlast a wait for the run to leave it as it is.
+const SPARE: Duration = Duration::from_secs(86_400);
+/// How long whoever wakes a long list is left alone.
+const WAKING_LEASE: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+struct Waiter {
+    run: RunId,
+    /// Present until the header has been compared with what the run had seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unconfirmed: Option<Seen>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Seen {
+    posted: u64,
+    at: Timestamp,
+}
+
+impl Document for Waiter {
+    fn due(&self) -> Option<Timestamp> {
+        self.unconfirmed.as_ref().map(|seen| seen.at)
+    }
+}
+
+fn waiter(mailbox: &str, run: &RunId) -> Key {
+    Key::new(keys::waiters(mailbox), run.to_string())
+}
+
+/// Lists the run as waiting. Returns false if a signal has come since it saw `posted` of them.
+pub(crate) async fn await_signal(
+    txn: &mut Txn<'_>,
+    run: &mut Run,
+    (id, posted): (&str, u64),
+    until: Timestamp,
+) -> Result<bool> {
+    let key = keys::mailbox(id);
+    let mut mailbox: Mailbox = txn.get(&key).await?.unwrap_or_default();
+    let (is_quiet, mut unconfirmed) = (mailbox.posted == posted, None);
+    if mailbox.awaited && after(until, SPARE) <= mailbox.keep_until {
+        txn.forget(&key);
+        unconfirmed = is_quiet.then_some(Seen { posted, at: txn.now });
+    } else {
+        mailbox.awaited = true;
+        mailbox.keep_until = mailbox.keep_until.max(after(until, RETENTION));
+        txn.put(&key, &mailbox)?;
+    }
+    if run.mailbox.as_deref() != Some(id) {
+        stop_waiting(txn, run);
+        run.mailbox = Some(id.to_owned());
+    }
+    // The run's own record, which is in the same commit, makes this safe.
+    txn.overwrite(&waiter(id, &run.id), &Waiter { run: run.id.clone(), unconfirmed })?;
+    Ok(is_quiet)
+}
+
+pub(crate) fn stop_waiting(txn: &mut Txn<'_>, run: &mut Run) {
+    if let Some(mailbox) = run.mailbox.take() {
+        txn.delete(waiter(&mailbox, &run.id));
+    }
+}
+
+impl Mailboxes {
+    /// Wakes a newly listed run if a signal came while it was being listed.
+    pub(crate) async fn confirm_waiter(&self, key: &Key) -> Result<()> {
+        let (mut txn, id) = (self.records.txn(), keys::parts(key).1);
+        let Some(Waiter { run, unconfirmed: Some(seen) }) = txn.get(key).await? else {
+            return Ok(());
+        };
+        let header = self.records.peek::<Mailbox>(&keys::mailbox(id)).await?;
+        if header.is_some_and(|header| header.posted != seen.posted) {
+            self.wake_waiter(&run, id).await?;
+        }
+        txn.put(key, &Waiter { run, unconfirmed: None })?;
+        txn.commit().await
+    }
+
+    /// Makes every run that waits here look again.
+    pub(crate) async fn wake(&self, id: &str, deadline: Deadline) -> Result<Handled> {
+        let key = keys::mailbox(id);
+        let Some(before) = self.records.peek::<Mailbox>(&key).await? else {
+            return Ok(Handled::Done);
+        };
+        let (mut range, mut is_complete) = (Range::first(keys::waiters(id), BATCH), false);
+        while !is_complete && deadline.allows(Duration::ZERO, self.records.now()) {
+            let (waiters, next) = self.records.peek_range::<Waiter>(&range).await?;
+            // Each signal sends a wake-up, and only one of them may go through a long list.
+            if range.above.is_none() && next.is_some() && !self.lease_waking(&key).await? {
+                return Ok(Handled::Done);
+            }
+            let mut waking = Vec::new();
+            for (_, waiter) in &waiters {
+                waking.push(self.records.retrying(|| self.wake_waiter(&waiter.run, id)));
+            }
+            try_join_all(waking).await?;
+            (is_complete, range.above) = (next.is_none(), next);
+        }
+        // Signals that were posted meanwhile get one more round, all together.
+        let mark = |it: &mut Mailbox| {
+            let is_done = is_complete && it.posted == before.posted;
+            it.nudge_at.is_some() && {
+                it.nudge_at = (!is_done).then(|| self.records.now());
+                true
+            }
+        };
+        self.records.edit(&key, mark).await.map(|_| Handled::Done)
+    }
+
+    async fn lease_waking(&self, header: &Key) -> Result<bool> {
+        let lease = |it: &mut Mailbox| {
+            let now = self.records.now();
+            it.nudge_at.replace(after(now, WAKING_LEASE)).is_some_and(|due| due <= now)
+        };
+        Ok(self.records.edit(header, lease).await?.is_some())
+    }
+
+    /// A run that is due, or being worked on, needs no waking: it looks before it waits again.
+    async fn wake_waiter(&self, run: &RunId, mailbox: &str) -> Result<()> {
+        let mut txn = self.records.txn();
+        let Some(mut keyed) = txn.entry(&run.0).await? else { return Ok(()) };
+        let run = keyed.run_mut()?;
+        if run.status == Status::Waiting
+            && run.mailbox.as_deref() == Some(mailbox)
+            && run.wake_at.is_none_or(|at| txn.now < at)
+        {
+            run.wake_at = Some(txn.now);
+            self.records.put_entry(&mut txn, &mut keyed).await?;
+        }
+        txn.commit().await
+    }
+}
