@@ -10,6 +10,7 @@ mod suite;
 mod aws;
 mod cost;
 mod deployed;
+mod load;
 mod local;
 mod memory;
 mod template;
