@@ -31,6 +31,8 @@ enum Benchmark {
     Ordered,
     /// The first check of 10,000 and 100,000 rows of PostgreSQL
     Polls,
+    /// 10,000 runs at one checkpoint key, beside as many with a key each
+    Checkpoint,
     /// An idle agent, and 10,000 files at once
     Agent,
     /// Lists, the dashboard and `why`, with a million events stored (about 3 GB of disk)
@@ -102,6 +104,7 @@ async fn main() -> ExitCode {
             Benchmark::Schedules => schedules::run(&setup, &mut report).await,
             Benchmark::Ordered => ordered::run(&setup, &mut report).await,
             Benchmark::Polls => polls::run(&setup, &mut report).await,
+            Benchmark::Checkpoint => faults::checkpoint::run(&setup, &mut report).await,
             Benchmark::Agent => agent::run(&setup, &mut report).await,
             Benchmark::History => history::run(&setup, &mut report).await,
             Benchmark::Stored => relay::run_stored(&setup, &mut report).await,

@@ -153,9 +153,17 @@ impl Server {
 
     /// How much it has read so far, cached or not.
     pub fn read_kib(&self) -> Result<f64> {
+        self.io_kib("rchar: ")
+    }
+
+    pub fn written_kib(&self) -> Result<f64> {
+        self.io_kib("wchar: ")
+    }
+
+    fn io_kib(&self, counter: &str) -> Result<f64> {
         let text = std::fs::read_to_string(format!("/proc/{}/io", self.pid()?))?;
-        let bytes = text.lines().find_map(|line| line.strip_prefix("rchar: "));
-        Ok(bytes.context("/proc has no count of bytes read")?.parse::<f64>()? / 1024.0)
+        let bytes = text.lines().find_map(|line| line.strip_prefix(counter));
+        Ok(bytes.context("/proc has no count of bytes")?.parse::<f64>()? / 1024.0)
     }
 
     pub fn peak_mib(&self) -> Result<f64> {

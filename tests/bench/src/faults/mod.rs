@@ -1,6 +1,7 @@
 //! What the real binary does when things go wrong. Start these with `tests/faults`.
 
 pub mod capped;
+pub mod checkpoint;
 pub mod disk;
 pub mod kills;
 pub mod limits;
