@@ -76,7 +76,11 @@ async fn a_call_is_one_attempt_and_its_failure_is_judged() {
     ] {
         for (kind, call) in every_kind(FUNCTION, MACHINE, QUEUE, BUS) {
             let (outcome, requests) = make(kind, call, answer.clone()).await;
-            let Failure { severity, is_unavailable, message, .. } = outcome.unwrap_err();
+            let Failure { severity, is_unavailable, message, exchange, .. } = outcome.unwrap_err();
+            let exchange = exchange.unwrap();
+            let (request, response) = (exchange.request.unwrap(), exchange.response.unwrap());
+            assert!(request.url.starts_with("arn:") && !request.content.body.is_empty(), "{kind}");
+            assert!(matches!(answer, Turn::Answer(status, _) if status == response.status));
             assert_eq!(((severity, is_unavailable), requests.len()), (want, 1), "{message}");
         }
     }

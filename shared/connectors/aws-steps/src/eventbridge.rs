@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::{Arn, Kind, Targets};
-use super::{Reach, call_failure, origin, parsed, sdk_failure, settings};
+use super::{Reach, call_failure, origin, parsed, sdk_failure, sent, settings};
 use tripline_aws::event_id;
 
 const BUS: Kind = Kind { service: "events", resource_prefix: "event-bus/" };
@@ -52,9 +52,10 @@ impl Action for PutEvent {
             .detail(detail.to_string());
         let client = Client::new(&self.0.config(&arn.region, call.timeout));
         let answer = client.put_events().entries(event.build()).send().await;
-        match event_id(&answer.map_err(|error| sdk_failure(&arn, &error))?) {
+        let failed = |it: Failure| it.with_request(sent("PutEvents", &arn, &call.input["detail"]));
+        match event_id(&answer.map_err(|error| failed(sdk_failure(&arn, &error)))?) {
             Ok(id) => Ok(Progress::Done(json!({"event_id": id}))),
-            Err((fault, why)) => Err(call_failure(&arn, fault, &why)),
+            Err((fault, why)) => Err(failed(call_failure(&arn, fault, &why))),
         }
     }
 }

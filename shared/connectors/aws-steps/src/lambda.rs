@@ -7,10 +7,10 @@ use aws_sdk_lambda::Client;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
+use tripline_ports::{Action, ActionCall, Answered, Content, Failure, Progress, permanent};
 
 use super::targets::Kind;
-use super::{Reach, execution_failure, flat_origin, parsed, sdk_failure, settings};
+use super::{Reach, execution_failure, flat_origin, parsed, sdk_failure, sent, settings};
 
 const FUNCTION: Kind = Kind { service: "lambda", resource_prefix: "function:" };
 
@@ -36,6 +36,7 @@ impl Action for Invoke {
         let Settings { function, payload } = settings(&call.input)?;
         let arn = self.0.targets.permit(&FUNCTION, &function).map_err(permanent)?;
         let context = json!({"custom": Value::from_iter(flat_origin(&call))});
+        let failed = |it: Failure| it.with_request(sent("Invoke", &arn, &call.input["payload"]));
         let answer = Client::new(&self.0.config(&arn.region, call.timeout))
             .invoke()
             .function_name(function)
@@ -43,12 +44,14 @@ impl Action for Invoke {
             .payload(payload.into_bytes().into())
             .send()
             .await
-            .map_err(|error| sdk_failure(&arn, &error))?;
+            .map_err(|error| failed(sdk_failure(&arn, &error)))?;
         let result = parsed(answer.payload().map(AsRef::as_ref).unwrap_or_default());
         // Lambda answers 200 for a function that failed, too.
         if answer.function_error().is_some() {
             let reasons = ["errorType", "errorMessage"].map(|field| result[field].as_str());
-            return Err(execution_failure(format!("the function {arn} failed"), reasons));
+            let failure = execution_failure(format!("the function {arn} failed"), reasons);
+            let content = Content { body: result.to_string(), ..Content::default() };
+            return Err(failed(failure).with_response(Answered { status: 200, content }));
         }
         Ok(Progress::Done(result))
     }

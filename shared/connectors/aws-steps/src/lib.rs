@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tripline_aws::{SetupError, Stack};
 use tripline_outbound::could_not_connect;
-use tripline_ports::{Action, ActionCall, Failure, Severity, permanent};
+use tripline_ports::{Action, ActionCall, Answered, Content, Failure, Sent, Severity, permanent};
 
 use self::targets::Arn;
 pub use self::targets::Targets;
@@ -132,8 +132,27 @@ fn sdk_failure<E>(target: &Arn, error: &SdkError<E>) -> Failure
 where
     E: ProvideErrorMetadata + StdError + 'static,
 {
-    let failure = call_failure(target, SdkFault::of(error), &describe(error));
-    Failure { is_unavailable: was_not_taken(error), ..failure }
+    judged(call_failure(target, SdkFault::of(error), &describe(error)), error)
+}
+
+/// Adds whether the call was taken, and its answer. The body is left out: the message has its code
+/// and its text, and the rest may quote the signed request.
+fn judged<E>(failure: Failure, error: &SdkError<E>) -> Failure
+where
+    E: ProvideErrorMetadata + StdError + 'static,
+{
+    let failure = Failure { is_unavailable: was_not_taken(error), ..failure };
+    let Some(answer) = error.raw_response() else { return failure };
+    let headers = answer.headers().iter().map(|(name, value)| (name.into(), value.into()));
+    let content = Content { headers: headers.collect(), body: String::new() };
+    failure.with_response(Answered { status: answer.status().as_u16(), content })
+}
+
+/// A call that failed, for the run's list of attempts. `body` is one of the step's settings.
+fn sent(operation: &str, target: impl ToString, body: &Value) -> Sent {
+    let body = body.as_str().unwrap_or_default().to_owned();
+    let content = Content { body, ..Content::default() };
+    Sent { method: operation.into(), url: target.to_string(), content }
 }
 
 fn was_not_taken<E: ProvideErrorMetadata + StdError + 'static>(error: &SdkError<E>) -> bool {

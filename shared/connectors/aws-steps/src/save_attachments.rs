@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tripline_ports::{Action, ActionCall, Failure, Progress, permanent, transient};
 
-use super::{Reach, home, settings, was_not_taken};
+use super::{Reach, home, judged, sent, settings};
 use tripline_aws::sdk::{ProvideErrorMetadata, SdkError, SdkFault, describe};
 
 const MAX_CONTENT_TYPE_BYTES: usize = 255;
@@ -103,10 +103,12 @@ impl SaveToS3 {
                 answer = put(&client, bucket, object).await;
             }
             answer.map_err(|error| {
-                let (key, why) = (&object.key, describe(&error));
-                let message = format!("could not save s3://{bucket}/{key}: {why}");
-                let failure = Failure::new(SdkFault::of(&error).severity(), message);
-                Failure { is_unavailable: saved == 0 && was_not_taken(&error), ..failure }
+                let path = format!("s3://{bucket}/{}", object.key);
+                let message = format!("could not save {path}: {}", describe(&error));
+                let mut failure =
+                    judged(Failure::new(SdkFault::of(&error).severity(), message), &error);
+                failure.is_unavailable &= saved == 0;
+                failure.with_request(sent("PutObject", path, &Value::Null))
             })?;
         }
         Ok(())

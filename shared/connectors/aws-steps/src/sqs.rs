@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::{Arn, Kind};
-use super::{Reach, flat_origin, home, sdk_failure, settings};
+use super::{Reach, flat_origin, home, sdk_failure, sent, settings};
 
 const QUEUE: Kind = Kind { service: "sqs", resource_prefix: "" };
 const MAX_GROUP_BYTES: usize = 128;
@@ -59,7 +59,9 @@ impl Action for SendMessage {
             let value = value.build().map_err(|error| permanent(error.to_string()))?;
             request = request.message_attributes(name, value);
         }
-        let answer = request.send().await.map_err(|error| sdk_failure(&arn, &error))?;
+        let answer = request.send().await.map_err(|error| {
+            sdk_failure(&arn, &error).with_request(sent("SendMessage", &arn, &call.input["body"]))
+        })?;
         Ok(Progress::Done(json!({"message_id": answer.message_id})))
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::{Arn, Kind};
-use super::{Reach, execution_failure, parsed, sdk_failure, settings};
+use super::{Reach, execution_failure, parsed, sdk_failure, sent, settings};
 use tripline_aws::sdk::{OPERATION_TIMEOUT, ProvideErrorMetadata};
 
 const STATE_MACHINE: Kind = Kind { service: "states", resource_prefix: "stateMachine:" };
@@ -116,10 +116,14 @@ impl Action for Execute {
     }
 
     async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
-        match &call.pending {
+        let progress = match &call.pending {
             None => self.start(&call).await,
             Some(state) => self.look(&call, state).await,
-        }
+        };
+        // An execution that fails is shown with the call that started it.
+        let machine = call.input["state_machine"].as_str().unwrap_or_default();
+        progress
+            .map_err(|it| it.with_request(sent("StartExecution", machine, &call.input["input"])))
     }
 
     async fn abandon(&self, state: &Value) -> Result<(), Failure> {

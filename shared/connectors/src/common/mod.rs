@@ -2,6 +2,7 @@
 
 pub mod app;
 pub mod dates;
+pub mod exchange;
 pub mod fields;
 pub mod oauth;
 

@@ -59,7 +59,8 @@ impl Source for FeedSource {
             }
         }
 
-        let response = caller::send(&self.0, request, ask.connection.as_ref(), ask.now).await?;
+        let response =
+            caller::send(&self.0, &mut request, ask.connection.as_ref(), ask.now).await?;
         if is_conditional && response.status == StatusCode::NOT_MODIFIED {
             return Ok(Listing { contents: Contents::Unchanged, next: None, memo: None });
         }

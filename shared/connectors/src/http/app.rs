@@ -63,7 +63,7 @@ impl ConnectionApp for HttpApp {
         let mut request = Request { confidential: true, timeout: TEST_TIMEOUT, ..request };
         request::set(&mut request.headers, "user-agent", request::AGENT)?;
         let now = Timestamp::now();
-        let response = caller::send(&self.client, request, Some(connection), now).await?;
+        let response = caller::send(&self.client, &mut request, Some(connection), now).await?;
         let status = response.status;
         // Many APIs serve nothing at their base URL, so 404 and the like are no fault.
         if matches!(status.as_u16(), 401 | 403 | 500..=599) {

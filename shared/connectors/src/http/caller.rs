@@ -1,6 +1,6 @@
 //! Sends a request, signed in as its connection says, and unpacks the answer.
 //!
-//! Invariant: a refusal holds no credential. A success is left exact, since its links and cursors
+//! Invariant: a refusal's message holds no credential. A success is left exact, since its links and cursors
 //! must still work, and the engine masks what it keeps of one.
 
 use std::io::Read;
@@ -16,15 +16,16 @@ use tripline_ports::{Connection, Failure, hold_text};
 use super::{answer, request};
 use crate::common::fields::stored;
 use crate::common::mask::Mask;
-use crate::common::{oauth, unanswered};
+use crate::common::{exchange, oauth, unanswered};
 
 /// Each such piece waits for room in memory.
 const INFLATED_AT_ONCE: u64 = 64 * 1024;
 
-/// With a connection, the request must be confidential and of the connection's origin.
+/// With a connection, the request must be confidential and of the connection's origin. It is
+/// left as it was sent.
 pub(crate) async fn send(
     client: &Client,
-    mut request: Request,
+    request: &mut Request,
     connection: Option<&Connection>,
     now: Timestamp,
 ) -> Result<Response, Failure> {
@@ -38,12 +39,13 @@ pub(crate) async fn send(
         response.body = Mask::of(connection).bytes(response.body);
     }
     if response.status == StatusCode::UNAUTHORIZED && oauth::is_used_by(connection) {
-        return Err(Failure::signed_out(answer::refusal(&response, now).message));
+        let failure = Failure::signed_out(answer::refusal(&response, now).message);
+        return Err(failure.with_response(exchange::answered(&response)));
     }
     Ok(response)
 }
 
-async fn send_as_is(client: &Client, request: Request) -> Result<Response, Failure> {
+async fn send_as_is(client: &Client, request: &Request) -> Result<Response, Failure> {
     let limit = request.limit;
     let mut response = client.send(request).await.map_err(unanswered)?;
     inflate(&mut response, limit).await;

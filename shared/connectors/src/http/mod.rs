@@ -15,15 +15,16 @@ mod tests;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tripline_outbound::Client;
+use serde_json::Value;
+use tripline_outbound::{Client, Request};
 use tripline_ports::{Action, ActionCall, Connectors, Failure, Progress};
 
 pub use app::HttpApp;
 
 pub use source::HttpSource;
 
-use crate::common::Network;
 use crate::common::mask::Mask;
+use crate::common::{Network, exchange};
 
 describe!();
 
@@ -47,7 +48,14 @@ impl Action for HttpAction {
     }
 
     async fn call(&self, mut call: ActionCall) -> Result<Progress, Failure> {
-        let request = request::for_call(&mut call)?;
+        let mut request = request::for_call(&mut call)?;
+        let output = self.send(&mut request, &call).await;
+        output.map(Progress::Done).map_err(|it| it.with_request(exchange::sent(&request)))
+    }
+}
+
+impl HttpAction {
+    async fn send(&self, request: &mut Request, call: &ActionCall) -> Result<Value, Failure> {
         let mut response =
             caller::send(&self.0, request, call.connection.as_ref(), call.now).await?;
         // Such a body may be given in base64, in which the engine would find no credential.
@@ -56,6 +64,7 @@ impl Action for HttpAction {
         {
             response.body = Mask::of(connection).binary(response.body);
         }
-        answer::judge(&response, call.now).map(Progress::Done)
+        answer::judge(&response, call.now)
+            .map_err(|it| it.with_response(exchange::answered(&response)))
     }
 }

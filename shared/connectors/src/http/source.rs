@@ -42,7 +42,8 @@ impl Source for HttpSource {
         let (first, mut cookies) = (request::for_first_page(ask)?.url, session.unwrap_or_default());
         keep_keys(&mut request.url, &first, &secrets);
         cookies.add_to(&mut request)?;
-        let mut response = caller::send(&self.0, request, ask.connection.as_ref(), ask.now).await?;
+        let mut response =
+            caller::send(&self.0, &mut request, ask.connection.as_ref(), ask.now).await?;
         if is_guess && is_past_the_end(&response) {
             response.status = StatusCode::NO_CONTENT;
         }

@@ -171,6 +171,23 @@ async fn a_call_is_unavailable_only_if_it_was_surely_not_taken() {
 }
 
 #[tokio::test]
+async fn a_failure_has_the_request_as_it_was_first_sent_and_the_last_answer() {
+    for (body, want) in
+        [(&b"no such order"[..], "no such order"), (b"n\0o\0", "(4 bytes that are not text)")]
+    {
+        let (last, _seen) = serve(404, &[("x-trace", "7")], body).await;
+        let (url, _first) = serve(303, &[("location", &last)], b"").await;
+        let failure = perform(call(&url, json!({"body": "order"}))).await.unwrap_err();
+        assert!(!format!("{failure:?}").contains("hush"));
+        let exchange = failure.exchange.unwrap();
+        let (request, response) = (exchange.request.unwrap(), exchange.response.unwrap());
+        assert_eq!([request.method, request.url, request.content.body], ["POST", &url, "order"]);
+        assert_eq!((response.status, response.content.body.as_str()), (404, want));
+        assert!(response.content.headers.contains(&("x-trace".into(), "7".into())));
+    }
+}
+
+#[tokio::test]
 async fn an_excerpt_never_ends_inside_a_word() {
     let body = format!("{} bad-key-hush-hush", "é".repeat(190));
     let failure = answered(401, &[], body.as_bytes()).await.unwrap_err();

@@ -39,7 +39,7 @@ impl Action for Adapter<Slack> {
         }
         let api = self.open(call.connection.as_ref(), call.now, call.timeout)?;
         let form = [("channel", channel.trim()), ("text", &text)];
-        let posted = api.post(&["chat.postMessage"], Body::Form(&form)).await?;
+        let posted = api.post_for_step(&["chat.postMessage"], Body::Form(&form)).await?;
         Ok(Progress::Done(json!({"channel": posted["channel"], "ts": posted["ts"]})))
     }
 }

@@ -20,7 +20,7 @@ pub(crate) fn runs(secret: &str) -> impl Iterator<Item = &str> {
     secret.split(|c: char| !c.is_ascii_alphanumeric())
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Finder {
     /// Each secret, with its longest run of letters and digits. The longest secret is first, since
     /// one may begin with another.

@@ -8,7 +8,7 @@ use tripline_ports::Connection;
 
 use crate::{MASK, SHORTEST_CREDENTIAL, is_word};
 
-fn is_key(text: &str) -> bool {
+pub(crate) fn is_key(text: &str) -> bool {
     text.len() >= 20 || (text.len() >= 8 && text.contains(|c: char| c.is_ascii_digit()))
 }
 

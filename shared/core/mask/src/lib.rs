@@ -3,8 +3,10 @@
 //! Invariant: masking data changes only the strings and numbers that hold a secret, so JSON stays
 //! JSON. A secret that could be an ordinary word or number is masked everywhere but in data.
 
+mod exchange;
 mod finder;
 mod guess;
+mod names;
 mod reversible;
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,7 @@ use tripline_ports::{Connection, Failure};
 
 use finder::{Finder, in_url};
 pub use guess::{likely_keys, setting_without_keys, url_without_keys};
+pub use names::is_credential;
 
 const MASK: &str = "[secret]";
 /// A shorter credential is a placeholder, such as the password `X` beside an API key.
@@ -114,8 +117,12 @@ impl Mask {
         self.in_messages.in_bytes(bytes, MASK)
     }
 
-    pub fn failure(&self, failure: Failure) -> Failure {
-        Failure { message: self.text(failure.message), ..failure }
+    pub fn failure(&self, mut failure: Failure) -> Failure {
+        let message = match &mut failure.exchange {
+            Some(exchange) => self.exchange(exchange).in_text(failure.message, MASK),
+            None => self.text(failure.message),
+        };
+        Failure { message, ..failure }
     }
 
     /// Masks data: an item, or an answer's body.

@@ -152,3 +152,65 @@ fn a_likely_key_is_masked_in_messages_and_never_in_data() {
         |it| json!({"headers": {"location": it}, "body": "tenant4711", "redirect": {"url": it}});
     assert_eq!(mask.output(output("/tenant4711")), output("/[secret]"));
 }
+
+/// Gives the masked URL, request headers, answer headers, answer's body and message. The other side
+/// says `echo` in the last two.
+fn exchanged(mask: &Mask, url: &str, headers: [&[(&str, &str)]; 2], echo: &str) -> [String; 5] {
+    use tripline_ports::{Answered, Content, Sent, permanent};
+    let [sent, answered] = headers.map(|headers| Content {
+        headers: headers
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string()))
+            .collect(),
+        body: echo.into(),
+    });
+    let failure = permanent(echo)
+        .with_request(Sent { method: "POST".into(), url: url.into(), content: sent })
+        .with_response(Answered { status: 400, content: answered });
+    let Failure { message, exchange, .. } = mask.failure(failure);
+    let exchange = exchange.unwrap();
+    let (request, response) = (exchange.request.unwrap(), exchange.response.unwrap().content);
+    assert_eq!(request.content.body, response.body);
+    let [sent, answered] = [request.content.headers, response.headers]
+        .map(|all| Vec::from_iter(all.into_iter().map(|(_, value)| value)).join(" "));
+    [request.url, sent, answered, response.body, message]
+}
+
+#[test]
+fn what_is_named_like_a_credential_is_masked_wherever_it_is_repeated() {
+    let sent = [
+        ("authorization", "Basic YW5hOm9wZW4tc2VzYW1l"),
+        ("cookie", "lang=en; id=first-cookie"),
+        ("webhook-signature", "v1,c2lnbmVk/2l0"),
+        ("x-shop-key", "abc"),
+        ("idempotency-key", "run-1-send"),
+        ("x-note", "for hush"),
+    ];
+    let answered = [
+        ("set-cookie", "id=next-cookie; Domain=a.example"),
+        ("location", "/in?sig=abc&page=2"),
+        ("x-ratelimit-remaining-tokens", "0"),
+    ];
+    let url = "https://a.example/hush?n=1&api_key=in%2Bthe%2Bquery";
+    let echo =
+        r"en a.example: open-sesame first-cookie next-cookie c2lnbmVk\/2l0 in+the+query hush";
+    let said = "en a.example: [secret] [secret] [secret] [secret] [secret] [secret]";
+    assert_eq!(
+        exchanged(&mask(&["hush"]), url, [&sent, &answered], echo),
+        [
+            "https://a.example/[secret]?n=1&api_key=[secret]",
+            "[secret] [secret] [secret] [secret] run-1-send for [secret]",
+            "[secret] /in?sig=[secret]&page=2 0",
+            said,
+            said
+        ]
+    );
+}
+
+#[test]
+fn a_secret_address_is_masked_in_the_form_in_which_it_was_sent() {
+    let mask = mask(&["https://Chat.example:443/in/T01/Abc", "Tenant"]);
+    let [url, .., message] =
+        exchanged(&mask, "https://chat.example/in/T01/Abc", [&[], &[]], "no /in/T01/Abc at tenant");
+    assert_eq!([url, message], ["https://chat.example[secret]", "no [secret] at [secret]"]);
+}

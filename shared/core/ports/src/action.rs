@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{Connection, Error};
+use crate::{Answered, Connection, Error, Exchange, Sent};
 
 /// One attempt at a step. It may hold secrets, so it has no `Debug`.
 #[derive(Clone, Default)]
@@ -63,16 +63,35 @@ pub struct Failure {
     /// The call was not taken: no connection could be made, or the other side said to come back
     /// later, as with 429 or 503. Only a transient failure has it.
     pub is_unavailable: bool,
+    /// For the run's list of attempts.
+    pub exchange: Option<Box<Exchange>>,
 }
 
 impl Failure {
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { severity, message, retry_after: None, signed_out: false, is_unavailable: false }
+        Self {
+            severity,
+            message,
+            retry_after: None,
+            signed_out: false,
+            is_unavailable: false,
+            exchange: None,
+        }
     }
 
     pub fn signed_out(message: impl Into<String>) -> Self {
         Self { signed_out: true, ..permanent(message) }
+    }
+
+    pub fn with_request(mut self, request: Sent) -> Self {
+        self.exchange.get_or_insert_default().request = Some(request);
+        self
+    }
+
+    pub fn with_response(mut self, response: Answered) -> Self {
+        self.exchange.get_or_insert_default().response = Some(response);
+        self
     }
 }
 

@@ -8,6 +8,7 @@ mod clock;
 mod connection;
 mod connectors;
 mod error;
+mod exchange;
 mod meter;
 mod queue;
 mod secrets;
@@ -23,6 +24,7 @@ pub use clock::{Clock, Entropy, SystemClock, SystemEntropy};
 pub use connection::{Connection, ConnectionApp, Consent, Grant, OAuth, Tokens};
 pub use connectors::Connectors;
 pub use error::Error;
+pub use exchange::{Answered, Content, Exchange, Sent};
 pub use meter::{Meter, hold_bytes, hold_text, metered};
 pub use queue::{
     Inbox, Lane, MAX_DELAY, MAX_MESSAGE_BYTES, Outgoing, Queue, Received, Route, into_groups,

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, Method};
 use serde_json::{Map, Value};
+use tripline_mask::is_credential;
 use tripline_text::decode_unlabelled;
 use tripline_text::json::RESERVED_PREFIX;
 
@@ -12,25 +13,6 @@ use crate::body::{add_field, form};
 
 const TOKEN_HEADER: &str = "x-tripline-token";
 const TOKEN_PARAMETER: &str = "token";
-
-/// A header whose name holds one of these, hyphens and underscores aside, is a credential.
-const CREDENTIAL_WORDS: [&str; 12] = [
-    "accesskey",
-    "apikey",
-    "assertion",
-    "authorization",
-    "cookie",
-    "credential",
-    "hmac",
-    "jwt",
-    "password",
-    "secret",
-    "signature",
-    "token",
-];
-
-/// So is one that ends like this.
-const CREDENTIAL_ENDINGS: [&str; 4] = ["auth", "authkey", "functionskey", "subscriptionkey"];
 
 /// Whole names only: a query is mostly the sender's data, where `page_token` is no secret.
 const CREDENTIAL_PARAMETERS: [&str; 4] = [TOKEN_PARAMETER, "access_token", "api_key", "apikey"];
@@ -131,12 +113,4 @@ pub fn describe_request(delivery: &Delivery) -> Map<String, Value> {
         ("headers".into(), headers.into()),
         ("query".into(), query.into()),
     ])
-}
-
-fn is_credential(header: &str) -> bool {
-    let name = header.replace(['-', '_'], "");
-    let looks_like_one = CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
-        || CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending));
-    // Twilio's delivery id is called a token.
-    looks_like_one && !name.contains("idempotency")
 }

@@ -8,11 +8,11 @@ use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT}
 use http::{HeaderMap, HeaderValue, Method};
 use jiff::Timestamp;
 use serde_json::Value;
-use tripline_outbound::{Client, Request};
+use tripline_outbound::{Client, Request, Response};
 use tripline_ports::{Connection, Failure, MAX_PAGE_BYTES, permanent, transient};
 use url::Url;
 
-use crate::common::{mask, unanswered};
+use crate::common::{exchange, mask, unanswered};
 use crate::http::answer::MAX_RETRY_AFTER;
 use crate::http::request::AGENT;
 
@@ -142,10 +142,21 @@ impl Api {
         found(self.send(Method::DELETE, self.url(path, &[]), Body::None).await).map(drop)
     }
 
+    /// As [`Self::post`], for a step: a failure has the request and the answer.
+    pub async fn post_for_step(&self, path: &[&str], body: Body<'_>) -> Result<Value, Failure> {
+        let request = self.request(Method::POST, self.url(path, &[]), body);
+        let failed = |failure: Failure| failure.with_request(exchange::sent(&request));
+        let response = self.client.send(&request).await.map_err(unanswered).map_err(failed)?;
+        let refused = |it: ApiFault| failed(it.into()).with_response(exchange::answered(&response));
+        Ok(self.read(&response).map_err(refused)?.json)
+    }
+
     pub async fn send(&self, method: Method, url: Url, body: Body<'_>) -> Result<Answer, ApiFault> {
+        self.read(&self.client.send(self.request(method, url, body)).await.map_err(unanswered)?)
+    }
+
+    fn read(&self, response: &Response) -> Result<Answer, ApiFault> {
         let title = self.title;
-        let response = self.client.send(self.request(method, url, body)).await;
-        let response = response.map_err(unanswered)?;
         if response.truncated {
             let limit = MAX_ANSWER_BYTES >> 20;
             let message = format!("{title}'s answer is over the limit of {limit} MB");
@@ -154,7 +165,7 @@ impl Api {
         let answer = Answer {
             status: response.status.as_u16(),
             json: tripline_text::json::parse(&response.body).unwrap_or_default(),
-            headers: response.headers,
+            headers: response.headers.clone(),
             follows_a_write: response.follows_a_write,
         };
         if answer.json.is_null() && answer.status == 200 {

@@ -114,6 +114,9 @@ async fn a_post_fails_as_slack_says_inside_its_200() {
     mock.add_channel("ops", false);
     assert_refused(post(&wanted, "#ops", "hi").await, "not_in_channel; invite the bot");
     assert_refused(post(&wanted, "#none", "hi").await, "channel_not_found");
+    let exchange = failure(post(&wanted, "#none", "hi").await).exchange.unwrap();
+    assert_eq!(exchange.request.unwrap().content.body, "channel=%23none&text=hi");
+    assert!(exchange.response.unwrap().content.body.contains("channel_not_found"));
     assert_refused(post(&wanted, "#ops", " ").await, "`text`");
     assert_refused(post(&wanted, "#ops", &"é".repeat(40_001)).await, "40000 characters");
     for (error, want) in
