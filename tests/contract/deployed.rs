@@ -2,6 +2,7 @@
 //! only when it is told to.
 
 mod lanes;
+mod notifications;
 
 use std::sync::Arc;
 use std::time::Duration;

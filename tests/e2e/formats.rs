@@ -109,10 +109,13 @@ async fn fill(rig: &Rig) -> Value {
     })
 }
 
-async fn go_on(rig: &Rig, known: &Value) {
+/// `later` has the kinds of record that were added after format 1's folder was written.
+async fn go_on(rig: &Rig, known: &Value, later: &[&str]) {
+    let mut wanted = Vec::from_iter(KINDS.split(' ').chain(later.iter().copied()));
+    wanted.sort_unstable();
     // A start deletes the records of sweeps, and soon writes them again.
-    let kinds = async || json!(rig.local().record_kinds().join(" "));
-    rig.until("exactly the known kinds of record", kinds, |kinds| kinds == KINDS).await;
+    let kinds = async || json!(rig.local().record_kinds());
+    rig.until("exactly the known kinds of record", kinds, |kinds| *kinds == json!(wanted)).await;
     let me = || rig.bare(Method::GET, "/v1/me");
     for signed_in in
         [me().bearer_auth(text(&known["member"])), me().header("cookie", text(&known["cookie"]))]
@@ -166,7 +169,7 @@ async fn format_1_opens_and_its_work_goes_on(rig: &Rig) {
     let known = std::fs::read(folder.join("known.json")).unwrap();
     rig.pass(MINUTE * 5).await;
     rig.local().restore(&folder.join("tripline.db")).await;
-    go_on(rig, &serde_json::from_slice(&known).unwrap()).await;
+    go_on(rig, &serde_json::from_slice(&known).unwrap(), &[]).await;
 }
 
 async fn so_does_what_this_release_stores(rig: &Rig) {
@@ -176,5 +179,5 @@ async fn so_does_what_this_release_stores(rig: &Rig) {
     rig.local().back_up(&folder.join("tripline.db"));
     std::fs::write(folder.join("known.json"), format!("{known:#}\n")).unwrap();
     rig.local().restore(&folder.join("tripline.db")).await;
-    go_on(rig, &known).await;
+    go_on(rig, &known, &["storm"]).await;
 }

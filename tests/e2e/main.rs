@@ -35,6 +35,7 @@ mod apps_each;
 mod apps_faults;
 mod apps_oauth;
 mod apps_secrets;
+mod attempts;
 mod aws;
 mod bodies;
 mod buckets;

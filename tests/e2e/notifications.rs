@@ -6,16 +6,23 @@ use serde_json::{Value, json};
 use crate::rig::{DAY, HOUR, MINUTE, Rig, assert_has, text};
 
 cases! {
-    both: [silence_raises_one_notification_and_its_end_another],
+    both: [
+        silence_raises_one_notification_and_its_end_another,
+        runs_that_fail_together_are_told_as_one_and_a_count,
+    ],
     alone: [
         the_monthly_limit_is_exact_for_events_sent_at_once,
         notifications_go_to_a_signed_webhook,
     ],
     local: [
+        a_chat_gets_text_in_which_an_event_mentions_nobody,
         f32_silence_is_noticed_once_and_never_while_paused,
         drafts_retries_and_trigger_errors_are_free_and_a_new_month_starts_afresh,
     ],
 }
+
+const FAILING: &str =
+    "triggers: {in: {webhook: {}}}\nsteps: [{name: note, log: '{{ event.missing }}'}]";
 
 async fn the_monthly_limit_is_exact_for_events_sent_at_once(rig: &Rig) {
     let steps = "steps: [{name: send, http: $RECEIVER/out}]";
@@ -74,8 +81,7 @@ async fn drafts_retries_and_trigger_errors_are_free_and_a_new_month_starts_afres
 }
 
 async fn notifications_go_to_a_signed_webhook(rig: &Rig) {
-    rig.publish("triggers: {in: {webhook: {}}}\nsteps: [{name: note, log: '{{ event.missing }}'}]")
-        .await;
+    rig.publish(FAILING).await;
     let (path, secret) = ("/notifications/webhook", "whsec_bm90aWNlLWtleQ==");
     rig.put(path, json!({"url": "not a url", "secret": secret})).await.problem(422, "url");
     let stored =
@@ -94,9 +100,38 @@ async fn notifications_go_to_a_signed_webhook(rig: &Rig) {
     );
 
     rig.delete(path).await.expect(204);
-    rig.run_to("failed", "in", json!({})).await;
-    rig.notified(&["run_failed", "run_failed"]).await;
+    let other = rig.sibling().await;
+    other.publish(FAILING).await;
+    other.run_to("failed", "in", json!({})).await;
+    other.notified(&["run_failed"]).await;
     assert_eq!(rig.receiver.seen("notices").len(), 2);
+}
+
+async fn a_chat_gets_text_in_which_an_event_mentions_nobody(rig: &Rig) {
+    let webhook = json!({"url": rig.expand("$RECEIVER/chat"), "secret": "key"});
+    rig.put("/notifications/webhook", webhook).await.ok();
+    rig.receiver.answer("out", &[400]);
+    rig.publish("triggers: {in: {webhook: {}}}\nsteps: [{name: send, http: $RECEIVER/out}]").await;
+    rig.send("in", json!("<!channel> @here https://a.example")).await;
+    let body = rig.receiver.bodies("chat", 1).await[0].take();
+    let [message, chat] = ["message", "text"].map(|field| text(&body[field]));
+    assert!(chat.contains(&format!("A run of {} failed", rig.name)), "{chat}");
+    for live in ["<!channel>", "@here", "https://", "a.example"] {
+        assert!(message.contains(live) && !chat.contains(live), "{body}");
+    }
+}
+
+async fn runs_that_fail_together_are_told_as_one_and_a_count(rig: &Rig) {
+    rig.publish(&FAILING.replace("webhook: {}", "webhook: {respond: accepted}")).await;
+    let sent = rig.scaled(250, 12);
+    join_all((0..sent).map(|_| rig.send("in", json!({})))).await;
+    rig.runs_are("failed", sent).await;
+    rig.pass(MINUTE).await;
+    let listed = rig.notified(&["run_failed", "run_failed"]).await;
+    assert_has(&listed, json!([{"count": sent - 1}, {"count": null}]));
+    let message = text(&listed[0]["message"]);
+    assert!(message.starts_with(&format!("{} more runs of {} failed", sent - 1, rig.name)));
+    rig.run_is("failed", text(&listed[0]["run"])).await;
 }
 
 fn expecting(within: &str) -> String {

@@ -51,6 +51,7 @@ const EXPECTED: &str = "
     viewer    GET /v1/runs
     viewer    GET /v1/runs/{id}
     viewer    GET /v1/runs/{id}/inputs
+    viewer    GET /v1/runs/{id}/attempts
     viewer    GET /v1/runs/{id}/steps/{step}/output
     viewer    GET /v1/secrets
     viewer    GET /v1/triggers

@@ -2,6 +2,7 @@
 
 mod agents;
 mod apps;
+mod attempts;
 mod authoring;
 mod bulk;
 mod connections;
@@ -96,7 +97,12 @@ enum Command {
     /// List runs, newest first
     Runs(runs::List),
     /// Show a run and its steps
-    Show { run: String },
+    Show {
+        run: String,
+        /// Show its failed attempts instead, with their requests and answers
+        #[arg(long)]
+        attempts: bool,
+    },
     /// Cancel a run, or all that fit the filters
     Cancel(runs::Selection),
     /// Retry a failed, cancelled or dropped run, or all that fit the filters. A waiting run tries now
@@ -216,7 +222,8 @@ impl Cli {
             Command::Receivers(window) => receivers::list(window, format).await,
             Command::Run(command) => command.execute(format).await,
             Command::Runs(command) => command.execute(format).await,
-            Command::Show { run } => runs::show(&run, format).await,
+            Command::Show { run, attempts: false } => runs::show(&run, format).await,
+            Command::Show { run, attempts: true } => attempts::show(&run, format).await,
             Command::Cancel(runs) => runs::cancel(runs, format).await,
             Command::Retry(command) => command.execute(format).await,
             Command::Queue(command) => command.execute(format).await,

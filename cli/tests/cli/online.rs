@@ -189,6 +189,8 @@ fn an_operator_switches_triggers_and_changes_settings() {
 
     user.run("run w --wait").fails(1, "failed");
     user.run("notifications").says("run_failed");
+    let failed = user.json("runs --status failed")["items"][0]["id"].take();
+    user.run(&format!("show {failed} --attempts")).says("#1  ").says("missing");
     user.run("notifications webhook https://example.invalid/n --secret hush").says("now go");
     user.run("notifications webhook --remove").says("no webhook");
     user.run("plan set --runs-per-month 50").says("50");

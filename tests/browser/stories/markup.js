@@ -64,6 +64,15 @@ export async function everyPage({visit, server, service}) {
     }
   }
 
+  await visit.open(`runs/${run.id}`);
+  const attempts = page.getByRole("region", {name: "Failed attempts"});
+  for (const part of ["Request", "Answer"]) await attempts.getByText(part, {exact: true}).click();
+  const [request, answer] = await attempts.locator("pre").allInnerTexts();
+  assert(request?.startsWith(`POST ${service.url}/refuses`), request);
+  assert(answer?.startsWith("400") && answer.endsWith(MARKUP), answer);
+  await page.setViewportSize(PHONE);
+  await visit.fitsItsWindow();
+
   await page.goto(`${server.url}/#/workflows/${asked}`);
   await visit.sees("There is no such page.");
 }

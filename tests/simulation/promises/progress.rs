@@ -34,6 +34,9 @@ pub fn all_is_finished(world: &World) -> Verdict {
             "bucket" | "queue" | "waiter" | "present" | "timer" => true,
             "lock" => record.expires.is_none(),
             "event" => false,
+            // It is remembered for a while after all its failures have been told.
+            "storm" => !record.body.contains(r#""untold":null"#),
+            "untold" => true,
             _ => is_due,
         };
         ensure!(!is_left_over, "{:?} is left over: {}", record.key, record.body);

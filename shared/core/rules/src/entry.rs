@@ -102,6 +102,7 @@ pub struct Entry {
     /// Only on the first entry of a claim id. It may name a later event than the entry's own.
     #[serde(skip_serializing_if = "is_default")]
     pub claim: Option<Claim>,
+    /// It has blobs or failed attempts, which have to be deleted with it.
     #[serde(skip_serializing_if = "is_default")]
     pub owns_blobs: bool,
 }

@@ -6,6 +6,7 @@
 mod access;
 mod agent;
 pub mod attachments;
+mod attempt;
 mod backfill;
 mod bucket;
 mod cursor;
@@ -30,6 +31,7 @@ mod run;
 pub mod screening;
 mod seen;
 mod sent_file;
+mod storm;
 #[cfg(test)]
 mod tests;
 
@@ -37,6 +39,7 @@ use std::time::Duration;
 
 pub use access::{Actor, ApiKey, Asset, Denial, HOST_OWNER, KeyHolder, Member, Role, Team};
 pub use agent::{AgentClaim, AgentProblem, AgentRecord, Backlog, TaskRecord};
+pub use attempt::{AttemptRequest, AttemptResponse, FailedAttempt};
 pub use backfill::{Backfills, Coverage};
 pub use bucket::{Bucket, Collected};
 pub use cursor::{Cursor, Remote};
@@ -66,6 +69,7 @@ pub use retry::{AfterFailure, Fault, backoff};
 pub use run::{BucketRef, ErrorSource, Lease, Run, RunError, Slot, Status};
 pub use seen::{Mark, Review, Screening, SeenLookup, SeenRecord, SeenState, SeenValue};
 pub use sent_file::SentFile;
+pub use storm::{Storm, Untold};
 
 /// How long events, finished runs, logs and notifications are kept.
 pub const RETENTION: Duration = Duration::from_secs(30 * 86_400);

@@ -114,6 +114,9 @@ pub struct Run {
     /// How many holders of its lease have died since the run last recorded anything.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost_leases: u32,
+    /// How many of its attempts have failed. Those that are kept are records of their own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_attempts: u32,
     /// The unfinished steps that a retry on another version made it forget, oldest first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forgotten: Vec<Forgotten>,
@@ -158,6 +161,7 @@ impl Run {
             lease: None,
             fence: 0,
             lost_leases: 0,
+            failed_attempts: 0,
             forgotten: Vec::new(),
             overlap_key: None,
             slot: None,

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Index, Key};
 use tripline_rules::{
-    AgentRecord, Backfills, Backlog, Bucket, Collected, Gate, Lock, Notice, PollState, RETENTION,
-    RunId, SeenRecord, SentFile, Team, WorkflowRecord, after, stamp,
+    AgentRecord, Backfills, Backlog, Bucket, Collected, FailedAttempt, Gate, Lock, Notice,
+    PollState, RETENTION, RunId, SeenRecord, SentFile, Storm, Team, Untold, WorkflowRecord, after,
+    stamp,
 };
 
 use crate::{Document, Tenant};
@@ -123,6 +124,25 @@ impl Document for Notice {
         self.is_listed().then_some(place).into_iter().collect()
     }
 }
+
+impl Document for Storm {
+    fn due(&self) -> Option<Timestamp> {
+        Some(self.review_at)
+    }
+
+    fn tenant(&self) -> Tenant {
+        Tenant::Workflow(self.workflow.clone())
+    }
+}
+
+impl Document for Untold {
+    fn expires(&self) -> Option<Timestamp> {
+        Some(after(self.last_at, RETENTION))
+    }
+}
+
+/// It has no expiry of its own, as a run's is not known until it ends, and moves with each retry.
+impl Document for FailedAttempt {}
 
 impl Document for Team {
     fn due(&self) -> Option<Timestamp> {

@@ -15,6 +15,7 @@ pub const WAITER: &str = "waiter";
 pub const GATE: &str = "gate";
 pub const TIMER: &str = "timer";
 pub const NOTICE: &str = "notice";
+pub const STORM: &str = "storm";
 pub const CONNECTION: &str = "connection";
 pub const SUBSCRIPTION: &str = "subscription";
 pub const AGENT: &str = "agent";
@@ -216,6 +217,19 @@ pub fn usage(month: &str, shard: usize) -> Key {
 
 pub fn notice(id: &str) -> Key {
     only(NOTICE, id)
+}
+
+pub fn storm(workflow_id: &str) -> Key {
+    only(STORM, workflow_id)
+}
+
+/// The failed runs that a workflow's storm has yet to count.
+pub fn untold(workflow_id: &str, shard: u64) -> String {
+    format!("untold#{workflow_id}#{shard}")
+}
+
+pub fn attempts(run: &RunId) -> String {
+    format!("attempt#{run}")
 }
 
 pub fn sweep(shard: usize) -> Key {

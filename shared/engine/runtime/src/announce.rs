@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tripline_ports::{Bus, Connectors, Failure, Key, Severity};
 use tripline_records::{Records, Result};
-use tripline_rules::{Notice, after, backoff};
+use tripline_rules::{Notice, after};
 use tripline_workflow::Request;
 use utoipa::ToSchema;
 
 use crate::call::blank_call;
+use crate::notify::Notifier;
 
-const MAX_FAILURES: u32 = 10;
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 impl From<&Notice> for NotificationView {
@@ -29,12 +29,14 @@ impl From<&Notice> for NotificationView {
             run: notice.run.as_ref().map(ToString::to_string),
             event: notice.event.as_ref().map(ToString::to_string),
             receiver: notice.receiver.clone(),
+            count: notice.count,
         }
     }
 }
 
 fn payload(notice: &Notice) -> Result<String> {
     let mut payload = serde_json::to_value(NotificationView::from(notice))?;
+    payload["text"] = notice.chat_text().into();
     payload["status"] = json!(notice.status);
     payload["hops"] = json!(notice.hops + 1);
     Ok(payload.to_string())
@@ -55,6 +57,8 @@ pub struct NotificationView {
     pub event: Option<String>,
     /// The connection or origin that a `receiver_down` or `receiver_up` is about.
     pub receiver: Option<String>,
+    /// How many more runs have failed, if a `run_failed` is a count. `run` is then the last.
+    pub count: Option<u64>,
 }
 
 /// Sends notifications.
@@ -63,6 +67,7 @@ pub struct Announcer {
     pub(crate) records: Arc<Records>,
     pub(crate) connectors: Arc<Connectors>,
     pub(crate) bus: Option<Arc<dyn Bus>>,
+    pub(crate) notifier: Notifier,
 }
 
 impl Announcer {
@@ -82,18 +87,16 @@ impl Announcer {
                 .inspect_err(|error| tracing::warn!(%error, "a notification missed the bus"))
                 .is_err();
         }
+        let mut retry_after = None;
         if notice.webhook_pending {
             let failure = self.post_to_webhook(&notice, body).await?;
+            retry_after = failure.as_ref().and_then(|failure| failure.retry_after);
             notice.webhook_pending =
                 failure.as_ref().is_some_and(|f| f.severity == Severity::Transient);
             failure
                 .inspect(|failure| tracing::warn!(%failure, "a notification missed its webhook"));
         }
-        let is_pending = notice.bus_pending || notice.webhook_pending;
-        notice.failures += u32::from(is_pending);
-        let wait = backoff(Duration::from_secs(1), notice.failures, self.records.draw());
-        notice.send_at =
-            (is_pending && notice.failures < MAX_FAILURES).then(|| after(self.records.now(), wait));
+        notice.plan_next_try(retry_after, self.records.now(), self.records.draw());
         self.records.update(key, |_| Some(notice.clone())).await.map(drop)
     }
 

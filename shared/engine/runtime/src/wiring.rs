@@ -65,7 +65,7 @@ impl Runtime {
         let (records, connectors) = (Arc::new(records), Arc::new(connectors));
         let (shutdown, memory) = (Shutdown::default(), Arc::new(Memory::default()));
         let log = wire!(TriggerLog: records; refusals = Arc::default());
-        let notifier = wire!(Notifier: records, bus);
+        let notifier = wire!(Notifier: records, bus; windows = Arc::default());
         let timers = wire!(Timers: records);
         let stats = wire!(Statistics: records, log, notifier; tallies = Arc::default());
         let gates =
@@ -73,7 +73,7 @@ impl Runtime {
         let connections = wire!(Connections: records, connectors, notifier, gates; cache = Arc::default(),
             large_settings = Arc::default());
         let caller = wire!(Caller: records, connectors, connections);
-        let announcer = wire!(Announcer: records, connectors, bus);
+        let announcer = wire!(Announcer: records, connectors, bus, notifier);
         let attachments = wire!(Attachments: records);
         let mailboxes = wire!(Mailboxes: records, stats);
         let pool = wire!(AgentPool: records);

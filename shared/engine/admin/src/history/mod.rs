@@ -1,5 +1,6 @@
 //! Finds and shows runs and events.
 
+mod attempts;
 mod large;
 mod lists;
 mod merge;

@@ -24,7 +24,8 @@ pub use team::*;
 use tripline_records::Error;
 pub use tripline_records::{NotificationWebhook, PayloadLimit, PlanView};
 pub use tripline_rules::{
-    ErrorSource, Level, Outcome, RunError, StartedBy, Status, StepStatus, Version,
+    AttemptRequest, AttemptResponse, ErrorSource, FailedAttempt, Level, Outcome, RunError,
+    StartedBy, Status, StepStatus, Version,
 };
 pub use tripline_runtime::announce::NotificationView;
 pub use tripline_runtime::intake::Decision;

@@ -123,6 +123,9 @@ impl Lifecycle {
         if let Some(event) = &entry.event {
             txn.delete_duplicates(event);
         }
+        if let Some(run) = entry.run.as_ref().filter(|_| entry.owns_blobs) {
+            self.records.delete_partition(&keys::attempts(&run.id)).await?;
+        }
         match entry.claim.filter(|claim| claim.until > txn.now) {
             Some(claim) => {
                 txn.put(key, &Entry { claim: Some(claim), ..Entry::new(entry.origin) })?

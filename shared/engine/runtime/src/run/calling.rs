@@ -139,7 +139,11 @@ impl Work<'_> {
         }
         let cursor = record.cursor();
         let failed_executions = cursor.failed_executions;
+        // For work that is pending elsewhere, that was at an earlier call.
+        let began_at =
+            cursor.until.zip(step.timeout).and_then(|(end, it)| end.checked_sub(it).ok());
         let pending = runner.records.load_value(cursor.pending.as_ref()).await?;
+        self.trace.began_at = began_at.or(Some(now));
         let key = self.idempotency_key(step)?;
         let (origin, run) = (&self.keyed.entry.origin, self.keyed.run()?.id.to_string());
         let blank = blank_call(key, origin.hops, now, timeout);
@@ -148,7 +152,14 @@ impl Work<'_> {
         Ok(ActionCall { run, trigger, failed_executions, pending, ..blank })
     }
 
-    async fn after_call(&mut self, step: &Step, called: Result<Progress, CallError>) -> Attempt {
+    async fn after_call(
+        &mut self,
+        step: &Step,
+        mut called: Result<Progress, CallError>,
+    ) -> Attempt {
+        if let Err(CallError::Failed(failure)) = &mut called {
+            self.trace.exchange = failure.exchange.take();
+        }
         let execution = || format!("the execution that step `{}` started", step.name);
         let pending = self.record()?.cursor().pending.clone();
         match called {

@@ -138,6 +138,7 @@ impl Runner {
             let committed = async {
                 let successor = self.apply(&mut txn, &mut keyed, work, stop, handover).await?;
                 self.records.put_entry(&mut txn, &mut keyed).await?;
+                work.failed.put(&mut txn, &keyed.run()?.id)?;
                 let at = txn.revision;
                 txn.commit().await.map(|()| (successor, at))
             };
@@ -146,6 +147,7 @@ impl Runner {
                 Err(error) => return Err(error),
                 Ok((_, at)) if keyed.run()?.lease.is_some() => {
                     (work.keyed, *revision) = (keyed, at);
+                    work.failed.clear();
                     return Ok(Continue(()));
                 }
                 Ok((successor, at)) => {

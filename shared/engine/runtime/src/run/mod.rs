@@ -1,5 +1,6 @@
 //! Works on runs: under a lease, one step at a time, recording each outbound call's result.
 
+mod attempts;
 mod calling;
 mod drive;
 mod gating;

@@ -20,6 +20,7 @@ use tripline_workflow::{
 };
 
 use super::Runner;
+use super::attempts::{Trace, Uncommitted};
 use super::scope::Context;
 use crate::connect::CallError;
 use crate::mailbox::{Look, SignalWindow};
@@ -100,6 +101,8 @@ pub(super) struct Work<'e> {
     pub turn: Option<String>,
     /// The receiver of the last call, if that found it to be down.
     pub down: Option<Subject>,
+    pub trace: Trace,
+    pub failed: Uncommitted,
     context: Option<Context>,
     /// The step that the context was last brought up to date for, and its loop's items.
     current: Option<(&'e str, Option<Vec<Box<RawValue>>>)>,
@@ -123,6 +126,8 @@ impl<'e> Work<'e> {
             deadline,
             may_call: true,
             lost_leases,
+            trace: Trace::default(),
+            failed: Uncommitted::default(),
             context: None,
             current: None,
         })
@@ -231,6 +236,11 @@ impl<'e> Work<'e> {
 
     fn conclude(&mut self, step: &Step, attempt: Attempt) -> Result<Option<Stop>> {
         let (now, chance) = (self.runner.records.now(), self.runner.records.draw());
+        let trace = std::mem::take(&mut self.trace);
+        if let Err(NoOutput::Failed(_, message)) = &attempt {
+            let item = Some(self.record()?.cursor().item).filter(|_| step.for_each.is_some());
+            self.failed.add(&mut self.keyed, (&step.name, item), trace, message, now)?;
+        }
         let record = self.record()?;
         if matches!(step.action, StepKind::Log(_) | StepKind::End { .. }) {
             record.attempts += 1;

@@ -58,6 +58,9 @@ impl Worker {
                 self.changes.wake(&key.sort).await?
             }
             (keys::GATE, id) => Box::pin(self.gates.wake(id, deadline)).await?,
+            (keys::STORM, id) => {
+                Box::pin(self.announcer.notifier.review_storm(id, deadline)).await?
+            }
             (keys::DELETED, _) => Box::pin(self.tombstones.wake(&key.sort, deadline)).await?,
             (keys::SUBSCRIPTION, _) => Box::pin(self.monitor.wake(&key.sort)).await?,
             (keys::TEAM, _) => Box::pin(self.changes.review_triggers()).await?,

@@ -1,7 +1,9 @@
-// One run, with each step.
+// One run, with each step and its failed attempts.
 
 import {get, path} from "../core/api.js";
+import {h} from "../core/dom.js";
 import {number} from "../core/format.js";
+import {attemptsCard} from "../parts/attempts.js";
 import {card, facts, heading, link, notice, padded, row, split} from "../parts/layout.js";
 import {omitted} from "../parts/omitted.js";
 import {cancelButton, duration, retryButton, stepList} from "../parts/runs.js";
@@ -35,8 +37,8 @@ function values(run) {
   return [inputs && card("Inputs", padded(inputs)), output && card("Output", padded(output))];
 }
 
-/** @param {Api.RunView} run */
-const view = (run) => [
+/** @param {[Api.RunView, Api.Page<Api.FailedAttempt>]} data */
+const view = ([run, attempts]) => [
   heading(`${run.workflow} / ${run.trigger}`, {
     above: [link("#/runs", "Runs"), ` / ${run.id}`],
     mark: badge(run.status),
@@ -44,8 +46,16 @@ const view = (run) => [
   }),
   run.error && notice(toneOf(run.status), run.error.message),
   run.waiting_for && notice("busy", `It waits for ${run.waiting_for}.`),
-  split(card("Steps", padded(stepList(run))), card("Details", padded(details(run))), values(run)),
+  split(
+    h("div.stack", {}, card("Steps", padded(stepList(run))), attemptsCard(attempts.items)),
+    card("Details", padded(details(run))),
+    values(run),
+  ),
 ];
 
 /** @param {import("../core/routes.js").Place} place */
-export default ({names: [id = ""]}) => ({title: "Run", load: () => get(path`/v1/runs/${id}`), view});
+export default ({names: [id = ""]}) => ({
+  title: "Run",
+  load: () => Promise.all([get(path`/v1/runs/${id}`), get(path`/v1/runs/${id}/attempts`)]),
+  view,
+});

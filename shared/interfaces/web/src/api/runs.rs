@@ -4,8 +4,8 @@ use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use tripline_engine::Bulk;
 use tripline_engine::wire::{
-    BulkCounts, BulkOptions, Decision, Page, Paging, Reading, RetryOptions, RunFilter, RunRequest,
-    RunView, Stored,
+    BulkCounts, BulkOptions, Decision, FailedAttempt, Page, Paging, Reading, RetryOptions,
+    RunFilter, RunRequest, RunView, Stored,
 };
 use utoipa::ToSchema;
 
@@ -21,6 +21,7 @@ pub(super) fn routes() -> Routes {
         get_run,
         get_run_inputs,
         get_step_output,
+        list_attempts,
         cancel_run,
         prioritize_run,
         retry_run,
@@ -106,6 +107,13 @@ async fn get_step_output(
     reading: Query<Reading>,
 ) -> Answer<Stored> {
     Ok(Json(engine.admin.history.step_output(&id, &step, *reading).await?))
+}
+
+/// List a run's failed attempts, oldest first: the first 5 and the latest 15
+#[utoipa::path(get, path = "/v1/runs/{id}/attempts", tag = "runs", params(Paging),
+    responses((status = 200, body = Page<FailedAttempt>, description = "A page of attempts")))]
+async fn list_attempts(engine: Shared, id: Path, paging: Query<Paging>) -> Paged<FailedAttempt> {
+    Ok(Json(engine.admin.history.attempts(&id, &paging).await?))
 }
 
 /// Cancel a run, or take it out of its queue

@@ -93,6 +93,8 @@ pub(super) static TABLE: &[Row] = &[
     read("GET /v1/runs"),
     read("GET /v1/runs/{id}"),
     read("GET /v1/runs/{id}/inputs"),
+    // They are made of what a viewer reads elsewhere: the file, events, vars and answers.
+    read("GET /v1/runs/{id}/attempts"),
     read("GET /v1/runs/{id}/steps/{step}/output"),
     read("GET /v1/workflows/{workflow}/queue"),
     unlogged("POST /v1/workflows/{workflow}/runs", Operator),

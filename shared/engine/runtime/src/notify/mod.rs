@@ -3,10 +3,13 @@
 //! Invariant: a notification is written in the commit that causes it, under an id made from its
 //! occasion, so it is neither lost nor recorded twice.
 
+mod storms;
+
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tripline_ports::Bus;
-use tripline_records::{Records, Result, Txn, keys};
+use tripline_records::{Cache, Records, Result, Txn, keys};
 use tripline_rules::{Entry, Notice, NoticeKind, Outcome, Status, Version};
 use tripline_workflow::Announce;
 
@@ -15,6 +18,8 @@ use tripline_workflow::Announce;
 pub struct Notifier {
     pub(crate) records: Arc<Records>,
     pub(crate) bus: Option<Arc<dyn Bus>>,
+    /// By workflow id, the time until which its failures are sure to be counted.
+    pub(crate) windows: Arc<Cache<Timestamp>>,
 }
 
 impl Notifier {
@@ -25,7 +30,7 @@ impl Notifier {
             txn.forget(&key);
             return Ok(());
         }
-        notice.bus_pending = self.bus.is_some();
+        notice.bus_pending = self.bus.is_some() && notice.count.is_none();
         notice.webhook_pending =
             notice.is_listed() && self.records.stack_settings().await?.has_webhook();
         notice.send_at = (notice.bus_pending || notice.webhook_pending).then_some(txn.now);
@@ -63,6 +68,12 @@ impl Notifier {
         } else {
             return Ok(());
         };
+        // Boxed, so that a plain run's task stays small.
+        let is_counted =
+            kind == NoticeKind::RunFailed && Box::pin(self.join_storm(txn, origin, run)).await?;
+        if is_counted && self.bus.is_none() {
+            return Ok(());
+        }
         let cause =
             run.error.as_ref().map_or(String::new(), |error| format!(": {}", error.message));
         let message = format!("A run of {} {}{cause}", origin.workflow, run.status.as_str());
@@ -72,6 +83,7 @@ impl Notifier {
             run: Some(run.id.clone()),
             status: Some(run.status),
             hops: origin.hops,
+            is_counted,
             ..notice
         };
         self.notify(txn, notice.about(&origin.workflow, &origin.trigger)).await
