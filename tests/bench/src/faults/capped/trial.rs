@@ -23,7 +23,7 @@ pub struct Trial<'a> {
 
 /// A file whose webhook `in` takes an event, or a list of them.
 pub fn workflow(name: &str, steps: impl Into<Value>) -> Value {
-    let trigger = json!({"webhook": {"respond": "accepted"}, "id": "event.n"});
+    let trigger = json!({"webhook": {"respond": "accepted"}, "items": "$", "id": "event.n"});
     json!({"name": name, "triggers": {"in": trigger}, "steps": steps.into()})
 }
 
@@ -99,7 +99,7 @@ impl Trial<'_> {
         self.answered(sink, workflow, count).await?;
         let first = async |status| {
             let path = format!("/v1/runs?workflow={workflow}&status={status}&limit=1");
-            anyhow::Ok(self.rig.server.get(&path).await?["items"][0].take())
+            anyhow::Ok(self.rig.server.get(&path).await?["items"][0].clone())
         };
         for status in ["queued", "waiting", "running"] {
             let has_none = async || Ok(usize::from(first(status).await?.is_null()));
