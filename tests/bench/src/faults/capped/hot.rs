@@ -56,7 +56,7 @@ pub async fn others(trial: &Trial<'_>) -> Result<()> {
 
 /// Has `count` runs fail, with notifications going to the place `notices`.
 pub async fn fail_with_webhook(trial: &Trial<'_>, count: usize) -> Result<()> {
-    let webhook = json!({"url": format!("{}/notices", trial.sink.url)});
+    let webhook = json!({"url": format!("{}/notices", trial.sink.url), "secret": "for a test"});
     trial.rig.server.put("/v1/notifications/webhook", &webhook).await?;
     let file = workflow("fails", [json!({"name": "fail", "log": "{{ event.missing.field }}"})]);
     trial.send_together(&trial.publish(&file).await?, count).await?;
