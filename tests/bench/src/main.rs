@@ -39,6 +39,8 @@ enum Benchmark {
     History,
     /// The relay again, with a million events stored (about 5 GB of disk)
     Stored,
+    /// Another workflow and a schedule, beside 100,000 events for a receiver that hangs
+    Isolation,
     /// This and the rest are run by `tests/faults`.
     #[value(hide = true)]
     Kills,
@@ -108,6 +110,7 @@ async fn main() -> ExitCode {
             Benchmark::Agent => agent::run(&setup, &mut report).await,
             Benchmark::History => history::run(&setup, &mut report).await,
             Benchmark::Stored => relay::run_stored(&setup, &mut report).await,
+            Benchmark::Isolation => faults::isolation::run(&setup, &mut report).await,
             Benchmark::Kills => faults::kills::run(&setup, &mut report).await,
             Benchmark::Disk => faults::disk::run(&setup, &mut report).await,
             Benchmark::Outage => faults::outage::run(&setup, &mut report).await,

@@ -3,6 +3,7 @@
 pub mod capped;
 pub mod checkpoint;
 pub mod disk;
+pub mod isolation;
 pub mod kills;
 pub mod limits;
 pub mod outage;
