@@ -50,6 +50,7 @@ mod filters;
 mod formats;
 mod github;
 mod holds;
+mod isolation;
 mod mail;
 mod manual;
 mod new_connector;

@@ -1,4 +1,4 @@
-//! The Lambda function that decides events and runs steps, from the work and ordered queues.
+//! The Lambda function that decides events and runs steps, from every queue but that of checks.
 
 use tripline_functions::{Error, QueueKind, all_ports, consume};
 

@@ -134,3 +134,39 @@ async fn sweeps_neither_multiply_a_backlog_nor_read_it_each_minute() {
     }
     assert_eq!(repeated_at, [1, 2, 3, 5, 9, 17, 33, 61, 121]);
 }
+
+#[tokio::test]
+async fn senders_stop_waiting_for_a_workflow_while_the_executor_is_behind_with_it() {
+    for (respond, longest) in [("decision", 3), ("result", 10)] {
+        let stack = Stack::with_http();
+        let hook = format!("webhook: {{provider: none, respond: {respond}}}");
+        stack.publish(&format!("triggers: {{in: {{{hook}}}}}, steps: [{CALL}]")).await;
+        let wait = async || {
+            let began = *stack.world.elapsed.lock();
+            stack.send("in", json!({})).await;
+            (*stack.world.elapsed.lock() - began).as_secs()
+        };
+        assert!((3..=longest).contains(&wait().await));
+        assert_eq!([wait().await, wait().await], [0, 0]);
+
+        stack.pass_on(&stack.take(|it| it.body.contains("parcel"))).await;
+        assert!(wait().await >= 3, "the executor had caught up");
+        stack.world.sleep(MINUTE / 2).await;
+        assert!(wait().await >= 3, "one stuck event stops the waiting for long");
+    }
+}
+
+#[tokio::test]
+async fn a_run_is_not_taken_up_by_an_invocation_that_has_no_time_for_its_call() {
+    let stack = Stack::with_http();
+    let steps = "[{name: s, http: {url: 'http://127.0.0.1/', timeout: 5m}}]";
+    stack.publish(&format!("triggers: {{in: {{{HOOK}}}}}, steps: {steps}")).await;
+    stack.send("in", json!({})).await;
+    stack.handle(&stack.take(|it| it.body.contains("parcel"))[0], MINUTE).await;
+    let (wake_up, writes) =
+        (stack.take(|it| it.body.contains("event#")), *stack.world.writes.lock());
+    assert!(matches!(stack.handle(&wake_up[0], MINUTE).await, Handled::Later(_)));
+    assert_eq!(*stack.world.writes.lock(), writes);
+    stack.pass_on(&wake_up).await;
+    assert_eq!(stack.runs().await[0].status, Status::Succeeded);
+}

@@ -2,61 +2,151 @@
 //!
 //! Invariant: a group's messages are handled one after another, and none after one that is not
 //! done. Every other message is handled at the same time as the rest.
+//!
+//! An invocation lasts as long as its slowest message, and Lambda runs only so many for a queue. So
+//! one that is held by a slow message takes more from the queue itself, or a few slow calls would
+//! stop the whole lane.
 
-use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
 use tripline_engine::Handled;
 use tripline_ports::{Inbox, Lane, into_groups};
 
 use super::event::SqsRecord;
 use super::metrics::{Metric, Metrics};
 
-/// How long a finished message waits for Lambda to delete it with the rest of its batch.
-const DELETE_AFTER: Duration = Duration::from_secs(1);
+/// A batch that ends within this is deleted by Lambda, in one request. It is also how often a
+/// slower one looks for more messages.
+const SLOW: Duration = Duration::from_millis(250);
+/// After this the longest call no longer fits in the invocation. It should then make way for a new
+/// one, and takes more only while a message is [`VERY_SLOW`].
+const YOUTH: Duration = Duration::from_secs(30);
+const VERY_SLOW: Duration = Duration::from_secs(3);
+/// With less time left, not even a call with the default timeout would be made.
+const LEAST_TIME: Duration = Duration::from_secs(50);
+const RECEIVED_AT_ONCE: usize = 10;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 pub struct Batch<'a> {
     pub inbox: &'a dyn Inbox,
     pub lane: Lane,
+    /// It takes more from the queue until it has this many messages, or groups, in hand.
+    pub slots: usize,
     /// No message is begun after this.
     pub deadline: Timestamp,
     pub metrics: &'a Metrics,
 }
 
+/// A message or a group in hand. Its slot is free once the work has dropped its `Arc`.
+struct Slot {
+    group_id: Option<String>,
+    taken_at: Instant,
+}
+
+/// The finished messages that are left for Lambda to delete. `None` once the batch is slow.
+type LeftToLambda = Mutex<Option<Vec<SqsRecord>>>;
+
 impl Batch<'_> {
-    /// Gives the messages that must come again.
-    pub async fn consume<'r>(
+    /// Gives those of Lambda's messages that must come again.
+    pub async fn consume(
         &self,
-        records: &'r [SqsRecord],
+        records: Vec<SqsRecord>,
         handle: &impl AsyncFn(&SqsRecord) -> Result<Handled, String>,
-    ) -> Vec<&'r SqsRecord> {
-        let done = Mutex::new(Vec::new());
-        // On the other lanes a group id names a tenant, whose messages have no order.
-        let is_ordered = self.lane == Lane::Ordered;
-        let groups =
-            into_groups(records, |it| if is_ordered { &it.attributes.group } else { &None });
-        let groups = groups.into_iter().map(async |mut group| {
-            while let Some(&record) = group.first() {
-                match self.attempt(record, handle).await {
-                    Handled::Done => done.lock().push(group.remove(0)),
-                    Handled::Later(after) => {
-                        self.release(&group, after).await;
-                        break;
-                    }
+        receive: &impl AsyncFn(usize) -> Vec<SqsRecord>,
+    ) -> Vec<SqsRecord> {
+        let (began, finished) = (Instant::now(), &Mutex::new(Some(Vec::new())));
+        let (kept, mut taken) = (Mutex::new(Vec::new()), Vec::new());
+        let work_on = async |group, slot: Arc<Slot>, is_lambdas: bool| {
+            let unfinished = self.work_through(group, handle, finished).await;
+            kept.lock().extend(unfinished.into_iter().filter(|_| is_lambdas));
+            drop(slot);
+        };
+        let mut work = FuturesUnordered::new();
+        for group in self.groups(records) {
+            let slot = take_slot(&mut taken, &group);
+            work.push(work_on(group, slot, true));
+        }
+        let mut pause = SLOW;
+        while timeout(pause, work.by_ref().count()).await.is_err() {
+            let done = finished.lock().take().unwrap_or_default();
+            meanwhile(&mut work, join_all(done.iter().map(|record| self.delete(record)))).await;
+            pause = SLOW;
+            let room = self.room(&mut taken, began);
+            if room == 0 {
+                continue;
+            }
+            let more = meanwhile(&mut work, receive(room)).await;
+            let (is_full, mut put_off) = (more.len() == room, Vec::new());
+            for group in self.groups(more) {
+                if self.is_within_share(&taken, &group[0]) {
+                    let slot = take_slot(&mut taken, &group);
+                    work.push(work_on(group, slot, false));
+                } else {
+                    put_off.push(group);
                 }
             }
-            group
-        });
-        tokio::select! {
-            unfinished = join_all(groups) => unfinished.concat(),
-            never = self.delete_early(&done) => match never {},
+            let releases = put_off.iter().map(|it| self.release(it, backoff(it[0].receives())));
+            meanwhile(&mut work, join_all(releases)).await;
+            if is_full && put_off.is_empty() {
+                pause = Duration::ZERO;
+            }
         }
+        drop(work);
+        kept.into_inner()
+    }
+
+    fn groups(&self, records: Vec<SqsRecord>) -> Vec<Vec<SqsRecord>> {
+        // On the other lanes a group id names a tenant, whose messages have no order.
+        let is_ordered = self.lane == Lane::Ordered;
+        into_groups(records, |it| if is_ordered { &it.attributes.group } else { &None })
+    }
+
+    /// How many more messages to ask the queue for.
+    fn room(&self, taken: &mut Vec<Arc<Slot>>, began: Instant) -> usize {
+        taken.retain(|slot| Arc::strong_count(slot) > 1);
+        let slow = if began.elapsed() < YOUTH { SLOW } else { VERY_SLOW };
+        let is_held = taken.iter().any(|slot| slot.taken_at.elapsed() >= slow);
+        if !is_held || Timestamp::now() + LEAST_TIME > self.deadline {
+            return 0;
+        }
+        self.slots.saturating_sub(taken.len()).min(RECEIVED_AT_ONCE)
+    }
+
+    /// SQS serves quiet tenants first, but only if there is a slot to receive into.
+    fn is_within_share(&self, taken: &[Arc<Slot>], record: &SqsRecord) -> bool {
+        let tenant = &record.attributes.group;
+        let held = taken.iter().filter(|slot| tenant.is_some() && slot.group_id == *tenant);
+        Lane::allowance(held.count(), self.slots.saturating_sub(taken.len())) > 0
+    }
+
+    /// Gives the messages that must come again.
+    async fn work_through(
+        &self,
+        mut group: Vec<SqsRecord>,
+        handle: &impl AsyncFn(&SqsRecord) -> Result<Handled, String>,
+        finished: &LeftToLambda,
+    ) -> Vec<SqsRecord> {
+        while let Some(record) = group.first() {
+            if let Handled::Later(after) = self.attempt(record, handle).await {
+                self.release(&group, after).await;
+                break;
+            }
+            let record = group.remove(0);
+            if let Some(finished) = finished.lock().as_mut() {
+                finished.push(record);
+                continue;
+            }
+            self.delete(&record).await;
+        }
+        group
     }
 
     async fn attempt(
@@ -79,7 +169,7 @@ impl Batch<'_> {
     }
 
     /// The untouched rest of a group goes back too: SQS holds up a group while any of it is out.
-    async fn release(&self, records: &[&SqsRecord], after: Duration) {
+    async fn release(&self, records: &[SqsRecord], after: Duration) {
         for record in records {
             if let Err(error) = self.inbox.release(self.lane, &record.receipt_handle, after).await {
                 tracing::warn!(id = record.message_id, %error, "a message will come back late");
@@ -89,16 +179,29 @@ impl Batch<'_> {
 
     /// Lambda deletes a batch only when its slowest message ends. Until then a finished message
     /// would hold up its group, and would come again if the function died.
-    async fn delete_early(&self, done: &Mutex<Vec<&SqsRecord>>) -> Infallible {
-        loop {
-            tokio::time::sleep(DELETE_AFTER).await;
-            let finished = std::mem::take(&mut *done.lock());
-            for record in finished {
-                if let Err(error) = self.inbox.delete(self.lane, &record.receipt_handle).await {
-                    tracing::warn!(id = record.message_id, %error, "a message will be deleted late");
-                }
-            }
+    async fn delete(&self, record: &SqsRecord) {
+        if let Err(error) = self.inbox.delete(self.lane, &record.receipt_handle).await {
+            tracing::warn!(id = record.message_id, %error, "a finished message may come again");
         }
+    }
+}
+
+fn take_slot(taken: &mut Vec<Arc<Slot>>, group: &[SqsRecord]) -> Arc<Slot> {
+    let group_id = group[0].attributes.group.clone();
+    let slot = Arc::new(Slot { group_id, taken_at: Instant::now() });
+    taken.push(slot.clone());
+    slot
+}
+
+/// Waits for `request` while `work` goes on.
+async fn meanwhile<T>(
+    work: &mut FuturesUnordered<impl Future>,
+    request: impl Future<Output = T>,
+) -> T {
+    tokio::select! {
+        biased;
+        answer = request => answer,
+        never = work.count().then(|_| std::future::pending()) => never,
     }
 }
 
@@ -108,100 +211,4 @@ fn backoff(receives: u32) -> Duration {
 }
 
 #[cfg(test)]
-mod tests {
-    use async_trait::async_trait;
-    use serde_json::json;
-    use tokio::sync::Notify;
-    use tripline_ports::Error;
-
-    use super::*;
-
-    #[derive(Default)]
-    struct Journal {
-        lines: Mutex<Vec<String>>,
-        deleted: Notify,
-    }
-
-    #[async_trait]
-    impl Inbox for Journal {
-        async fn delete(&self, _: Lane, handle: &str) -> Result<(), Error> {
-            self.lines.lock().push(format!("delete {handle}"));
-            self.deleted.notify_one();
-            Ok(())
-        }
-
-        async fn release(&self, _: Lane, handle: &str, after: Duration) -> Result<(), Error> {
-            self.lines.lock().push(format!("release {handle} {after:?}"));
-            Ok(())
-        }
-    }
-
-    /// A message is written `what` or `group/what`, and is on its third receive.
-    fn record(name: &str) -> SqsRecord {
-        let group = name.split_once('/').map(|(group, _)| group);
-        let record = json!({
-            "messageId": name, "receiptHandle": name, "body": name, "eventSourceARN": "queue",
-            "attributes": {"ApproximateReceiveCount": "3", "MessageGroupId": group},
-        });
-        serde_json::from_value(record).unwrap()
-    }
-
-    async fn check(deadline: Timestamp, names: &[&str], want_kept: &[&str], want: &[&str]) {
-        let journal = Journal::default();
-        let handle = async |SqsRecord { body, .. }: &SqsRecord| {
-            journal.lines.lock().push(format!("handle {body}"));
-            match body.rsplit('/').next() {
-                Some("later") => return Ok(Handled::Later(Duration::from_secs(7))),
-                Some("error") => return Err("the store is down".to_owned()),
-                Some("panic") => panic!("a bug"),
-                Some("slow") => journal.deleted.notified().await,
-                _ => {}
-            }
-            Ok(Handled::Done)
-        };
-        let records = Vec::from_iter(names.iter().copied().map(record));
-        let metrics = &Metrics::default();
-        let batch = Batch { inbox: &journal, lane: Lane::Ordered, deadline, metrics };
-        let kept = batch.consume(&records, &handle).await;
-        assert_eq!(Vec::from_iter(kept.iter().map(|record| &record.message_id)), want_kept);
-        assert_eq!(*journal.lines.lock(), want);
-    }
-
-    #[tokio::test]
-    async fn one_message_does_not_fail_another() {
-        let want = [
-            "handle error",
-            "release error 4s",
-            "handle panic",
-            "release panic 4s",
-            "handle later",
-            "release later 7s",
-            "handle ok",
-        ];
-        let names = ["error", "panic", "later", "ok"];
-        check(Timestamp::MAX, &names, &names[..3], &want).await;
-    }
-
-    #[tokio::test]
-    async fn a_group_stops_at_the_first_message_that_is_not_done() {
-        let want =
-            ["handle a/1", "handle a/later", "release a/later 7s", "release a/3 7s", "handle b/1"];
-        check(Timestamp::MAX, &["a/1", "b/1", "a/later", "a/3"], &["a/later", "a/3"], &want).await;
-    }
-
-    #[tokio::test]
-    async fn a_slow_message_holds_up_only_its_own_group() {
-        let want = ["handle a/slow", "handle b/1", "delete b/1", "handle a/2"];
-        check(Timestamp::MAX, &["a/slow", "a/2", "b/1"], &[], &want).await;
-    }
-
-    #[tokio::test]
-    async fn nothing_begins_after_the_deadline() {
-        check(Timestamp::MIN, &["ok"], &["ok"], &["release ok 0ns"]).await;
-    }
-
-    #[test]
-    fn the_backoff_doubles_up_to_a_minute() {
-        assert_eq!([0, 1, 2, 6, 7, 100].map(|n| backoff(n).as_secs()), [1, 1, 2, 32, 60, 60]);
-    }
-}
+mod tests;

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tripline_aws::SqsMessage;
 
 #[derive(Deserialize)]
 pub struct SqsEvent {
@@ -30,6 +31,20 @@ pub struct Attributes {
     pub group: Option<String>,
 }
 
+impl From<SqsMessage> for SqsRecord {
+    fn from(message: SqsMessage) -> Self {
+        let receives = message.receives.unwrap_or_default();
+        Self {
+            message_id: message.id,
+            receipt_handle: message.handle,
+            body: message.body,
+            attributes: Attributes { receives, group: message.group_id },
+            message_attributes: Value::Null,
+            source: String::new(),
+        }
+    }
+}
+
 impl SqsRecord {
     pub fn receives(&self) -> u32 {
         self.attributes.receives.parse().unwrap_or(1)
@@ -44,7 +59,7 @@ impl SqsRecord {
 }
 
 /// Lambda deletes every message of the batch that this does not name.
-pub fn answer_keeping(records: &[&SqsRecord]) -> Value {
+pub fn answer_keeping(records: &[SqsRecord]) -> Value {
     let kept = records.iter().map(|record| json!({"itemIdentifier": record.message_id}));
     json!({"batchItemFailures": Value::from_iter(kept)})
 }

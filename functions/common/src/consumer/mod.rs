@@ -42,7 +42,7 @@ struct Consumer {
 impl Consumer {
     async fn invoke(&self, event: LambdaEvent<SqsEvent>) -> Result<Value, Error> {
         let deadline = Timestamp::try_from(event.context.deadline())? - TIME_RESERVE;
-        let records = &event.payload.records;
+        let records = event.payload.records;
         // A batch comes from one queue.
         let Some(first) = records.first() else { return Ok(answer_keeping(&[])) };
         let source = &first.source;
@@ -62,15 +62,33 @@ impl Consumer {
             };
             handled.map_err(|error| error.to_string())
         };
-        let batch = Batch { inbox, lane, deadline, metrics: &self.metrics };
-        let unfinished = batch.consume(records, &handle).await;
-        // An error from here would bring back the finished messages too.
-        if let Err(error) = self.engine.runtime.stats.flush().await {
-            tracing::warn!(%error, "could not write statistics");
-        }
+        let receive = async |max| {
+            // An invocation that takes more messages may last for minutes.
+            self.flush_statistics().await;
+            let received = inbox.receive(lane, max).await;
+            let received =
+                received.inspect_err(|error| tracing::warn!(%error, "took no more messages"));
+            received.unwrap_or_default().into_iter().map(SqsRecord::from).collect()
+        };
+        let slots = match (kind, lane) {
+            // A check may hold pages of many megabytes.
+            (QueueKind::Ordinary, Lane::Checks) => 8,
+            (QueueKind::Ordinary, _) => 100,
+            _ => 0,
+        };
+        let batch = Batch { inbox, lane, slots, deadline, metrics: &self.metrics };
+        let unfinished = batch.consume(records, &handle, &receive).await;
+        self.flush_statistics().await;
         // CloudWatch reads this line only if no logger wraps it.
         println!("{}", self.metrics.take(&self.stack_name, Timestamp::now()));
         Ok(answer_keeping(&unfinished))
+    }
+
+    /// A failure is only logged: failing the invocation would bring back finished messages too.
+    async fn flush_statistics(&self) {
+        if let Err(error) = self.engine.runtime.stats.flush().await {
+            tracing::warn!(%error, "could not write statistics");
+        }
     }
 }
 

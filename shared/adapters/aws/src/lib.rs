@@ -17,6 +17,6 @@ pub use dynamo::DynamoStore;
 pub use rules::{BusRules, RuleSettings, undelivered_message};
 pub use s3::S3Blobs;
 pub use sdk::config_loader;
-pub use sqs::SqsQueues;
+pub use sqs::{SqsMessage, SqsQueues};
 pub use ssm::SsmSecrets;
 pub use stack::{SetupError, Stack};

@@ -233,7 +233,7 @@ impl Webhooks {
     ) -> Result<HookAnswer> {
         let patience = if respond == Respond::Result { RESULT_PATIENCE } else { DECISION_PATIENCE };
         let give_up_at = after(self.records.now(), patience);
-        let decision = self.intake.await_decision(arrival, first, patience).await;
+        let decision = self.intake.await_decision_for_sender(arrival, first, patience).await;
         // Other reasons quote the workflow, which is not the sender's to see.
         let reason = decision.reason.filter(|_| decision.status == Outcome::TooLarge.as_str());
         let events = [decision.events, other_events].concat();

@@ -78,7 +78,7 @@ impl Runtime {
         let mailboxes = wire!(Mailboxes: records, stats);
         let pool = wire!(AgentPool: records);
         let lifecycle = wire!(Lifecycle: records, notifier, stats, gates, pool);
-        let intake = wire!(Intake: records, mailboxes);
+        let intake = wire!(Intake: records, mailboxes; unanswered = Arc::default());
         let tasks = wire!(Tasks: records);
         let agents = wire!(AgentGateway: records, log, lifecycle, intake, tasks);
         let runner = wire!(Runner: records, connectors, shutdown, caller, gates, attachments, mailboxes,

@@ -1,8 +1,9 @@
-//! The consumer's side of the queues. Under Lambda the event source mapping does the receiving.
+//! The consumer's side of the queues. Under Lambda the event source mapping does most receiving.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
+use aws_sdk_sqs::types::MessageSystemAttributeName as Attribute;
 use tripline_ports::{Error, Inbox, Lane};
 
 use super::SqsQueues;
@@ -10,6 +11,36 @@ use crate::sdk::port_error;
 
 /// SQS allows 12 hours, counted from the receipt, and a handler may have used some of them.
 const MAX_RELEASE: Duration = Duration::from_secs(11 * 3600);
+
+pub struct SqsMessage {
+    pub id: String,
+    pub handle: String,
+    pub body: String,
+    /// Its group on the ordered lane, and its tenant on the others.
+    pub group_id: Option<String>,
+    pub receives: Option<String>,
+}
+
+impl SqsQueues {
+    /// Takes up to `max` messages, of 10 at most, without waiting for any.
+    pub async fn receive(&self, lane: Lane, max: usize) -> Result<Vec<SqsMessage>, Error> {
+        let request = self.client.receive_message().queue_url(self.url(lane));
+        let request = request.max_number_of_messages(max as i32).wait_time_seconds(0);
+        let answer = request.message_system_attribute_names(Attribute::All).send().await;
+        let answer = answer.map_err(|error| port_error("could not receive messages", &error))?;
+        let messages = answer.messages.unwrap_or_default().into_iter().map(|message| {
+            let mut attributes = message.attributes.unwrap_or_default();
+            SqsMessage {
+                id: message.message_id.unwrap_or_default(),
+                handle: message.receipt_handle.unwrap_or_default(),
+                body: message.body.unwrap_or_default(),
+                group_id: attributes.remove(&Attribute::MessageGroupId),
+                receives: attributes.remove(&Attribute::ApproximateReceiveCount),
+            }
+        });
+        Ok(messages.collect())
+    }
+}
 
 #[async_trait]
 impl Inbox for SqsQueues {

@@ -14,6 +14,8 @@ use tripline_ports::{Error, Lane, Outgoing, Queue};
 use crate::backoff::Backoff;
 use crate::sdk::port_error;
 
+pub use inbox::SqsMessage;
+
 const SENDING: &str = "could not send to the queue";
 const BATCHES_AT_ONCE: usize = 16;
 

@@ -11,7 +11,17 @@ use utoipa::ToSchema;
 use super::Intake;
 use crate::arrival::Arrival;
 
+const ACCEPTED: &str = "accepted";
+
 impl Decision {
+    pub(super) fn accepted(item: &Item) -> Self {
+        Self::of(&item.id, ACCEPTED, None)
+    }
+
+    pub(super) fn is_pending(&self) -> bool {
+        self.status == ACCEPTED
+    }
+
     fn of(event: &EventId, status: &str, entry: Option<&Entry>) -> Self {
         // A collected event knows its run's id before that run exists.
         let has_run =
@@ -45,7 +55,7 @@ impl Intake {
         let (origin, mailbox) = (&arrival.origin, arrival.keys(item).mailbox);
         let decided =
             self.records.watch(patience, || self.decision(item, origin, mailbox.as_ref())).await;
-        decided.unwrap_or_else(|| Decision::of(&item.id, "accepted", None))
+        decided.unwrap_or_else(|| Decision::accepted(item))
     }
 
     pub(crate) async fn await_finish(&self, run: &RunId, patience: Duration) -> Option<Entry> {
@@ -56,7 +66,7 @@ impl Intake {
         self.records.watch(patience, look).await
     }
 
-    async fn decision(
+    pub(super) async fn decision(
         &self,
         item: &Item,
         origin: &Origin,

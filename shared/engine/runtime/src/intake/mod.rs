@@ -3,11 +3,12 @@
 mod accept;
 mod decision;
 mod dispatch;
+mod patience;
 mod request;
 
 use std::sync::Arc;
 
-use tripline_records::Records;
+use tripline_records::{Cache, Records};
 
 use crate::mailbox::Mailboxes;
 
@@ -21,4 +22,6 @@ pub(crate) use request::{MAX_HOPS, paused_obstacle};
 pub struct Intake {
     pub(crate) records: Arc<Records>,
     pub(crate) mailboxes: Mailboxes,
+    /// By workflow.
+    pub(crate) unanswered: Arc<Cache<Arc<patience::Unanswered>>>,
 }

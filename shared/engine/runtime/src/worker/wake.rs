@@ -102,6 +102,13 @@ impl Worker {
         {
             return self.forward(key, tenant, Lane::Calls).await.map(|()| Handled::Done);
         }
+        // A run would only be parked again at once by a host that has no time for its call.
+        if work == DueWork::Run && deadline.0.is_some() {
+            let longest = self.records.file(&entry.origin.file).await?.longest_call;
+            if !deadline.allows(longest, self.records.now()) {
+                return Ok(Handled::Later(Duration::from_secs(2)));
+            }
+        }
         // Another try at an event calls out, as a step does, so it needs room too.
         let weight = run_weight(&entry, &self.records.file(&entry.origin.file).await?.workflow);
         let Some(permit) = self.memory.runs.reserve(&entry.origin.workflow, weight).await else {
