@@ -85,8 +85,7 @@ impl Store for World {
     }
 
     async fn write(&self, changes: Vec<Change>) -> Result<(), WriteError> {
-        *self.writes.lock() += 1;
-        self.store.write(changes).await
+        self.store.write(changes).await.inspect(|()| *self.writes.lock() += 1)
     }
 }
 

@@ -46,8 +46,8 @@ pub struct Usage {
 }
 
 pub struct Deployment {
-    ingest: Engine,
-    executor: Engine,
+    ingest: Box<Engine>,
+    executor: Box<Engine>,
     clock: Arc<SteppedClock>,
     meter: Arc<Mutex<Meter>>,
     queued: Vec<(Timestamp, Sent)>,
@@ -91,7 +91,7 @@ impl Deployment {
                 },
             )
         };
-        let (ingest, executor) = (engine(), engine());
+        let (ingest, executor) = (Box::new(engine()), Box::new(engine()));
         let file =
             format!("name: orders\n{}", workflow.replace("$OUTSIDE", &format!("{url}/outside")));
         let owner = executor.admin.access.authenticate("key").await.unwrap();
@@ -176,7 +176,7 @@ impl Deployment {
             let size = if queue == Lane::Checks { 1 } else { self.batch_size };
             let batch =
                 self.queued.extract_if(.., is_ready).take(size).map(|(_, sent)| sent).collect();
-            self.invoke(batch, queue).await;
+            Box::pin(self.invoke(batch, queue)).await;
         }
         let mut now = self.clock.0.lock();
         *now = end.max(*now);

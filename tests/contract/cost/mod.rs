@@ -114,12 +114,13 @@ async fn cost_of_a_plain_event_is_at_most_twelve_dollars_a_million() {
     println!(
         "| | DynamoDB calls | read units | write units | SQS calls | invocations | a million |"
     );
-    let plain = webhooks("a plain event, in batches of 10", "", 10).await;
-    webhooks("a plain event, alone", "", 1).await;
-    webhooks("an ordered event, in batches of 10", "overlap: queue", 10).await;
-    webhooks("a collected event, in buckets of 10", "bucket: {size: 10, wait: 1h}", 10).await;
-    timed("a schedule's fire", "schedule: {cron: '* * * * *', timezone: UTC}").await;
-    timed("an empty poll of 50 items", "poll: {every: 1m, http: '$OUTSIDE'}").await;
-    idle_minute().await;
+    let plain = Box::pin(webhooks("a plain event, in batches of 10", "", 10)).await;
+    Box::pin(webhooks("a plain event, alone", "", 1)).await;
+    Box::pin(webhooks("an ordered event, in batches of 10", "overlap: queue", 10)).await;
+    Box::pin(webhooks("a collected event, in buckets of 10", "bucket: {size: 10, wait: 1h}", 10))
+        .await;
+    Box::pin(timed("a schedule's fire", "schedule: {cron: '* * * * *', timezone: UTC}")).await;
+    Box::pin(timed("an empty poll of 50 items", "poll: {every: 1m, http: '$OUTSIDE'}")).await;
+    Box::pin(idle_minute()).await;
     assert!(plain <= 12.0, "${plain:.2}");
 }

@@ -66,7 +66,7 @@ impl WakeUp {
         match (keys::parts(&self.key).0, &self.tenant) {
             (_, Tenant::Receiver(_)) | (keys::NOTICE, _) => Lane::Calls,
             (keys::TIMER, _) if self.key.sort.ends_with("#poll") => Lane::Checks,
-            (keys::TIMER | keys::LOCK | keys::BUCKET | keys::AGENT, _) => Lane::Time,
+            (keys::TIMER | keys::LOCK | keys::BUCKET | keys::AGENT | keys::GATE, _) => Lane::Time,
             _ => Lane::Work,
         }
     }
