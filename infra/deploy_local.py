@@ -80,6 +80,12 @@ def built_template(source: Path, binaries: Path) -> Path:
             resource["Properties"]["CodeUri"] = pack(binaries / binary)
         elif resource["Type"] == "AWS::ApiGatewayV2::Api":
             resource["Properties"]["Tags"] = {"ms-custom-id": STACK}
+    # The emulator refuses an alarm on a sum of metrics.
+    template["Resources"] = {
+        name: resource
+        for name, resource in template["Resources"].items()
+        if "Metrics" not in resource["Properties"]
+    }
     grant_batches(template)
     rule_keeping = template["Resources"]["RuleKeeping"]["Properties"]
     widen_rule_rights(rule_keeping["PolicyDocument"]["Statement"])
