@@ -22,6 +22,9 @@ pub(crate) struct Mailbox {
     pub(super) awaited: bool,
     /// When to wake the runs that wait. It is in the future while someone is at that.
     pub(super) nudge_at: Option<Timestamp>,
+    /// A long list has just been woken, and later signals wait for this to wake it again together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) rests_until: Option<Timestamp>,
     pub(super) keep_until: Timestamp,
     /// Release 0.1.0 made it, perhaps for keys whose long numbers it rounded to this one's.
     #[serde(default = "yes")]
@@ -116,7 +119,8 @@ impl Mailboxes {
         let mut mailbox: Mailbox = txn.get(&header).await?.unwrap_or_default();
         mailbox.posted += 1;
         mailbox.last = Some(key.sort);
-        mailbox.nudge_at = mailbox.nudge_at.or(mailbox.awaited.then_some(txn.now));
+        let soonest = mailbox.rests_until.map_or(txn.now, |at| at.max(txn.now));
+        mailbox.nudge_at = mailbox.nudge_at.or(mailbox.awaited.then_some(soonest));
         mailbox.keep_until = mailbox.keep_until.max(signal.keep_until);
         txn.put(&header, &mailbox)
     }

@@ -20,6 +20,8 @@ use super::post::{BATCH, Mailbox};
 const SPARE: Duration = Duration::from_secs(86_400);
 /// How long whoever wakes a long list is left alone.
 const WAKING_LEASE: Duration = Duration::from_secs(60);
+/// How long a long list then rests for each of its runs, which lets them resume and leave it.
+const REST_FOR_A_RUN: Duration = Duration::from_millis(1);
 
 #[derive(Serialize, Deserialize)]
 struct Waiter {
@@ -100,6 +102,7 @@ impl Mailboxes {
             return Ok(Handled::Done);
         };
         let (mut range, mut is_complete) = (Range::first(keys::waiters(id), BATCH), false);
+        let mut rest = Duration::ZERO;
         while !is_complete && deadline.allows(Duration::ZERO, self.records.now()) {
             let (waiters, next) = self.records.peek_range::<Waiter>(&range).await?;
             // Each signal sends a wake-up, and only one of them may go through a long list.
@@ -111,13 +114,18 @@ impl Mailboxes {
                 waking.push(self.records.retrying(|| self.wake_waiter(&waiter.run, id)));
             }
             try_join_all(waking).await?;
+            if next.is_some() {
+                rest += REST_FOR_A_RUN * BATCH as u32;
+            }
             (is_complete, range.above) = (next.is_none(), next);
         }
         // Signals that were posted meanwhile get one more round, all together.
         let mark = |it: &mut Mailbox| {
             let is_done = is_complete && it.posted == before.posted;
             it.nudge_at.is_some() && {
-                it.nudge_at = (!is_done).then(|| self.records.now());
+                let soonest = after(self.records.now(), rest);
+                it.rests_until = (!rest.is_zero()).then_some(soonest);
+                it.nudge_at = (!is_done).then_some(soonest);
                 true
             }
         };
