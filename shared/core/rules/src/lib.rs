@@ -46,8 +46,8 @@ pub use cursor::{Cursor, Remote};
 pub use entry::{Claim, DueWork, Entry, Origin, StartedBy, Version};
 pub use event::{Duplicates, Event, Item, ItemState, Obstacle, Outcome};
 pub use gate::{
-    Applicant, CallReport, Closure, FailedCall, Gate, Holds, Limits, MAX_CONCURRENCY, ProbeRange,
-    Subject, SubjectKind, Verdict, Waiting, Wanted,
+    Applicant, CallReport, Closure, FailedCall, Gate, Holds, Limits, MAX_CONCURRENCY, Pass,
+    ProbeRange, Subject, SubjectKind, Verdict, Waiting, Wanted,
 };
 pub use ids::{
     ClaimId, EntryId, EventId, HASH_CHARACTERS, Receipt, RunId, digest, parse_stamp, stamp,

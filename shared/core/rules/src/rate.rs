@@ -55,10 +55,13 @@ impl RateWindow {
 
     /// Notes a start, and forgets those that the rate no longer counts.
     pub fn note(&mut self, rate: Rate, now: Timestamp) {
-        // Rounded up, so that the next start is never a fraction of a millisecond early.
-        let millis = (now.as_microsecond() + 999) / 1000;
-        let span = span(rate);
-        self.0.retain(|starts| starts.millis.saturating_add(span) >= millis);
+        self.note_as_of(rate, now, now);
+    }
+
+    /// The same for a start that is to count as made at a later `time`.
+    pub fn note_as_of(&mut self, rate: Rate, time: Timestamp, now: Timestamp) {
+        let (millis, span) = (millis_of(time), span(rate));
+        self.0.retain(|starts| starts.millis.saturating_add(span) >= millis_of(now));
         // Hosts' clocks differ, so a start is never recorded as earlier than the one before it.
         let millis = self.0.last().map_or(millis, |last| millis.max(last.millis));
         self.0.push(Starts { millis, count: 1 });
@@ -71,6 +74,17 @@ impl RateWindow {
                 }
                 is_one_slice
             });
+        }
+    }
+
+    /// Takes back a start that was noted as of `time` but not made, if it is surely still counted.
+    pub fn withdraw(&mut self, time: Timestamp) {
+        let millis = millis_of(time);
+        if self.0.first().is_some_and(|oldest| oldest.millis <= millis)
+            && let Some(starts) = self.0.iter_mut().find(|starts| millis <= starts.millis)
+        {
+            starts.count -= 1;
+            self.0.retain(|starts| starts.count > 0);
         }
     }
 
@@ -90,6 +104,11 @@ impl RateWindow {
             });
         crate::after(first, rate.per.saturating_mul(whole_spans))
     }
+}
+
+/// Rounded up, so that the next start is never a fraction of a millisecond early.
+fn millis_of(time: Timestamp) -> i64 {
+    (time.as_microsecond() + 999) / 1000
 }
 
 fn span(rate: Rate) -> i64 {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use tripline_ports::{Index, Key, Range};
 use tripline_records::{Error, RECEIVER_LIST, Records, Result};
 use tripline_rules::{Gate, Limits, MAX_CONCURRENCY, Subject};
-use tripline_runtime::gates::Gates;
+use tripline_runtime::gates::{Gates, HOLD_GRACE};
 use tripline_workflow::Rate;
 
 use crate::wire::{Page, Paging, ReceiverView, ReleaseOptions};
@@ -45,6 +45,7 @@ impl Receivers {
     pub(crate) async fn hold(&self, subject: &Subject) -> Result<()> {
         self.gates.edit(subject, |gate, now| gate.holds.hold(now)).await?;
         self.records.outlast_caches(self.records.now()).await;
+        self.records.clock.sleep(HOLD_GRACE).await;
         Ok(())
     }
 

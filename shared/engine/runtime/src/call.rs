@@ -13,7 +13,7 @@ use tripline_records::{Records, Result};
 use tripline_workflow::Call;
 
 use crate::connect::{CallError, Connections};
-use crate::gates::Pass;
+use crate::gates::Clearance;
 
 /// Values by name.
 pub(crate) type SecretValues = BTreeMap<String, String>;
@@ -52,16 +52,16 @@ impl Caller {
         secrets: &SecretValues,
         outbound: ActionCall,
     ) -> Result<Progress, CallError> {
-        self.call_holding(call, secrets, outbound, None).await
+        self.call_holding(call, secrets, outbound, Clearance::default()).await
     }
 
-    /// For a call that has taken a pass of its connection already.
+    /// For a call that has passed its gates already.
     pub(crate) async fn call_holding(
         &self,
         call: &Call,
         secrets: &SecretValues,
         outbound: ActionCall,
-        mut pass: Option<Pass>,
+        mut clearance: Clearance<'_>,
     ) -> Result<Progress, CallError> {
         let Some(action) = self.connectors.action(call.kind()) else {
             let message = format!("this build of tripline has no `{}` step", call.kind());
@@ -69,6 +69,9 @@ impl Caller {
         };
         let mut mask = Mask::new(secrets.values());
         let progress = match call.connection() {
+            None if !self.connections.gates.is_unheld(&mut clearance).await? => {
+                return Err(CallError::NotBegun);
+            }
             None => {
                 action.call(outbound).await.map_err(|it| CallError::Failed(mask.failure(it)))?
             }
@@ -77,14 +80,14 @@ impl Caller {
                     action.call(ActionCall { connection, timeout, ..outbound.clone() })
                 };
                 let through = self.connections.through_holding(
-                    (name, &mut pass),
+                    (name, &mut clearance),
                     &mut mask,
                     outbound.timeout,
                     make,
                 );
                 // Boxed, so that a plain call's task stays small.
                 let called = Box::pin(through).await;
-                Box::pin(self.connections.gates.give_back(name, pass)).await;
+                Box::pin(self.connections.gates.give_back(name, clearance.pass)).await;
                 called?
             }
         };

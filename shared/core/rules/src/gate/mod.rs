@@ -22,7 +22,7 @@ use breaker::Breaker;
 pub use breaker::{CallReport, FailedCall};
 pub use hold::Holds;
 use passes::Passes;
-pub use passes::{Limits, MAX_CONCURRENCY};
+pub use passes::{Limits, MAX_CONCURRENCY, Pass};
 
 pub use rounds::{ProbeRange, Wanted};
 pub use subject::{Subject, SubjectKind};
@@ -163,12 +163,13 @@ impl Gate {
         Verdict::Wait(Closure::Limited)
     }
 
-    /// Notes a call that will have ended by `ends_by`. Returns whether it tests the receiver.
-    pub fn take(&mut self, run: &RunId, ends_by: Timestamp, now: Timestamp) -> bool {
-        self.passes.take(run.0.as_str(), &self.limits_in_force(), ends_by, now);
+    /// Notes a run's call. Returns whether it tests the receiver.
+    pub fn take(&mut self, run: &RunId, pass: &Pass, now: Timestamp) -> bool {
+        self.passes.end_reservation(run.0.as_str());
+        self.passes.take(pass, &self.limits_in_force(), now);
         let is_probe = self.breaker.stops(run);
         if is_probe {
-            self.breaker.move_probe(ends_by);
+            self.breaker.move_probe(pass.ends_by);
             self.next_round_at = None;
         }
         is_probe
@@ -176,23 +177,23 @@ impl Gate {
 
     /// Notes a call that is no run's, and so cannot join the waitlist, if there is room for it.
     /// Otherwise the next room is kept for it, and it is told when that may come.
-    pub fn take_aside(
-        &mut self,
-        holder: &str,
-        ends_by: Timestamp,
-        now: Timestamp,
-    ) -> Result<(), Timestamp> {
+    pub fn take_aside(&mut self, pass: &Pass, now: Timestamp) -> Result<(), Timestamp> {
         let room_at = self.passes.room_at(&self.limits, now);
         self.passes.want(room_at > now, now);
         if room_at > now {
             return Err(room_at);
         }
-        self.passes.take(holder, &self.limits, ends_by, now);
+        self.passes.take(pass, &self.limits, now);
         Ok(())
     }
 
-    pub fn give_back(&mut self, holder: &str) {
-        self.passes.give_back(holder);
+    pub fn give_back(&mut self, pass: &Pass) {
+        self.passes.give_back(pass);
+    }
+
+    /// Takes back a pass whose call was not made.
+    pub fn withdraw(&mut self, pass: &Pass) {
+        self.passes.withdraw(pass);
     }
 
     /// Notes how a call ended.

@@ -1,6 +1,7 @@
 //! Keeps a gate's calls within its rate and concurrency.
 //!
 //! Invariant: a call takes a pass before it is made, and a reserved pass counts as taken.
+//! A pass counts for as long as its call could last, had that begun at the last moment allowed.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_workflow::Rate;
 
-use crate::{RateWindow, after};
+use crate::{RateWindow, after, until};
 
 /// Each call under way is in the gate's record.
 pub const MAX_CONCURRENCY: u32 = 1000;
@@ -18,6 +19,10 @@ pub(super) const MAX_RESERVED: u32 = 100;
 const RESERVED_FOR: Duration = Duration::from_secs(30);
 /// A call that cannot join the waitlist asks for a pass more often than this.
 const WANTED_FOR: Duration = Duration::from_secs(1);
+/// The most time that a pass ever gives its call to begin, and the usual time under no rate.
+const LONGEST_START: Duration = Duration::from_secs(5);
+/// How long past its call's timeout a pass stays taken, should its holder die.
+const OVERRUN: Duration = Duration::from_secs(5);
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +48,7 @@ impl Limits {
     }
 
     /// How late after its pass a call may reach the receiver without passing the rate there.
-    pub fn leeway(rate: Rate) -> Duration {
+    fn leeway(rate: Rate) -> Duration {
         (rate.per / 10).min(Duration::from_secs(1))
     }
 
@@ -56,11 +61,49 @@ impl Limits {
     }
 }
 
+/// One call's share of a gate's limits.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    /// No other pass has it, not even one of the same run, whose holder may have lost its lease.
+    pub(super) id: String,
+    pub limits: Limits,
+    taken_at: Timestamp,
+    begins_by: Timestamp,
+    pub(super) ends_by: Timestamp,
+}
+
+impl Pass {
+    /// For a call that will take `timeout` at most.
+    pub fn new(id: String, limits: Limits, timeout: Duration, now: Timestamp) -> Self {
+        let begins_by = after(now, limits.rate.map_or(LONGEST_START, Limits::leeway));
+        Self { id, limits, taken_at: now, begins_by, ends_by: after(begins_by, timeout + OVERRUN) }
+    }
+
+    /// Gives its call more time to begin, in the place of one that was of no use by `late_at`.
+    pub fn replacing(mut self, late: &Self, late_at: Timestamp) -> Self {
+        let needed = (until(late_at, late.taken_at) * 2).min(LONGEST_START);
+        let more = until(after(self.taken_at, needed), self.begins_by);
+        (self.begins_by, self.ends_by) = (after(self.begins_by, more), after(self.ends_by, more));
+        self
+    }
+
+    pub fn allows_start(&self, now: Timestamp) -> bool {
+        now <= self.begins_by
+    }
+
+    /// When it counts as a start. The rate's span is longer by the leeway already.
+    fn counts_at(&self) -> Timestamp {
+        let leeway = self.limits.rate.map(Limits::leeway).unwrap_or_default();
+        after(self.taken_at, until(self.begins_by, self.taken_at).saturating_sub(leeway))
+    }
+}
+
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Passes {
-    /// By holder, when each will have lapsed.
+    /// By run, when each will have lapsed.
     reserved: BTreeMap<String, Timestamp>,
+    /// The same by the ids of passes.
     in_use: BTreeMap<String, Timestamp>,
     /// Under the rate, and under the pace.
     starts: [RateWindow; 2],
@@ -111,18 +154,29 @@ impl Passes {
         has_room
     }
 
-    pub fn take(&mut self, holder: &str, limits: &Limits, ends_by: Timestamp, now: Timestamp) {
+    pub fn end_reservation(&mut self, holder: &str) {
         self.reserved.remove(holder);
-        for (rate, starts) in limits.rates().into_iter().zip(&mut self.starts) {
-            rate.inspect(|rate| starts.note(*rate, now));
-        }
+    }
+
+    pub fn take(&mut self, pass: &Pass, limits: &Limits, now: Timestamp) {
+        let ([rate, pace], [under_rate, under_pace]) = (limits.rates(), &mut self.starts);
+        rate.inspect(|rate| under_rate.note_as_of(*rate, pass.counts_at(), now));
+        pace.inspect(|pace| under_pace.note(*pace, now));
         if limits.concurrency.is_some() {
-            self.in_use.insert(holder.to_owned(), ends_by);
+            self.in_use.insert(pass.id.clone(), pass.ends_by);
         }
     }
 
-    pub fn give_back(&mut self, holder: &str) {
-        self.in_use.remove(holder);
+    pub fn give_back(&mut self, pass: &Pass) {
+        self.in_use.remove(&pass.id);
+    }
+
+    /// Gives back a pass that was not used, and so is no start either.
+    pub fn withdraw(&mut self, pass: &Pass) {
+        self.give_back(pass);
+        if pass.limits.rate.is_some() {
+            self.starts[0].withdraw(pass.counts_at());
+        }
     }
 
     /// Keeps the next pass for a call that cannot join the waitlist, or stops doing so.

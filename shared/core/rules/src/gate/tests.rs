@@ -12,6 +12,12 @@ fn verdict(gate: &Gate, run: &str, second: i64) -> Verdict {
     gate.verdict(&applicant, at(second))
 }
 
+fn pass(gate: &Gate, id: &str, second: i64, lapses: i64) -> Pass {
+    let mut pass = Pass::new(id.to_owned(), gate.limits, Duration::ZERO, at(second));
+    pass.ends_by = at(lapses);
+    pass
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Answer {
     Fine,
@@ -24,7 +30,7 @@ fn call(gate: &mut Gate, run: &str, second: i64, answer: Answer) -> bool {
     let (id, now) = (run_id(run), at(second));
     let is_probe = match verdict(gate, run, second) {
         Verdict::Wait(_) => return false,
-        Verdict::Take => gate.take(&id, at(second + 30), now),
+        Verdict::Take => gate.take(&id, &pass(gate, run, second, second + 30), now),
         Verdict::Go => false,
     };
     let failure = (answer != Answer::Fine).then_some(FailedCall {
@@ -80,7 +86,7 @@ fn a_receiver_that_is_down_is_tested_more_and_more_rarely_but_each_minute() {
 #[test]
 fn one_call_at_a_time_tests_it() {
     let mut gate = stopped();
-    assert!(gate.take(&run_id("d"), at(300), at(2)));
+    assert!(gate.take(&run_id("d"), &pass(&gate, "d", 2, 300), at(2)));
     assert_eq!(verdict(&gate, "e", 299), Verdict::Wait(Closure::Down));
     assert_eq!(verdict(&gate, "e", 300), Verdict::Take);
 }
@@ -137,7 +143,7 @@ fn reserved_passes_count_and_lapse() {
     assert_eq!(round(&mut gate, &mut waiting, 0), 2);
     assert_eq!(verdict(&gate, "new", 0), Verdict::Wait(Closure::Limited));
     assert_eq!(verdict(&gate, "00001", 0), Verdict::Take);
-    gate.take(&run_id("00001"), at(100), at(0));
+    gate.take(&run_id("00001"), &pass(&gate, "a", 0, 100), at(0));
     assert_eq!((round(&mut gate, &mut waiting, 29), gate.due), (0, Some(at(30))));
     assert_eq!(round(&mut gate, &mut waiting, 30), 1);
 }
@@ -146,11 +152,42 @@ fn reserved_passes_count_and_lapse() {
 fn a_call_that_cannot_wait_in_line_gets_the_next_pass() {
     let (mut gate, mut waiting) = (gate(), waitlist(5));
     gate.limits = Limits::new(None, Some(1));
-    assert_eq!(gate.take_aside("first", at(50), at(0)), Ok(()));
-    assert_eq!(gate.take_aside("poll", at(50), at(0)), Err(at(50)));
-    gate.give_back("first");
+    let [first, poll] = ["first", "poll"].map(|id| pass(&gate, id, 0, 50));
+    assert_eq!(gate.take_aside(&first, at(0)), Ok(()));
+    assert_eq!(gate.take_aside(&poll, at(0)), Err(at(50)));
+    gate.give_back(&first);
     assert_eq!(round(&mut gate, &mut waiting, 0), 0);
-    assert_eq!(gate.take_aside("poll", at(50), at(0)), Ok(()));
+    assert_eq!(gate.take_aside(&poll, at(0)), Ok(()));
+}
+
+#[test]
+fn a_holder_that_lost_its_lease_gives_back_only_its_own_pass() {
+    let mut gate = gate();
+    gate.limits = Limits::new(None, Some(1));
+    let (old, new) = (pass(&gate, "old", 0, 30), pass(&gate, "new", 40, 70));
+    gate.take(&run_id("a"), &old, at(0));
+    gate.take(&run_id("a"), &new, at(40));
+    gate.give_back(&old);
+    assert_eq!(verdict(&gate, "b", 41), Verdict::Wait(Closure::Limited));
+}
+
+#[test]
+fn a_pass_that_came_too_late_is_replaced_by_one_that_counts_for_longer() {
+    let mut gate = gate();
+    gate.limits = Limits::new("1/10s".parse().ok(), None);
+    let late = pass(&gate, "late", 0, 30);
+    gate.take(&run_id("a"), &late, at(0));
+    assert!(late.allows_start(at(1)) && !late.allows_start(at(2)));
+    let second = pass(&gate, "second", 2, 32).replacing(&late, at(2));
+    gate.withdraw(&late);
+    assert_eq!(gate.take_aside(&second, at(2)), Ok(()));
+    assert!(second.allows_start(at(6)) && !second.allows_start(at(7)));
+    assert_eq!(gate.take_aside(&pass(&gate, "next", 7, 37), at(7)), Err(at(16)));
+
+    // Once it no longer counts, it must not take another's start with it.
+    assert_eq!(gate.take_aside(&pass(&gate, "next", 17, 47), at(17)), Ok(()));
+    gate.withdraw(&second);
+    assert_eq!(gate.take_aside(&pass(&gate, "last", 17, 47), at(17)), Err(at(28)));
 }
 
 #[test]

@@ -7,6 +7,8 @@ use tripline_records::{Error, Result};
 pub enum CallError {
     /// The other side refused it or was not reached, or the call cannot be made as it is written.
     Failed(Failure),
+    /// A step's call was not made, and may be once it has passed its gates again.
+    NotBegun,
     /// The store or another port failed, which never counts as an attempt.
     Broken(Error),
 }
@@ -20,6 +22,7 @@ impl CallError {
     pub fn failure(self) -> Result<Failure> {
         match self {
             Self::Failed(failure) => Ok(failure),
+            Self::NotBegun => Err(Error::Contended),
             Self::Broken(error) => Err(error),
         }
     }

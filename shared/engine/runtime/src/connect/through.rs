@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use tripline_mask::Mask;
-use tripline_ports::{Connection, Failure, Severity};
+use tripline_ports::{Connection, Failure, Severity, transient};
 use tripline_records::{Result, keys};
 use tripline_rules::{Notice, NoticeKind, after, clip, until};
 
 use super::record::{ConnectionRecord, lost_credentials};
 use super::{CallError, Connections};
-use crate::gates::Pass;
+use crate::gates::Clearance;
 
 /// Reading a connection takes nothing off the call's time unless it is slower than this.
 const NEGLIGIBLE: Duration = Duration::from_secs(2);
@@ -30,15 +30,17 @@ impl Connections {
         F: Future<Output = Result<T, Failure>>,
     {
         match name {
-            Some(name) => self.through_holding((name, &mut None), mask, timeout, call).await,
+            Some(name) => {
+                self.through_holding((name, &mut Clearance::default()), mask, timeout, call).await
+            }
             None => call(None, timeout).await.map_err(|it| CallError::Failed(mask.failure(it))),
         }
     }
 
-    /// Each call takes a pass if the connection has limits: the first, the one that is `held`.
+    /// Each call takes a pass if the connection has limits: the first, that of its `clearance`.
     pub(crate) async fn through_holding<T, F>(
         &self,
-        (name, held): (&str, &mut Option<Pass>),
+        (name, clearance): (&str, &mut Clearance<'_>),
         mask: &mut Mask,
         timeout: Duration,
         call: impl Fn(Option<Connection>, Duration) -> F,
@@ -65,25 +67,21 @@ impl Connections {
             let can_renew = !is_renewed && self.can_renew(&connection);
             let mut result = None;
             if !(can_renew && self.needs_renewal(&record, &connection)) {
-                if !record.limits.is_none() {
-                    let time = until(ends_at, self.records.now());
-                    *held = Some(
-                        self.gates
-                            .pass((name, record.limits), held.take(), time)
-                            .await?
-                            .map_err(CallError::Failed)?,
-                    );
-                }
+                let time = until(ends_at, self.records.now());
+                self.gates.clear(clearance, (name, record.limits), time).await?;
                 let left = until(ends_at, self.records.now());
                 let is_prompt = !is_renewed && timeout.saturating_sub(left) < NEGLIGIBLE;
                 let left = if is_prompt { timeout } else { left };
                 // The caller's lease is only sure to outlast `timeout`.
                 if left.is_zero() {
                     let message = format!("signing in with `{name}` used up the call's time");
-                    return Err(CallError::failed(Severity::Transient, message));
+                    return Err(match is_renewed {
+                        true => CallError::Failed(transient(message)),
+                        false => clearance.not_begun(transient(message)),
+                    });
                 }
                 let called = call(Some(connection.clone()), left).await;
-                self.gates.give_back(name, held.take()).await;
+                self.gates.give_back(name, clearance.pass.take()).await;
                 let is_curable = can_renew && called.as_ref().is_err_and(|f| f.signed_out);
                 result = Some(called).filter(|_| !is_curable);
             }

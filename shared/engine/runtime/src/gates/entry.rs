@@ -6,11 +6,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{Either, join, select};
+use jiff::Timestamp;
 use tripline_records::{Error, Result};
-use tripline_rules::{Applicant, CallReport, Closure, Gate, Limits, Subject, Verdict, after};
+use tripline_rules::{Applicant, CallReport, Closure, Gate, Limits, Pass, Subject, Verdict};
 
-use super::passes::OVERRUN;
-use super::{Gates, Pass};
+use super::Gates;
 
 /// A call that takes longer holds up the messages that came with it.
 const SLOW: Duration = Duration::from_secs(2);
@@ -25,6 +25,8 @@ pub(crate) struct Permission {
     pub is_probe: bool,
     /// Present if the gate has limits.
     pub pass: Option<Pass>,
+    /// When the first of its gates was asked.
+    pub asked_at: Timestamp,
 }
 
 impl Gates {
@@ -53,11 +55,10 @@ impl Gates {
                 Verdict::Wait(closure) => Entrance::Closed(closure),
                 Verdict::Go => Entrance::Open(Permission::default()),
                 Verdict::Take => {
-                    let is_probe = gate.take(applicant.run, after(now, timeout + OVERRUN), now);
-                    let holder = applicant.run.0.as_str().to_owned();
-                    let pass =
-                        (!limits.is_none()).then_some(Pass { holder, taken_at: now, limits });
-                    Entrance::Open(Permission { is_probe, pass })
+                    let pass = self.new_pass(limits, timeout, now);
+                    let is_probe = gate.take(applicant.run, &pass, now);
+                    let pass = (!limits.is_none()).then_some(pass);
+                    Entrance::Open(Permission { is_probe, pass, asked_at: now })
                 }
             }
         };

@@ -1,5 +1,6 @@
 //! Lets calls through to their receivers, or has their runs wait: for a hold, an outage or a limit.
 
+mod clearance;
 mod entry;
 mod passes;
 mod traffic;
@@ -14,8 +15,9 @@ use tripline_workflow::{StepKind, format_duration};
 
 use crate::notify::Notifier;
 
+pub(crate) use clearance::Clearance;
+pub use clearance::HOLD_GRACE;
 pub(crate) use entry::{Entrance, Permission};
-pub(crate) use passes::Pass;
 pub(crate) use waitlist::leave_waitlist;
 
 #[derive(Clone)]

@@ -85,7 +85,10 @@ impl Work<'_> {
         };
         let called =
             self.call_receiver((step, call), (&receiver, permission), &secrets, outbound).await;
-        self.after_call(step, called).await
+        match called {
+            Err(CallError::NotBegun) => self.withdraw_attempt(&receiver),
+            called => self.after_call(step, called).await,
+        }
     }
 
     async fn input(

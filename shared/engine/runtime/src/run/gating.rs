@@ -12,10 +12,10 @@ use tripline_rules::{
 use tripline_workflow::{Call, Request, Scope, Step, StepKind, format_duration};
 use url::Url;
 
-use super::steps::{NoOutput, Stop, Work};
+use super::steps::{Attempt, NoOutput, Stop, Work};
 use crate::call::SecretValues;
 use crate::connect::CallError;
-use crate::gates::{Entrance, Permission};
+use crate::gates::{Clearance, Entrance, Permission};
 
 /// Its connection, its request's origin, or else what the step names as its target.
 pub(super) fn receiver_of(
@@ -50,6 +50,14 @@ impl Work<'_> {
         NoOutput::Stopped(Stop::Park { until: self.runner.records.now(), waiting_for: None })
     }
 
+    /// Takes back an attempt whose call did not begin, and has the run pass its gates again.
+    pub(super) fn withdraw_attempt(&mut self, receiver: &Subject) -> Attempt {
+        let record = self.record()?;
+        record.attempts = record.attempts.saturating_sub(1);
+        record.cursor().until = None;
+        Err(self.hand_over(receiver))
+    }
+
     /// Passes the workflow's gate and, if the call has a receiver, that one's.
     pub(super) async fn pass_gates(
         &mut self,
@@ -72,7 +80,7 @@ impl Work<'_> {
             keeps_order: run.overlap_key.is_some() && run.slot.is_none(),
             is_hurried: run.is_hurried,
         };
-        let mut permission = Permission::default();
+        let (mut permission, asked_at) = (Permission::default(), runner.records.now());
         for subject in [Some(&workflow), receiver].into_iter().flatten() {
             let limits = match subject.kind {
                 SubjectKind::Connection => runner.caller.connections.limits(&subject.name).await?,
@@ -88,7 +96,7 @@ impl Work<'_> {
             }
         }
         self.keyed.run_mut()?.is_hurried = false;
-        Ok(permission)
+        Ok(Permission { asked_at, ..permission })
     }
 
     fn wait_at<T>(
@@ -127,19 +135,21 @@ impl Work<'_> {
     pub(super) async fn call_receiver(
         &mut self,
         (step, call): (&Step, &Call),
-        (receiver, Permission { is_probe, pass }): (&Subject, Permission),
+        (receiver, Permission { is_probe, pass, asked_at }): (&Subject, Permission),
         secrets: &SecretValues,
         outbound: ActionCall,
     ) -> Result<Progress, CallError> {
         let (runner, began_at) = (self.runner, self.runner.records.now());
-        let calling = runner.caller.call_holding(call, secrets, outbound, pass);
+        let gates = [self.keyed.entry.origin.workflow_id.as_str(), &receiver.id];
+        let clearance = Clearance { pass, unheld: Some((gates, asked_at)) };
+        let calling = runner.caller.call_holding(call, secrets, outbound, clearance);
         // Only a host with deadlines keeps a batch of messages until the slowest has ended.
         let called = match self.deadline.0 {
             Some(_) => Box::pin(runner.gates.timing(receiver, calling)).await,
             None => calling.await,
         };
         let failure = match &called {
-            Err(CallError::Broken(_)) => return called,
+            Err(CallError::Broken(_) | CallError::NotBegun) => return called,
             Err(CallError::Failed(failure)) if failure.severity == Severity::Transient => {
                 Some(FailedCall {
                     cause: &failure.message,
