@@ -12,9 +12,6 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-/// Far more than any seed needs, so that a livelock fails instead of hanging.
-const MAX_POLLS: usize = 3_000_000;
-
 pub struct Executor {
     state: Mutex<State>,
     ready: Arc<Mutex<VecDeque<usize>>>,
@@ -73,11 +70,12 @@ impl Executor {
         .await;
     }
 
-    /// Runs until `main` ends, then drops every other task. Returns false if it never would.
-    pub fn run(&self, main: impl Future<Output = ()> + Send + 'static) -> bool {
+    /// Runs until `main` ends, then drops every other task. Returns false if it has not after
+    /// `max_polls`, so that a livelock fails instead of hanging.
+    pub fn run(&self, main: impl Future<Output = ()> + Send + 'static, max_polls: usize) -> bool {
         self.state.lock().spawned.insert(0, Box::pin(main));
         let mut tasks = Vec::new();
-        for _ in 0..MAX_POLLS {
+        for _ in 0..max_polls {
             for future in std::mem::take(&mut self.state.lock().spawned) {
                 let waker = TaskWaker { task: tasks.len(), ready: self.ready.clone() };
                 let waker = Waker::from(Arc::new(waker));

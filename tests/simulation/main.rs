@@ -9,6 +9,7 @@ mod ledger;
 mod memory;
 mod promises;
 mod scenario;
+mod stories;
 mod story;
 mod users;
 mod world;

@@ -4,15 +4,17 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{join, join_all, join3};
+use futures::future::{join, join_all, join4};
 
 use crate::promises::{Promise, Verdict, Violation, progress};
-use crate::scenario::{CHECKPOINT, KEYS, pick, secs};
+use crate::scenario::{CHECKPOINT, KEYS, Receiver, pick, secs};
 use crate::users::User;
 use crate::world::{Host, Trace, World};
 
 /// More than the longest queue of runs takes to drain.
 const PATIENCE_MINUTES: u32 = 240;
+/// Far more than any seed needs.
+const MAX_POLLS: usize = 3_000_000;
 
 pub struct Report {
     pub violations: Vec<Violation>,
@@ -24,11 +26,12 @@ pub fn simulate(world: World) -> Report {
     world.trace(format_args!("{:?}", world.scenario));
     world.trace(format_args!("{:?}", world.faults));
     let host = Host::new(world.clone());
-    let has_ended = world.executor.run(async move {
+    let telling = async move {
         if let Err(message) = story(&host).await {
             host.world.oracle.lock().report(Promise::Progress, host.world.now(), message);
         }
-    });
+    };
+    let has_ended = world.executor.run(telling, MAX_POLLS);
     let mut oracle = world.oracle.lock();
     if !has_ended {
         oracle.report(Promise::Progress, world.now(), "it goes round in circles".to_owned());
@@ -47,6 +50,11 @@ async fn story(host: &Arc<Host>) -> Verdict {
     };
     join(storm(host, &users), ticking).await.0?;
 
+    // A release at a rate is left to end by itself.
+    let held = world.oracle.lock().ledger.holds.held.clone();
+    for name in &held {
+        insist(|| users[0].set_held(name, false, None)).await?;
+    }
     for user in &users {
         for by_switch in [false, true] {
             insist(|| user.set_listening(true, by_switch)).await?;
@@ -89,6 +97,9 @@ async fn storm(host: &Arc<Host>, users: &[User]) -> Verdict {
     let world = &host.world;
     users.iter().filter(|user| user.flow().polls()).for_each(User::stock);
     insist(|| users[0].set_plan()).await?;
+    if users.iter().any(|user| user.flow().receiver == Receiver::Connection) {
+        insist(|| users[0].connect()).await?;
+    }
     for user in users {
         if user.flow().reads_var() {
             insist(|| user.edit_var()).await?;
@@ -102,11 +113,16 @@ async fn storm(host: &Arc<Host>, users: &[User]) -> Verdict {
         insist(|| users[0].send_large(large)).await?;
     }
     let left = world.scenario.calm_at.duration_since(world.now()).try_into().unwrap_or_default();
+    let (healthy, users): (Vec<_>, Vec<_>) = users.iter().partition(|it| it.flow().is_healthy());
+    let crowd = join(
+        join_all(healthy.iter().map(|user| user.trickle())),
+        join_all(users.iter().filter(|_| world.scenario.is_crowded()).map(|user| user.flood())),
+    );
     let mut actions = Vec::new();
     for _ in 0..world.draw(|rng| rng.u8(3..8)) {
         let at = world.now() + world.up_to(left);
         let spread = Duration::from_millis(world.draw(|rng| pick(rng, &[20, 1000, 10_000])));
-        let user = &users[world.draw(|rng| rng.usize(..users.len()))];
+        let user = users[world.draw(|rng| rng.usize(..users.len()))];
         for _ in 0..world.draw(|rng| rng.u8(1..10)) {
             let (at, user) = (at + world.up_to(spread), user.clone());
             actions.push(async move {
@@ -121,8 +137,9 @@ async fn storm(host: &Arc<Host>, users: &[User]) -> Verdict {
             host.outage(secs(260));
         }
     };
-    let revisers = users.iter().filter(|user| user.flow().revises);
-    join3(join_all(actions), join_all(revisers.map(User::revise_again_and_again)), outage).await;
+    let revisers = users.iter().copied().filter(|user| user.flow().revises);
+    let revisions = join_all(revisers.map(User::revise_again_and_again));
+    join4(join_all(actions), revisions, crowd, outage).await;
     Ok(())
 }
 

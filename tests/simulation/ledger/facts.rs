@@ -1,5 +1,7 @@
 //! What senders, operators and the systems around the engine have done.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -83,9 +85,21 @@ pub struct StepCall {
     pub secret: Option<String>,
     pub from: Timestamp,
     pub until: Timestamp,
+    /// It only asks after work that an earlier call started.
+    pub is_look: bool,
     pub succeeds: bool,
     /// Its answer is too large to be a step's output.
     pub is_oversized: bool,
+}
+
+/// A step's or an `enrich` request, as the connection's receiver sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct ConnectionCall {
+    pub process: u32,
+    pub from: Timestamp,
+    pub until: Timestamp,
+    /// At most, between any two processes.
+    pub clocks_differ_by: Duration,
 }
 
 /// One page that a poll was given.

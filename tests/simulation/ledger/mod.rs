@@ -3,17 +3,20 @@
 //! Invariant: records are read as plain JSON. None of the engine's own types or rules judge it.
 
 mod facts;
+mod holds;
 mod listening;
 mod records;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use facts::{Execution, Item, Read, Rotation, Sent, StepCall, Way};
+pub use facts::{ConnectionCall, Execution, Item, Read, Rotation, Sent, StepCall, Way};
 use futures::FutureExt;
+use holds::Holds;
+pub use holds::Request;
 use jiff::Timestamp;
 pub use listening::{Era, Listening, Span};
-pub use records::{Commit, Entry, Event, Transition, kind};
+pub use records::{Commit, Entry, Event, StepRecord, Transition, kind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tripline_ports::{Blobs, Change};
@@ -39,6 +42,7 @@ pub struct Ledger {
     /// From when each publish or rollback was asked for, until it was answered.
     pub publishes: Vec<std::ops::Range<Timestamp>>,
     pub rotations: Vec<Rotation>,
+    pub holds: Holds,
     /// By name.
     pub executions: BTreeMap<String, Execution>,
     pub prioritized: BTreeSet<String>,
@@ -70,6 +74,7 @@ impl Ledger {
             lists: Vec::new(),
             publishes: Vec::new(),
             rotations: Vec::new(),
+            holds: Holds::default(),
             executions: BTreeMap::new(),
             prioritized: BTreeSet::new(),
             last_tried: BTreeSet::new(),
@@ -115,6 +120,7 @@ impl Ledger {
             let owner = self.listening.values_mut().find(|it| key.partition.ends_with(&it.id));
             owner.expect("the poll's workflow").note_check(at, state);
         }
+        commit.written("gate").for_each(|(_, gate)| self.holds.note_gate(at, gate));
         commit
     }
 

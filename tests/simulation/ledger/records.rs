@@ -26,6 +26,8 @@ pub struct Entry {
     pub run_id: Option<String>,
     pub status: String,
     pub started_at: Option<Timestamp>,
+    pub waiting_for: String,
+    pub wake_at: Option<Timestamp>,
     pub error: Value,
     pub steps: Vec<StepRecord>,
     pub bucket: Value,

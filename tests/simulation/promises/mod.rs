@@ -14,13 +14,17 @@ mod arrival;
 mod buckets;
 mod checkpoints;
 mod executions;
+mod holds;
+mod isolation;
 mod kept;
+mod limits;
 mod monthly_limit;
 mod one_run;
 mod outcomes;
 mod overlap;
 mod polls;
 pub mod progress;
+mod retries;
 mod schedules;
 mod secrets;
 mod steps;
@@ -32,11 +36,11 @@ use jiff::Timestamp;
 pub use secrets::SECRET_PREFIX;
 use tripline_ports::Change;
 
-use crate::ledger::{Commit, Ledger, StepCall};
+use crate::ledger::{Commit, ConnectionCall, Ledger, StepCall};
 use crate::memory::MemoryBlobs;
 use crate::scenario::Scenario;
 
-/// The eight promises in their order, and three that follow from the manual.
+/// The promises of `docs/guarantees.md` in their order, and three that follow from the manual.
 #[derive(Clone, Copy, Debug)]
 pub enum Promise {
     NothingLost,
@@ -47,6 +51,9 @@ pub enum Promise {
     Buckets,
     Sources,
     MonthlyLimit,
+    Isolation,
+    Limits,
+    Holds,
     Checkpoints,
     Secrets,
     Progress,
@@ -61,6 +68,10 @@ trait Check: Send {
     }
 
     fn called(&mut self, _: &Ledger, _: &StepCall) -> Verdict {
+        Ok(())
+    }
+
+    fn connected(&mut self, _: &Ledger, _: &ConnectionCall) -> Verdict {
         Ok(())
     }
 
@@ -87,11 +98,15 @@ fn checks() -> Vec<(Promise, Box<dyn Check>)> {
         (Promise::Secrets, Box::new(secrets::Secrets)),
         (Promise::Steps, Box::new(executions::Executions::default())),
         (Promise::Steps, Box::new(steps::Steps::default())),
+        (Promise::Steps, Box::new(retries::Retries)),
         (Promise::Overlap, Box::new(overlap::Overlaps::default())),
         (Promise::Overlap, Box::new(arrival::Arrival::default())),
         (Promise::Buckets, Box::new(buckets::Buckets)),
         (Promise::Sources, Box::new(schedules::Schedules::default())),
         (Promise::MonthlyLimit, Box::new(monthly_limit::MonthlyLimit::default())),
+        (Promise::Isolation, Box::new(isolation::Isolation)),
+        (Promise::Limits, Box::new(limits::Limits::default())),
+        (Promise::Holds, Box::new(holds::Holds)),
     ]
 }
 
@@ -140,6 +155,10 @@ impl Oracle {
 
     pub fn called(&mut self, call: &StepCall) {
         self.each(call.from, |check, ledger| check.called(ledger, call));
+    }
+
+    pub fn connected(&mut self, call: &ConnectionCall) {
+        self.each(call.from, |check, ledger| check.connected(ledger, call));
     }
 
     pub fn crashed(&mut self, process: u32) {

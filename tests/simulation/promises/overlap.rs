@@ -32,6 +32,8 @@ struct Line {
     /// The runs that its lock record names.
     holders: Vec<String>,
     queue: Vec<String>,
+    /// A run has come during a hold since the queue was last empty, so `max_queued` is lifted.
+    has_held_runs: bool,
     starts: Vec<Start>,
     /// The process, the run and the end of each call.
     calls: Vec<(u32, String, Timestamp)>,
@@ -62,16 +64,20 @@ pub(super) fn key_of(ledger: &Ledger, entry: &Entry, overlap: Overlap) -> Option
     Some(format!("{}/{key}{}", entry.workflow, if entry.is_draft() { "/draft" } else { "" }))
 }
 
-/// Work is only skipped, replaced or cancelled under a policy that says so.
-fn check_policy(ledger: &Ledger, commit: &Commit, change: &Transition) -> Verdict {
+/// Why its overlap has skipped, dropped or cancelled it, if that is what has changed.
+pub(super) fn new_refusal(Transition { before, after }: &Transition) -> Option<String> {
     let refusal = |entry: &Entry| {
         let of_event = entry.event.as_ref().filter(|event| event.outcome == "skipped");
         let of_run = entry.error["message"].as_str().filter(|_| entry.error["source"] == "overlap");
         of_run.or(of_event.map(|event| &*event.reason)).map(str::to_owned)
     };
-    let Transition { before, after } = change;
     let is_new = |why: &String| before.as_deref().and_then(refusal).as_ref() != Some(why);
-    let Some(why) = refusal(after).filter(is_new) else { return Ok(()) };
+    refusal(after).filter(is_new)
+}
+
+/// Work is only skipped, replaced or cancelled under a policy that says so.
+fn check_policy(ledger: &Ledger, commit: &Commit, change: &Transition) -> Verdict {
+    let (after, Some(why)) = (&change.after, new_refusal(change)) else { return Ok(()) };
     let calls_for_it = |rule: &Overlap| match rule.policy {
         policy if why.contains("`skip`") => policy == "skip",
         policy if why.contains("`cancel`") => policy == "cancel",
@@ -161,10 +167,13 @@ impl Overlaps {
             let is_own = self.locks.iter().all(|other| (other.0 == key) == (other.1 == lock));
             ensure!(is_own, "{run} went through {lock} for {key}, given {:?}", self.locks);
         }
-        let queued = self.lines.get(lock).map_or(0, |line| line.queue.len());
+        let line = self.lines.entry(lock.clone()).or_default();
+        let queued = line.queue.len();
+        line.has_held_runs &= queued > 0;
+        line.has_held_runs |= ledger.holds.has_delayed(ledger.flow(entry), commit.informed_at);
         let has_room = |rule: Overlap| rule.max_queued.is_none_or(|most| queued < most);
         let fits = !entry.is_queued() || rules.iter().any(|rule| rule.is_none_or(has_room));
-        ensure!(fits, "{run} was queued behind {queued}, under {rules:?}");
+        ensure!(fits || line.has_held_runs, "{run} was queued behind {queued}, under {rules:?}");
         Ok(())
     }
 }

@@ -28,7 +28,9 @@ pub fn all_is_finished(world: &World) -> Verdict {
     for (_, event, _) in oracle.ledger.each_event() {
         ensure!(event.outcome != "error", "{} is still being tried", event.id);
     }
-    for record in world.table.records() {
+    // A gate goes on looking at its empty waitlist for a while.
+    for record in world.table.records().into_iter().filter(|it| kind(&it.key) != "gate") {
+        ensure!(kind(&record.key) != "waitlist", "{} is left on a waitlist", record.body);
         let is_due = record.places.iter().any(|(index, _)| *index == Index::Due);
         let is_left_over = match kind(&record.key) {
             "bucket" | "queue" | "waiter" | "present" | "timer" => true,
@@ -60,8 +62,16 @@ pub fn history_is_gone(world: &World) -> Verdict {
             && !body.contains("payload")
             && !body.contains("run_id")
             && expires.is_some_and(|at| at < world.now() + secs(14 * 86_400));
+        // A gate remembers its last few holds for good, and all else for a day after its last look.
+        let is_gate = kind(&key) == "gate"
+            && !body.contains(r#""due""#)
+            && (expires.is_some() || body.contains(r#""past":[["#));
         ensure!(
-            is_marker || is_claim || LASTING.contains(&kind(&key)),
+            is_marker
+                || is_claim
+                || is_gate
+                || kind(&key) == "connection"
+                || LASTING.contains(&kind(&key)),
             "{key:?} outlives its retention: {body}"
         );
     }

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::retries::has_given_up_waiting;
 use super::{Check, Verdict};
 use crate::ledger::{Commit, Entry, Ledger, StepCall, Transition};
 use crate::scenario::{Step, step_name};
@@ -75,6 +76,7 @@ impl Check for Steps {
                 } else if record.status == "failed" && !matches!(step, Step::Wait { .. }) {
                     let error = &record.error;
                     let has_cause = calls.has_oversized_answer
+                        || has_given_up_waiting(record)
                         || [SERVICE_FAILED, EXECUTION_FAILED].iter().any(|it| error.contains(it));
                     ensure!(has_cause, "{run} failed `{name}`, although its work did not: {error}");
                 }

@@ -114,6 +114,15 @@ impl Bucket {
 }
 
 impl Overlap {
+    pub(super) const IN_ORDER: Self = Self {
+        policy: "queue",
+        keyed: false,
+        limit: Some(10),
+        rate: None,
+        max_wait: None,
+        max_queued: None,
+    };
+
     fn new(keyed: bool, rng: &mut Rng) -> Self {
         let policy = pick(rng, &["queue", "queue", "skip", "latest", "cancel"]);
         let rate = (rng.u8(..4) == 0).then(|| (rng.usize(1..4), pick(rng, &[5, 20, 20])));

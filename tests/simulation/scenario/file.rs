@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    CHECKPOINT, Edition, Flow, Id, LOOKBACK, MAX_PAYLOAD, Modified, SECRET, Source, Step, TRIGGER,
-    VAR,
+    CHECKPOINT, CONNECTION, Edition, Flow, HEALTHY_SERVICE, Id, LOOKBACK, MAX_PAYLOAD, Modified,
+    Receiver, Retry, SECRET, SERVICE, Source, Step, TRIGGER, VAR,
 };
 
-pub const SERVICE: &str = "https://service.test/";
 /// With the edition's number, it names the last step, which calls nothing.
 pub const EDITION_STEP: &str = "edition-";
 const PADDING_STEPS: usize = 194;
@@ -37,7 +36,7 @@ impl Flow {
                 "key": bucket.keyed.then_some("event.key"),
             })
         });
-        let enrich = self.enrich.then(|| json!({"extra": request("enrich")}));
+        let enrich = self.enrich.then(|| json!({"extra": self.request("enrich")}));
         let stages =
             json!({"when": edition.when.then_some("event.ok"), "enrich": enrich, "bucket": bucket});
         let checkpoint = self.listener(edition, Source::Webhook, json!({"key": "event.key"}));
@@ -86,10 +85,27 @@ impl Flow {
         keys
     }
 
+    fn request(&self, path: &str) -> Value {
+        let mut request = request(path);
+        match self.receiver {
+            Receiver::Origin => {}
+            Receiver::Healthy => request["url"] = format!("{HEALTHY_SERVICE}{path}").into(),
+            Receiver::Connection => {
+                (request["connection"], request["url"]) =
+                    (CONNECTION.into(), format!("/{path}").into());
+            }
+        }
+        request
+    }
+
     fn step_keys(&self, position: usize, step: Step) -> Value {
-        let (name, retry) = (step_name(position), json!({"attempts": 3, "delay": "1s"}));
+        let (name, Retry { attempts, patience, max_delay }) = (step_name(position), self.retry);
+        let retry = json!({
+            "attempts": attempts, "delay": "1s",
+            "for": patience.map(duration), "max_delay": max_delay.map(duration),
+        });
         let call = |path: &str| {
-            let mut http = request(path);
+            let mut http = self.request(path);
             if self.uses_secret {
                 http["headers"] = json!({"authorization": format!("{{{{ secrets.{SECRET} }}}}")});
             }

@@ -1,14 +1,18 @@
 //! What a seed picks before anything runs: the stack and its workflows.
 
+mod capacity;
 mod edition;
 mod file;
+mod receivers;
 
 use std::time::Duration;
 
+pub use capacity::Capacity;
 pub use edition::{Edition, Id, Modified, Overlap, Source};
 use fastrand::Rng;
-pub use file::{EDITION_STEP, SERVICE, step_name};
+pub use file::{EDITION_STEP, step_name};
 use jiff::Timestamp;
+pub use receivers::{BASE_URL, CONNECTION, HEALTHY_SERVICE, Limits, Receiver, Retry, SERVICE};
 
 pub const TRIGGER: &str = "in";
 pub const CHECKPOINT: &str = "go";
@@ -21,6 +25,8 @@ pub const MAX_OUTPUT: usize = 1024 * 1024;
 pub const LOOKBACK: Duration = secs(30);
 /// Large values take long, so only one seed in this many has them.
 const LARGE_EVERY: u64 = 25;
+/// So do floods. Such a seed has a healthy workflow beside those that are flooded.
+const CROWDED_EVERY: u64 = 25;
 
 pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -30,13 +36,17 @@ pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Scenario {
     pub start: Timestamp,
     /// When users and faults stop.
     pub calm_at: Timestamp,
     /// One process is the local host, and more are a deployed stack.
     pub processes: usize,
+    pub capacity: Capacity,
+    pub limits: Limits,
+    /// Its operators hold and release.
+    pub has_holds: bool,
     pub runs_per_month: Option<u64>,
     /// How many items a polled page holds.
     pub page_size: usize,
@@ -74,6 +84,8 @@ pub struct Flow {
     pub start: &'static str,
     pub on_resume: &'static str,
     pub uses_secret: bool,
+    pub receiver: Receiver,
+    pub retry: Retry,
     /// It begins with the steps of [`Large::Record`].
     pub is_padded: bool,
     pub steps: Vec<Step>,
@@ -105,16 +117,45 @@ impl Scenario {
         let kinds = [Large::Delivery, Large::Output, Large::Record, Large::Loop];
         let large = (seed % LARGE_EVERY == LARGE_EVERY - 1)
             .then(|| kinds[(seed / LARGE_EVERY) as usize % kinds.len()]);
-        let flows = if large.is_some() { 1 } else { pick(rng, &[1, 1, 2]) };
+        let is_crowded = seed % CROWDED_EVERY == CROWDED_EVERY / 2;
+        let count = if large.is_some() { 1 } else { pick(rng, &[1, 1, 2]) };
+        let mut flows: Vec<_> =
+            (0..count).map(|n| Flow::new(format!("w{n}"), large, is_crowded, rng)).collect();
+        flows.extend(is_crowded.then(|| Flow::healthy(rng)));
+        let (processes, capacity) = match is_crowded {
+            // In turn as well, and with little enough room for a small flood to fill it.
+            true => (
+                1 + 2 * (seed / CROWDED_EVERY % 2) as usize,
+                Capacity { slots: Some(8), ..Capacity::default() },
+            ),
+            false => (pick(rng, &[1, 2, 3, 3]), Capacity::new(rng)),
+        };
         Self {
             start,
-            calm_at: start + secs(pick(rng, &[60, 180, 420])),
-            processes: pick(rng, &[1, 2, 3, 3]),
-            runs_per_month: (rng.u8(..3) == 0).then(|| rng.u64(1..16)),
+            calm_at: start + secs(if is_crowded { 60 } else { pick(rng, &[60, 180, 420]) }),
+            processes,
+            capacity,
+            limits: Limits::new(rng),
+            has_holds: rng.u8(..3) == 0,
+            runs_per_month: (!is_crowded && rng.u8(..3) == 0).then(|| rng.u64(1..16)),
             page_size: pick(rng, &[2, 2, 5, 100]),
             large,
-            flows: (0..flows).map(|n| Flow::new(format!("w{n}"), large, rng)).collect(),
+            flows,
         }
+    }
+
+    /// For a story that brings its own workflows. It is calm from the start.
+    pub fn scripted(processes: usize, capacity: Capacity) -> Self {
+        let start = "2027-01-08T18:00:00Z".parse().unwrap();
+        Self { start, calm_at: start, processes, capacity, ..Self::default() }
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.flows.is_empty()
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.flows.iter().any(Flow::is_healthy)
     }
 
     pub fn flow(&self, name: &str) -> &Flow {
@@ -135,9 +176,9 @@ impl Step {
 }
 
 impl Flow {
-    fn new(name: String, large: Option<Large>, rng: &mut Rng) -> Self {
+    fn new(name: String, large: Option<Large>, is_flooded: bool, rng: &mut Rng) -> Self {
         let source = match rng.u8(..8) {
-            _ if large.is_some() => Source::Webhook,
+            _ if large.is_some() || is_flooded => Source::Webhook,
             0 => Source::schedule(rng),
             1 | 2 => Source::poll(rng),
             _ => Source::Webhook,
@@ -167,6 +208,8 @@ impl Flow {
             start: pick(rng, &["now", "all"]),
             on_resume: pick(rng, &["skip", "catch_up"]),
             uses_secret: rng.u8(..4) == 0,
+            receiver: pick(rng, &[Receiver::Origin, Receiver::Connection]),
+            retry: Retry::new(rng),
             is_padded: large == Some(Large::Record),
             steps,
             editions: Vec::new(),
@@ -177,6 +220,38 @@ impl Flow {
         let [second, third] = [(); 2].map(|()| first.changed(&flow, most_changes, rng));
         flow.editions = vec![first, second, third];
         flow
+    }
+
+    /// It makes one call for each event, and no operator meddles with it.
+    fn healthy(rng: &mut Rng) -> Self {
+        let plain = Self::new("healthy".to_owned(), None, true, rng);
+        let mut flow = Self {
+            has_fields: false,
+            has_key: false,
+            items: false,
+            enrich: false,
+            sends_key: false,
+            uses_secret: false,
+            receiver: Receiver::Healthy,
+            steps: vec![Step::Call { on_error: false }],
+            ..plain
+        };
+        let source = if rng.u8(..3) == 0 { Source::schedule(rng) } else { Source::Webhook };
+        let overlap = (rng.u8(..3) == 0).then_some(Overlap::IN_ORDER);
+        flow.editions = vec![Edition { bucket: None, overlap, ..Edition::new(&flow, source, rng) }];
+        flow
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.receiver == Receiver::Healthy
+    }
+
+    /// Whether a hold of the workflow or connection of this name stops any of its steps.
+    pub fn is_held_by(&self, name: &str) -> bool {
+        let requests =
+            |it: &Step| matches!(it, Step::Call { .. } | Step::Loop(_) | Step::LoopOverVar);
+        let is_connected = self.receiver == Receiver::Connection && self.steps.iter().any(requests);
+        name == self.name || (name == CONNECTION && is_connected)
     }
 
     /// In any edition.

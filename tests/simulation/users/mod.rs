@@ -1,12 +1,13 @@
 //! What senders and operators do, all through the engine's public API.
 
 mod changes;
+mod holds;
 mod recovery;
 mod senders;
 
 use std::sync::Arc;
 
-use crate::scenario::{CHECKPOINT, Edition, Flow, Source, TRIGGER};
+use crate::scenario::{CHECKPOINT, Edition, Flow, Receiver, Source, TRIGGER};
 use crate::world::Host;
 
 /// Someone who works with one of the scenario's workflows.
@@ -28,7 +29,7 @@ impl User {
     /// Does one thing, picked at random.
     pub async fn act(self) {
         let (world, flow, source) = (&self.host.world, self.flow(), self.live().source);
-        match (world.draw(|rng| rng.u8(..38)), source) {
+        match (world.draw(|rng| rng.u8(..44)), source) {
             (0..=1, _) => self.run_by_hand().await,
             (2..=3, _) => self.cancel().await,
             (4..=6, _) => self.retry().await,
@@ -46,6 +47,9 @@ impl User {
                 self.pause_a_while().await;
             }
             (36, Source::Poll { every, .. }) => self.toggle_failing_poll(every).await,
+            (38..=40, _) if world.scenario.has_holds => self.hold_a_while().await,
+            (41..=42, _) => self.retry_now().await,
+            (43, _) if flow.receiver == Receiver::Connection => drop(self.connect().await),
             _ => self.bring_event().await,
         }
     }

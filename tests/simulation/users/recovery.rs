@@ -14,8 +14,8 @@ impl User {
         let ledger = &world.oracle.lock().ledger;
         let (all, takes_any) =
             (if of_runs { &ledger.runs } else { &ledger.events }, world.chance(0.1));
-        let ids: Vec<_> =
-            all.iter().filter(|(_, it)| takes_any || fits(it)).map(|it| it.0).collect();
+        let all = all.iter().filter(|(_, it)| !ledger.flow(it).is_healthy());
+        let ids: Vec<_> = all.filter(|(_, it)| takes_any || fits(it)).map(|it| it.0).collect();
         let id = world.draw(|rng| rng.choice(ids))?;
         world.trace(format_args!("an operator {verb} {id}"));
         Some(id.clone())
@@ -30,6 +30,16 @@ impl User {
         let Some(run) = self.target(true, |run| !run.error.is_null(), "retries") else { return };
         let options =
             self.host.world.draw(|rng| RetryOptions { live: rng.bool(), force: rng.bool() });
+        self.host
+            .ask(|engine| async move {
+                engine.admin.recovery.retry_run(&Actor::host_owner(), &run, options).await
+            })
+            .await;
+    }
+
+    pub(super) async fn retry_now(&self) {
+        let Some(run) = self.target(true, |run| run.status == "waiting", "hurries") else { return };
+        let options = RetryOptions { live: false, force: false };
         self.host
             .ask(|engine| async move {
                 engine.admin.recovery.retry_run(&Actor::host_owner(), &run, options).await

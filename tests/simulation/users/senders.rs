@@ -1,5 +1,6 @@
 //! Those who bring events: webhooks' senders, the users of a polled system, and runs by hand.
 
+use futures::future::join_all;
 use http::{HeaderMap, Method};
 use serde_json::json;
 use tripline_engine::HookRequest;
@@ -12,6 +13,7 @@ use crate::scenario::{
 };
 use crate::world::{Host, MAX_SKEW};
 
+const FLOOD: usize = 30;
 const STATES: [&str; 2] = ["open", "closed"];
 
 impl User {
@@ -77,6 +79,33 @@ impl User {
             Item { key: key.to_owned(), ok: Some(true), padding: padding.to_owned(), ..item }
         };
         self.deliver(trigger, &delivery, (0..count).map(item).collect()).await
+    }
+
+    /// Sends one sound event, under an id of its own.
+    async fn send_new(&self) {
+        let id = self.host.world.draw(|rng| rng.u64(..)).to_string();
+        let item = Item {
+            ok: Some(true),
+            padding: String::new(),
+            ..self.item(id.clone(), format!("~{id}"))
+        };
+        self.deliver(TRIGGER, &id, vec![item]).await;
+    }
+
+    /// More events at once than the lanes have room for.
+    pub async fn flood(&self) {
+        let world = &self.host.world;
+        world.executor.sleep(world.up_to(secs(20))).await;
+        join_all((0..FLOOD).map(|_| self.send_new())).await;
+    }
+
+    /// An event every few seconds, until it is calm.
+    pub async fn trickle(&self) {
+        let world = &self.host.world;
+        while self.live().source == Source::Webhook && world.now() < world.scenario.calm_at {
+            self.send_new().await;
+            world.executor.sleep(world.up_to(secs(6))).await;
+        }
     }
 
     pub async fn send_large(&self, large: Large) -> Option<()> {

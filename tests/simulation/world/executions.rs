@@ -64,7 +64,8 @@ impl Action for Executions {
             None => self.start(&call, &step),
             Some(state) => self.look(state),
         };
-        self.0.answer(call, &step, result).await
+        let takes = self.0.world.length_of(None, call.timeout);
+        self.0.answer(call, &step, takes, result).await
     }
 
     async fn abandon(&self, state: &Value) -> Result<(), Failure> {

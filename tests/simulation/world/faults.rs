@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::scenario::{pick, secs};
+use super::outages::{Outage, Trouble};
+use crate::scenario::{Scenario, pick, secs};
 
 /// The most that a process's clock is ahead or behind.
 pub const MAX_SKEW: Duration = secs(1);
 
 /// The numbers are probabilities: for each port call, message, tick or page.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Faults {
     pub latency: Duration,
     pub slow_call: f64,
@@ -32,6 +33,9 @@ pub struct Faults {
     /// Every process is down for long enough to miss schedule times.
     pub outage: bool,
     pub failing_call: f64,
+    pub outages: Vec<Outage>,
+    /// What befalls every call of one step or loop item in eight.
+    pub bad_events: Option<Trouble>,
     pub failing_page: f64,
     pub hanging_page: f64,
     /// A page has no items, but names a next page.
@@ -46,7 +50,22 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn new(rng: &mut Rng) -> Self {
+    /// Ports take a usual time, and nothing fails.
+    pub fn none() -> Self {
+        Self { latency: Duration::from_millis(5), max_receives: 100, ..Self::default() }
+    }
+
+    /// A crash delays any workflow, so beside a healthy one only receivers fail.
+    pub fn new(scenario: &Scenario, rng: &mut Rng) -> Self {
+        let of_receivers = Self {
+            failing_call: pick(rng, &[0.0, 0.15, 0.6]),
+            outages: Outage::of_each(scenario, rng),
+            bad_events: pick(rng, &[None, None, Some(Trouble::Refuses), Some(Trouble::Hangs)]),
+            ..Self::none()
+        };
+        if scenario.is_crowded() {
+            return of_receivers;
+        }
         Self {
             latency: Duration::from_millis(pick(rng, &[2, 30, 250])),
             slow_call: pick(rng, &[0.0, 0.02, 0.1]),
@@ -65,7 +84,6 @@ impl Faults {
             max_receives: pick(rng, &[1, 3, 100, 100]),
             bad_tick: pick(rng, &[0.0, 0.4]),
             outage: rng.u8(..4) == 0,
-            failing_call: pick(rng, &[0.0, 0.15, 0.6]),
             failing_page: pick(rng, &[0.0, 0.15, 0.35]),
             hanging_page: pick(rng, &[0.0, 0.1]),
             empty_page: pick(rng, &[0.0, 0.3]),
@@ -73,6 +91,7 @@ impl Faults {
             failing_look: pick(rng, &[0.0, 0.2, 0.7]),
             secret_lag: secs(pick(rng, &[0, 3, 20])),
             hanging_secret: pick(rng, &[0.0, 0.2]),
+            ..of_receivers
         }
     }
 }

@@ -6,12 +6,13 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use parking_lot::Mutex;
 use tripline_engine::{Engine, Error, Ports, Settings};
-use tripline_ports::Connectors;
+use tripline_ports::{Action, Connectors};
 
 use super::World;
 use super::executions::Executions;
 use super::polled::Reader;
 use super::process::Process;
+use super::service::App;
 use crate::promises::Promise;
 use crate::scenario::secs;
 
@@ -19,6 +20,8 @@ pub struct Host {
     pub world: Arc<World>,
     /// Every process that there has been, in order.
     nodes: Mutex<Vec<Node>>,
+    /// Answers requests in the place of the seeds' service.
+    receiver: Option<Arc<dyn Action>>,
 }
 
 #[derive(Clone)]
@@ -28,6 +31,10 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn is_running(&self) -> bool {
+        self.process.is_running()
+    }
+
     /// Gives nothing if the process crashes first.
     pub fn run<T, F, W>(&self, work: W) -> impl Future<Output = Option<T>> + Send + use<T, F, W>
     where
@@ -46,7 +53,11 @@ impl Host {
     pub const OWNER_KEY: &str = "owner";
 
     pub fn new(world: Arc<World>) -> Arc<Self> {
-        let host = Arc::new(Self { world, nodes: Mutex::default() });
+        Self::calling(world, None)
+    }
+
+    pub fn calling(world: Arc<World>, receiver: Option<Arc<dyn Action>>) -> Arc<Self> {
+        let host = Arc::new(Self { world, nodes: Mutex::default(), receiver });
         host.world.queues.consumer.get_or_init(|| Arc::downgrade(&host));
         host
     }
@@ -55,6 +66,7 @@ impl Host {
         let process = Arc::new(Process::new(self.world.clone(), id as u32));
         let sole_process = self.world.scenario.processes == 1;
         let reader = |kind| Arc::new(Reader { process: process.clone(), kind });
+        let http = self.receiver.clone().unwrap_or_else(|| process.clone());
         let ports = Ports {
             store: process.clone(),
             queue: process.clone(),
@@ -63,8 +75,9 @@ impl Host {
             clock: process.clone(),
             entropy: process.clone(),
             connectors: Connectors {
-                actions: vec![process.clone(), Arc::new(Executions(process.clone()))],
+                actions: vec![http, Arc::new(Executions(process.clone()))],
                 sources: vec![reader("http"), reader("feed")],
+                apps: vec![Arc::new(App)],
                 ..Connectors::default()
             },
             bus: None,
@@ -86,7 +99,7 @@ impl Host {
     }
 
     /// Any process that is up, as soon as one is.
-    pub(super) async fn node(&self) -> Node {
+    pub async fn node(&self) -> Node {
         let world = &self.world;
         loop {
             let back_at = {
@@ -124,15 +137,19 @@ impl Host {
         up.for_each(|node| node.process.crash(length));
     }
 
+    pub fn tick(self: &Arc<Self>) {
+        let host = self.clone();
+        self.world.executor.spawn(async move {
+            host.ask(|engine| async move { engine.runtime.sweeper.tick().await }).await;
+        });
+    }
+
     /// Lets a minute pass, with its tick, which may be missed or doubled.
     pub async fn minute(self: &Arc<Self>) {
         let world = &self.world;
         let is_bad = world.strikes(world.faults.bad_tick);
         for _ in 0..if is_bad { 2 * u8::from(world.chance(0.5)) } else { 1 } {
-            let host = self.clone();
-            world.executor.spawn(async move {
-                host.ask(|engine| async move { engine.runtime.sweeper.tick().await }).await;
-            });
+            self.tick();
         }
         let part = world.up_to(secs(60));
         world.executor.sleep(part).await;

@@ -3,6 +3,8 @@
 mod executions;
 mod faults;
 mod host;
+mod lanes;
+mod outages;
 mod polled;
 mod process;
 mod queue;
@@ -22,6 +24,8 @@ pub use faults::MAX_SKEW;
 use futures::channel::oneshot;
 pub use host::Host;
 use jiff::Timestamp;
+use lanes::Lanes;
+pub use outages::NOT_TAKEN;
 use parking_lot::Mutex;
 use polled::Shelves;
 pub use queue::Queues;
@@ -50,6 +54,7 @@ pub struct World {
     pub table: Table,
     pub blobs: Arc<MemoryBlobs>,
     pub queues: Queues,
+    lanes: Lanes,
     pub shelves: Shelves,
     vault: Vault,
     pub oracle: Mutex<Oracle>,
@@ -63,13 +68,23 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, trace: Trace) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let scenario = Arc::new(Scenario::new(seed, &mut rng));
-        let blobs = Arc::new(MemoryBlobs::default());
+        let scenario = Scenario::new(seed, &mut rng);
+        let faults = Faults::new(&scenario, &mut rng);
+        Self::of(scenario, faults, rng, trace)
+    }
+
+    pub fn scripted(scenario: Scenario) -> Self {
+        Self::of(scenario, Faults::none(), Rng::with_seed(0), Trace::Dropped)
+    }
+
+    fn of(scenario: Scenario, faults: Faults, rng: Rng, trace: Trace) -> Self {
+        let (scenario, blobs) = (Arc::new(scenario), Arc::new(MemoryBlobs::default()));
         Self {
             executor: Executor::new(scenario.start),
-            faults: Faults::new(&mut rng),
+            faults,
             table: Table::default(),
             queues: Queues::default(),
+            lanes: Lanes::default(),
             shelves: Shelves::default(),
             vault: Vault::default(),
             oracle: Mutex::new(Oracle::new(scenario.clone(), blobs.clone())),

@@ -59,6 +59,11 @@ impl Process {
         self.life.lock().replaced_at
     }
 
+    pub fn is_running(&self) -> bool {
+        let life = self.life.lock();
+        life.replaced_at.is_none() && life.stalled_until <= self.world.now()
+    }
+
     /// Returns when the process next runs, which after a crash is never.
     pub async fn resume(&self) {
         loop {

@@ -1,5 +1,5 @@
-//! The service that steps and `enrich` call. It is slow at times, fails, answers at length, and
-//! repeats the secret that it was given.
+//! The service that steps and `enrich` call. It is slow at times, fails, has outages, answers at
+//! length, and repeats the secret that it was given.
 
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,19 +8,22 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::select;
-use serde_json::json;
-use tripline_ports::{Action, ActionCall, Clock, Failure, Progress, Severity};
+use serde_json::{Map, Value, json};
+use tripline_ports::{
+    Action, ActionCall, Clock, Connection, ConnectionApp, Failure, Progress, Severity,
+};
 
 use super::World;
 use super::process::Process;
-use crate::ledger::StepCall;
-use crate::scenario::{Large, MAX_OUTPUT, SERVICE, pick, secs};
+use crate::ledger::{ConnectionCall, StepCall};
+use crate::scenario::{
+    BASE_URL, HEALTHY_SERVICE, Large, MAX_OUTPUT, Receiver, SERVICE, pick, secs,
+};
 
 /// More than a message's visibility timeout, which is when some leases are taken over.
 const LONGEST_FREEZE: Duration = secs(450);
 
 pub const SERVICE_FAILED: &str = "the service failed";
-const LONGEST_CALL: Duration = secs(5);
 
 impl World {
     /// The length of the body in an answer to a step, if it is one of the first few and so large.
@@ -55,11 +58,10 @@ impl Process {
         &self,
         call: ActionCall,
         path: &str,
+        takes: Duration,
         result: Result<Progress, Failure>,
     ) -> Result<Progress, Failure> {
         let world = &self.world;
-        let longest = if world.chance(0.3) { LONGEST_CALL } else { Duration::from_millis(100) };
-        let takes = world.up_to(longest);
         world.trace(format_args!("p{} calls {path} for {takes:?} {:?}", self.id, call.run));
         if let Some(run) = call.run.clone() {
             let (step, item) = path.split_once('/').unwrap_or((path, "0"));
@@ -76,6 +78,7 @@ impl Process {
                 idempotency_key: call.idempotency_key,
                 from: world.now(),
                 until: world.now() + takes,
+                is_look: call.pending.is_some(),
                 succeeds: output.is_some(),
                 is_oversized: body.is_some_and(|body| body.len() >= MAX_OUTPUT),
             });
@@ -102,6 +105,30 @@ impl Action for Process {
     async fn call(&self, call: ActionCall) -> Result<Progress, Failure> {
         self.dial().await;
         let (world, secret) = (&self.world, secret_of(&call));
+        let url = call.input["url"].as_str().expect("a URL");
+        let starts = [
+            (SERVICE, Receiver::Origin),
+            (HEALTHY_SERVICE, Receiver::Healthy),
+            ("/", Receiver::Connection),
+        ];
+        let found = starts.into_iter().find_map(|(start, it)| Some((url.strip_prefix(start)?, it)));
+        let (path, receiver) = found.expect("a call to the simulated service");
+        let path = path.to_owned();
+        if receiver == Receiver::Healthy {
+            let (takes, answer) = (world.up_to(Duration::from_millis(20)), json!({"status": 200}));
+            return self.answer(call, &path, takes, Ok(Progress::Done(answer))).await;
+        }
+        let trouble = world.trouble(receiver, &call.idempotency_key);
+        let takes = world.length_of(trouble, call.timeout);
+        if receiver == Receiver::Connection {
+            let (from, clocks_differ_by) = (world.now(), world.faults.skew * 2);
+            let seen =
+                ConnectionCall { process: self.id, from, until: from + takes, clocks_differ_by };
+            world.oracle.lock().connected(&seen);
+        }
+        if let Some(failure) = trouble.and_then(|trouble| world.failure_of(trouble)) {
+            return self.answer(call, &path, takes, Err(failure)).await;
+        }
         let large = call.run.as_ref().and_then(|_| world.large_answer());
         let result = if large.is_none() && world.chance(world.faults.failing_call) {
             let severities = [Severity::Transient, Severity::Execution, Severity::Permanent];
@@ -111,8 +138,25 @@ impl Action for Process {
             let size = large.unwrap_or(if world.chance(0.02) { 9000 } else { 1 });
             Ok(Progress::Done(json!({"status": 200, "user": secret, "body": "x".repeat(size)})))
         };
-        let path = call.input["url"].as_str().and_then(|url| url.strip_prefix(SERVICE));
-        let path = path.expect("a call to the simulated service").to_owned();
-        self.answer(call, &path, result).await
+        self.answer(call, &path, takes, result).await
+    }
+}
+
+/// The connection's app, which needs no credentials.
+pub struct App;
+
+#[async_trait]
+impl ConnectionApp for App {
+    fn name(&self) -> &'static str {
+        "http"
+    }
+
+    fn accept(&self, settings: Map<String, Value>) -> Result<Connection, String> {
+        let (app, address) = (self.name().to_owned(), BASE_URL.to_owned());
+        Ok(Connection { app, address, settings, credentials: Map::new() })
+    }
+
+    async fn test(&self, _: &Connection) -> Result<String, Failure> {
+        unreachable!("no operator tests the connection")
     }
 }

@@ -76,7 +76,9 @@ impl Process {
             let Key { partition, sort } = change.key();
             world.trace(format_args!("p{} writes {partition}/{sort} {what}", self.id));
         }
-        world.oracle.lock().committed(world.now(), self.informed_at(), &changes);
+        if !world.scenario.is_scripted() {
+            world.oracle.lock().committed(world.now(), self.informed_at(), &changes);
+        }
         world.frozen.lock().retain(|(run, _)| !changes.iter().any(|it| takes_over(it, run)));
         let indexed_at = world.now() + world.up_to(world.faults.index_lag);
         table.index_later(changes, indexed_at.min(world.scenario.calm_at));
