@@ -33,7 +33,8 @@ struct Attempt {
     event: String,
     body: String,
     at: Timestamp,
-    status: u16,
+    /// Absent while it is under way. It is listed only with its result.
+    status: Option<u16>,
     is_repeat: bool,
 }
 
@@ -133,7 +134,7 @@ impl App for Repositories {
     }
 
     fn delivered(&mut self, id: u64, status: u16) {
-        self.attempts.iter_mut().find(|attempt| attempt.id == id).unwrap().status = status;
+        self.attempts.iter_mut().find(|attempt| attempt.id == id).unwrap().status = Some(status);
     }
 }
 
@@ -222,7 +223,7 @@ impl Repositories {
 
     fn list_attempts(&self, request: &Request, hook: u64) -> Reply {
         let before = request.number("cursor").map_or(u64::MAX, |cursor| cursor as u64);
-        let attempts = self.attempts.iter().rev();
+        let attempts = self.attempts.iter().rev().filter(|attempt| attempt.status.is_some());
         let rows = attempts.filter(|attempt| attempt.hook == hook && attempt.id < before);
         let rows: Vec<_> = rows.map(Attempt::row).collect();
         let size = request.number("per_page").unwrap_or(30).min(100);
@@ -240,7 +241,7 @@ impl Repositories {
             return Some(error(422, "Validation Failed"));
         }
         let delivery =
-            self.attempt(hook, Attempt { at: now, status: 0, is_repeat: true, ..earlier });
+            self.attempt(hook, Attempt { at: now, status: None, is_repeat: true, ..earlier });
         Some(Reply { delivery: Some(delivery), ..Reply::new(202, json!({})) })
     }
 
