@@ -159,6 +159,11 @@ pub fn duplicates(id: &EntryId, shard: char) -> Key {
     only("duplicates", &format!("{}#{shard}", id.as_str()))
 }
 
+/// `hash` is of a workflow and a mail's id.
+pub fn namesakes(hash: &str) -> Key {
+    only("namesakes", hash)
+}
+
 pub fn batch(name: &str) -> Key {
     only("parcel", name)
 }

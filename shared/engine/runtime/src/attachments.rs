@@ -5,12 +5,13 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tripline_ports::Severity;
-use tripline_records::{Error, Records, Result, transit_folder};
+use tripline_records::{Document, Error, Records, Result, keys, transit_folder};
 use tripline_rules::attachments::file_name;
-use tripline_rules::digest;
+use tripline_rules::{RETENTION, after, digest};
 use tripline_workflow::catalogue::AttachmentFields;
 use wildmatch::WildMatch;
 
@@ -39,11 +40,25 @@ fn files_blob(fields: &AttachmentFields, workflow_id: &str, mail: &Value) -> Str
     transit_folder("attachments") + &digest(&[workflow_id, &traits])
 }
 
-/// The blob that lists the mails with this id, a line for each and the latest last. A line is the
-/// name of the mail's [`files_blob`] and then its [`marks`], with spaces between.
-fn id_blob(workflow_id: &str, mail: &Value) -> String {
+/// Names the mails of a workflow that have this one's id.
+fn id_hash(workflow_id: &str, mail: &Value) -> String {
     let id = mail["id"].as_str().map_or_else(|| mail["id"].to_string(), str::to_owned);
-    transit_folder("attachments") + &digest(&[workflow_id, "id", &id])
+    digest(&[workflow_id, "id", &id])
+}
+
+/// The mails with one id. It is a record, as several polls may add to it at once.
+#[derive(Default, Serialize, Deserialize)]
+struct Namesakes {
+    /// One for each, the latest last: the name of its [`files_blob`] and then its [`marks`], with
+    /// spaces between.
+    lines: Vec<String>,
+    keep_until: Timestamp,
+}
+
+impl Document for Namesakes {
+    fn expires(&self) -> Option<Timestamp> {
+        Some(self.keep_until)
+    }
 }
 
 /// A mark for each field that can tell a mail from others with its id.
@@ -75,17 +90,25 @@ impl Attachments {
         let event: Value = serde_json::from_str(event)?;
         let name = files_blob(fields, workflow_id, &event);
         self.records.blobs.put(&name, files.into()).await?;
-        let (earlier, own) =
-            (self.namesakes(workflow_id, &event).await?, marks(fields, &event).join(" "));
-        let own = format!("{name} {own}");
-        let lines: Vec<_> = earlier.lines().filter(|line| *line != own).chain([&*own]).collect();
-        let lines = lines[lines.len().saturating_sub(MAX_NAMESAKES)..].join("\n");
-        Ok(self.records.blobs.put(&id_blob(workflow_id, &event), lines.into()).await?)
+        let own = format!("{name} {}", marks(fields, &event).join(" "));
+        let add = |earlier: Option<Namesakes>| {
+            let mut lines = earlier.unwrap_or_default().lines;
+            lines.retain(|line| *line != own);
+            lines.push(own.clone());
+            lines.drain(..lines.len().saturating_sub(MAX_NAMESAKES));
+            Some(Namesakes { lines, keep_until: after(self.records.now(), RETENTION) })
+        };
+        self.records.update(&keys::namesakes(&id_hash(workflow_id, &event)), add).await.map(drop)
     }
 
+    /// Release 0.1.0 kept the latest one's line in a blob.
     async fn namesakes(&self, workflow_id: &str, mail: &Value) -> Result<String> {
-        let stored = self.records.blobs.get(&id_blob(workflow_id, mail)).await?;
-        Ok(stored.map(|lines| String::from_utf8_lossy(&lines).into_owned()).unwrap_or_default())
+        let hash = id_hash(workflow_id, mail);
+        if let Some(Namesakes { lines, .. }) = self.records.peek(&keys::namesakes(&hash)).await? {
+            return Ok(lines.join("\n"));
+        }
+        let stored = self.records.blobs.get(&(transit_folder("attachments") + &hash)).await?;
+        Ok(stored.map(|line| String::from_utf8_lossy(&line).into_owned()).unwrap_or_default())
     }
 
     /// Turns the step's rendered `{id, to, pattern}` into `{to, files}`, or says why it cannot.
