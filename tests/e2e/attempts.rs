@@ -69,7 +69,8 @@ async fn they_hold_no_secret_even_where_they_are_cut(rig: &Rig) {
     assert!(!shown.contains("hush") && !shown.contains(&signature[3..]), "{shown}");
     let masked = ["authorization", "cookie", "webhook-signature", "x-note"];
     let headers = Value::from_iter(masked.map(|name| (name, "[secret]")));
-    let url = format!("{base_url}/out/[secret]?api_key=[secret]");
+    // The receiver's prefix has the shape of a key, which other roles may not read in a `base_url`.
+    let url = base_url.replace(&rig.name, "[secret]") + "/out/[secret]?api_key=[secret]";
     assert_has(&attempts, json!([{"request": {"url": url, "headers": headers}}]));
     let body = text(&attempts[0]["request"]["body"]);
     assert!(body.len() < 4200 && body.contains("x[secret]x") && body.ends_with('…'), "{body}");
