@@ -3,6 +3,8 @@
 use tripline_ports::{Failure, Severity};
 use tripline_records::{Error, Result};
 
+use crate::gates::Clearance;
+
 /// Why an outbound call gave no result.
 pub enum CallError {
     /// The other side refused it or was not reached, or the call cannot be made as it is written.
@@ -16,6 +18,11 @@ pub enum CallError {
 impl CallError {
     pub(crate) fn failed(severity: Severity, message: impl Into<String>) -> Self {
         Self::Failed(Failure::new(severity, message))
+    }
+
+    /// A step's run waits for another turn. Any other call fails for the time being.
+    pub(super) fn not_begun(clearance: &Clearance<'_>, failure: Failure) -> Self {
+        if clearance.unheld.is_some() { Self::NotBegun } else { Self::Failed(failure) }
     }
 
     /// Gives the call's own failure, and leaves a broken port to `?`.

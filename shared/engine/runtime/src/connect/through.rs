@@ -68,7 +68,8 @@ impl Connections {
             let mut result = None;
             if !(can_renew && self.needs_renewal(&record, &connection)) {
                 let time = until(ends_at, self.records.now());
-                self.gates.clear(clearance, (name, record.limits), time).await?;
+                let cleared = self.gates.clear(clearance, (name, record.limits), time).await?;
+                cleared.map_err(|failure| CallError::not_begun(clearance, failure))?;
                 let left = until(ends_at, self.records.now());
                 let is_prompt = !is_renewed && timeout.saturating_sub(left) < NEGLIGIBLE;
                 let left = if is_prompt { timeout } else { left };
@@ -77,7 +78,7 @@ impl Connections {
                     let message = format!("signing in with `{name}` used up the call's time");
                     return Err(match is_renewed {
                         true => CallError::Failed(transient(message)),
-                        false => clearance.not_begun(transient(message)),
+                        false => CallError::not_begun(clearance, transient(message)),
                     });
                 }
                 let called = call(Some(connection.clone()), left).await;

@@ -12,7 +12,6 @@ use tripline_records::Result;
 use tripline_rules::{Limits, Pass, after, until};
 
 use super::Gates;
-use crate::connect::CallError;
 
 /// A hold waits this long before it answers, for the calls that were let through just before it.
 pub const HOLD_GRACE: Duration = Duration::from_secs(1);
@@ -26,13 +25,6 @@ pub(crate) struct Clearance<'a> {
     pub unheld: Option<([&'a str; 2], Timestamp)>,
 }
 
-impl Clearance<'_> {
-    /// A step's run waits for another turn. Any other call fails for the time being.
-    pub(crate) fn not_begun(&self, failure: Failure) -> CallError {
-        if self.unheld.is_some() { CallError::NotBegun } else { CallError::Failed(failure) }
-    }
-}
-
 impl Gates {
     /// Returns once a call through the connection may begin at once. It has `time` in all, and waits
     /// for a pass for half of that at most.
@@ -41,15 +33,15 @@ impl Gates {
         clearance: &mut Clearance<'_>,
         (name, limits): (&str, Limits),
         time: Duration,
-    ) -> Result<(), CallError> {
+    ) -> Result<Result<(), Failure>> {
         let (give_up_at, mut is_first) = (after(self.records.now(), time / 2), true);
         loop {
             if !self.is_unheld(clearance).await? {
-                return Err(CallError::NotBegun);
+                return Ok(Err(transient("it may be held")));
             }
             let now = self.records.now();
             if limits.is_none() || clearance.pass.as_ref().is_some_and(|it| it.allows_start(now)) {
-                return Ok(());
+                return Ok(Ok(()));
             }
             let taken = match std::mem::take(&mut is_first) || now < give_up_at {
                 true => {
@@ -57,11 +49,15 @@ impl Gates {
                 }
                 false => Err(now),
             };
-            clearance.pass = Some(taken.map_err(|room_at| {
-                let message = format!("the limits of the connection `{name}` left no room for it");
-                let retry_after = limits.rate.map(|rate| until(room_at, now).min(rate.per));
-                clearance.not_begun(Failure { retry_after, ..transient(message) })
-            })?);
+            match taken {
+                Ok(pass) => clearance.pass = Some(pass),
+                Err(room_at) => {
+                    let message =
+                        format!("the limits of the connection `{name}` left no room for it");
+                    let retry_after = limits.rate.map(|rate| until(room_at, now).min(rate.per));
+                    return Ok(Err(Failure { retry_after, ..transient(message) }));
+                }
+            }
         }
     }
 
