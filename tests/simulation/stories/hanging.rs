@@ -58,8 +58,8 @@ fn delays(stack: &Stack, phase: &Range<u64>, due: fn(&Body) -> Option<Timestamp>
     delays
 }
 
-fn check(what: &str, processes: usize, capacity: Capacity) {
-    let (stack, rate) = (Stack::new(processes, capacity), scaled(200).max(2));
+fn check(what: &str, processes: usize, capacity: Capacity, rate: u32) {
+    let (stack, rate) = (Stack::new(processes, capacity), scaled(rate).max(2));
     stack.play(|stack| script(stack, rate));
     let hung = stack.sink.calls.lock().iter().filter(|it| it.receiver == HANGING).count();
     let mut report =
@@ -82,12 +82,13 @@ fn check(what: &str, processes: usize, capacity: Capacity) {
     assert!(is_within, "a delay is over {BOUND:?}");
 }
 
+/// Two invocations decide some 300 events a second. A fair half of that is less than 200.
 #[test]
 fn with_the_templates_defaults() {
-    check("AWS, the template's defaults", 10, Capacity::default());
+    check("AWS, the template's defaults", 10, Capacity::default(), 100);
 }
 
 #[test]
 fn with_the_usual_quota() {
-    check("AWS, the usual quota", 60, Capacity { has_usual_quota: true, slots: None });
+    check("AWS, the usual quota", 60, Capacity { has_usual_quota: true, slots: None }, 200);
 }
