@@ -19,6 +19,8 @@ cases! {
     local: [
         max_wait_counts_again_after_the_release,
         a_held_run_neither_keeps_its_agent_nor_gives_up_on_it,
+        the_runs_of_a_hold_are_not_dropped_while_they_wait_for_one_another,
+        a_crash_frees_the_places_of_its_calls,
         a_hold_outlasts_a_restart_and_retry_for,
     ],
 }
@@ -198,6 +200,28 @@ async fn a_held_run_neither_keeps_its_agent_nor_gives_up_on_it(rig: &Rig) {
     rig.run_is("queued", text(&queued["id"])).await;
     rig.act("/workflows/$W/release").await.ok();
     agent.start();
+    rig.runs_are("succeeded", 2).await;
+}
+
+async fn the_runs_of_a_hold_are_not_dropped_while_they_wait_for_one_another(rig: &Rig) {
+    let steps = format!("{SEND}}}, {{name: nap, sleep: 3s");
+    publish(rig, &steps, "overlap: {max_wait: 1s}").await;
+    rig.act("/workflows/$W/hold").await.ok();
+    rig.send("in", (0..4).collect()).await;
+    rig.list_becomes("/runs?workflow=$W", json!(vec![json!({}); 4])).await;
+    rig.act("/workflows/$W/release").await.ok();
+    rig.hurry(rig.runs_are("succeeded", 4)).await;
+}
+
+async fn a_crash_frees_the_places_of_its_calls(rig: &Rig) {
+    connect(rig, json!({"concurrency": 1})).await;
+    publish(rig, &format!("{THROUGH}, timeout: 5m"), "").await;
+    rig.receiver.hold(true);
+    rig.send("in", json!([1, 2])).await;
+    rig.receiver.calls("out", 1).await;
+    rig.local().crash().await;
+    rig.receiver.hold(false);
+    rig.local().start().await;
     rig.runs_are("succeeded", 2).await;
 }
 

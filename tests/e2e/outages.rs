@@ -10,6 +10,7 @@ cases! {
         one_bad_event_blocks_no_receiver,
         an_ordinary_refusal_stops_no_receiver,
         a_waiting_run_can_be_tried_now,
+        a_mended_connection_frees_the_runs_that_were_told_to_wait,
         a_step_that_counts_its_attempts_still_does,
         an_address_from_a_secret_is_not_listed,
     ],
@@ -108,6 +109,18 @@ async fn a_waiting_run_can_be_tried_now(rig: &Rig) {
     assert_has(&rig.run_is("succeeded", &run).await, json!({"next_try_at": null}));
 }
 
+async fn a_mended_connection_frees_the_runs_that_were_told_to_wait(rig: &Rig) {
+    let connection = json!({"app": "http", "base_url": rig.receiver.url()});
+    rig.connect(connection.clone()).await;
+    publish(rig, "http: {connection: $NAME, url: /out}, retry: {delay: 1h}", "overlap: queue")
+        .await;
+    rig.receiver.answer("out", &[503, 200]);
+    rig.send("in", json!([1, 2])).await;
+    listed(rig, &rig.expand("$NAME"), json!([{"state": "down", "waiting": 1}])).await;
+    rig.connect(connection).await;
+    rig.runs_are("succeeded", 2).await;
+}
+
 async fn a_step_that_counts_its_attempts_still_does(rig: &Rig) {
     publish(rig, &format!("{SEND}, retry: {{attempts: 2, delay: 0s}}"), "").await;
     rig.receiver.answer("out", &[503]);
@@ -121,7 +134,7 @@ async fn an_address_from_a_secret_is_not_listed(rig: &Rig) {
     rig.receiver.answer("out", &[503]);
     let run = rig.start("in", json!([1])).await;
     let waiting = rig.run_is("waiting", &run).await;
-    assert!(text(&waiting["waiting_for"]).ends_with("[secret], which is down"), "{waiting}");
+    assert!(text(&waiting["waiting_for"]).contains("[secret]"), "{waiting}");
     listed(rig, origin(rig), json!([])).await;
     rig.act(&format!("/runs/{run}/cancel")).await.ok();
 }

@@ -127,6 +127,7 @@ fn record(connection: &ConnectionView) -> String {
         ("Rate", plain(&connection.rate)),
         ("Concurrency", plain(&connection.concurrency)),
         ("Held since", time(connection.held_since)),
+        ("Release rate", plain(&connection.release_rate)),
         ("For", limits::in_words(&connection.limited_to)),
         ("Updated", time(connection.updated_at)),
     ];

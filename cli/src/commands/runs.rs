@@ -167,7 +167,11 @@ impl Retry {
             return self.runs.bulk.execute(("retry", "retried"), "run", &self, format).await;
         };
         let options = RetryOptions { live: self.live, force: self.force };
-        format.show(&Client::connect()?.post(&["runs", id, "retry"], &options).await?, state)
+        let retried = |run: &RunView| match run.next_try_at {
+            Some(_) => format!("{} tries now, as far as holds and limits allow.", run.id),
+            None => state(run),
+        };
+        format.show(&Client::connect()?.post(&["runs", id, "retry"], &options).await?, retried)
     }
 }
 

@@ -38,6 +38,7 @@ fn state(workflow: &WorkflowView) -> &'static str {
         WorkflowView { paused: true, held: true, .. } => "paused and held",
         WorkflowView { held: true, .. } => "held",
         WorkflowView { paused: true, .. } => "paused",
+        WorkflowView { release_rate: Some(_), .. } => "being released",
         WorkflowView { version: None, .. } => "unpublished",
         _ => "live",
     }
@@ -52,6 +53,7 @@ fn describe(workflow: &WorkflowView) -> String {
         ("Workflow", workflow.name.clone()),
         ("Description", plain(&workflow.description)),
         ("State", state(workflow).into()),
+        ("Release rate", plain(&workflow.release_rate)),
         ("Live version", plain(&workflow.version)),
         ("Latest version", plain(&workflow.latest_version)),
         ("Draft", draft(workflow)),

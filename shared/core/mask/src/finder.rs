@@ -100,7 +100,8 @@ impl Finder {
     }
 }
 
-/// A pattern for one character: as it is, or escaped once or twice for JSON or for a URL.
+/// A pattern for one character: as it is, escaped once or twice for JSON or for a URL, or escaped
+/// for HTML.
 fn spellings(c: char) -> String {
     if c.is_ascii_alphanumeric() {
         return c.into();
@@ -117,5 +118,8 @@ fn spellings(c: char) -> String {
         '\t' => r"\t|\\{1,2}t".into(),
         _ => format!(r"\x{{{:x}}}", u32::from(c)),
     };
-    format!("(?:(?i:{in_url}|{in_json})|{plain})")
+    let code = u32::from(c);
+    let names = [('&', "|amp"), ('<', "|lt"), ('>', "|gt"), ('"', "|quot"), ('\'', "|apos")];
+    let name = names.iter().find(|(named, _)| *named == c).map_or("", |(_, name)| name);
+    format!("(?:(?i:{in_url}|{in_json}|&(?:#0*{code}|#x0*{code:x}{name});)|{plain})")
 }

@@ -214,3 +214,9 @@ fn a_secret_address_is_masked_in_the_form_in_which_it_was_sent() {
         exchanged(&mask, "https://chat.example/in/T01/Abc", [&[], &[]], "no /in/T01/Abc at tenant");
     assert_eq!([url, message], ["https://chat.example[secret]", "no [secret] at [secret]"]);
 }
+
+#[test]
+fn a_secret_is_masked_in_a_web_page() {
+    let page = "<p>s3&quot;c&amp;r&#039;e&#x2F;t&lt;9&#233;</p>".to_owned();
+    assert_eq!(mask(&["s3\"c&r'e/t<9é"]).text(page), "<p>[secret]</p>");
+}

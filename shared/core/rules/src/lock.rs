@@ -99,7 +99,7 @@ impl Lock {
     }
 
     /// The rule for a run that comes now. During a hold, and while its runs are still queued, the
-    /// slots are full because of it, so each run is queued, whatever the policy.
+    /// slots are full because of it, so each run is queued, whatever the policy, and for as long as it takes.
     pub fn under_hold(&mut self, overlap: Overlap, is_held: bool) -> Overlap {
         if is_held && (self.queued > 0 || self.is_full()) {
             self.held_to = self.joined + 1;
@@ -108,7 +108,7 @@ impl Lock {
         if overlap.limit.is_none() || self.held_to <= has_left {
             return overlap;
         }
-        Overlap { policy: Policy::Queue, max_queued: None, ..overlap }
+        Overlap { policy: Policy::Queue, max_queued: None, max_wait: None, ..overlap }
     }
 
     /// `order` is the run's order of arrival. A run that is skipped or overflows changes nothing.

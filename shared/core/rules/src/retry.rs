@@ -130,9 +130,16 @@ impl Cursor {
         match fault {
             Fault::Unavailable { is_down, .. } if step.waits_out_outages() => {
                 let first = retry.delay.max(SHORTEST_UNCOUNTED_WAIT);
-                if is_down {
-                    self.untaken = 1;
-                }
+                // Many runs can be turned away again and again by a receiver that limits its rate,
+                // and must not then sleep while it is idle.
+                let most = if is_down {
+                    1
+                } else if asked.is_zero() {
+                    6
+                } else {
+                    3
+                };
+                self.untaken = self.untaken.min(most);
                 let (at, last_try) = (after_wait(first, self.untaken), self.gives_up_at(step, now));
                 (now < last_try).then(|| at.min(last_try))
             }
@@ -188,6 +195,7 @@ mod tests {
     #[test]
     fn a_call_that_was_not_taken_is_tried_for_as_long_as_the_step_says() {
         assert_eq!(tries("", false).last(), Some(&(3 * 86_400)));
+        assert_eq!(tries("", false)[5..8], [121, 364, 607]);
         assert_eq!(tries("retry: {for: 20s}", false), [0, 1, 4, 13, 20]);
         assert_eq!(tries("retry: {for: 9s, max_delay: 4s}", false), [0, 1, 4, 8, 9]);
         assert_eq!(tries("retry: {for: 3s}", true), [0, 1, 2, 3]);

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tripline_ports::{Index, Key, Range};
 use tripline_records::{Error, RECEIVER_LIST, Records, Result};
-use tripline_rules::{Gate, Limits, MAX_CONCURRENCY, Subject};
+use tripline_rules::{Gate, Holds, Limits, MAX_CONCURRENCY, Subject};
 use tripline_runtime::gates::{Gates, HOLD_GRACE};
 use tripline_workflow::Rate;
 
@@ -54,14 +53,14 @@ impl Receivers {
         self.gates.edit(subject, |gate, now| gate.release(pace, now)).await
     }
 
-    pub(crate) async fn held_since(&self, subject: &Subject) -> Result<Option<Timestamp>> {
+    pub(crate) async fn holds(&self, subject: &Subject) -> Result<Holds> {
         let gate = self.records.peek::<Gate>(&tripline_records::keys::gate(&subject.id)).await?;
-        Ok(gate.and_then(|gate| gate.holds.held_since()))
+        Ok(gate.map(|gate| gate.holds).unwrap_or_default())
     }
 
     /// Nothing could release its runs afterwards, and to release them unasked would make their calls.
     pub(crate) async fn refuse_if_held(&self, subject: &Subject) -> Result<()> {
-        match self.held_since(subject).await? {
+        match self.holds(subject).await?.held_since() {
             Some(_) => Err(Error::conflict(format!(
                 "{subject} is held; release it first, after cancelling the runs that are not to go on"
             ))),
@@ -75,7 +74,9 @@ impl Receivers {
             gate.limits = limits;
             gate.breaker.hasten_probe(now);
         };
-        self.gates.edit(&Subject::connection(name), update).await
+        let subject = Subject::connection(name);
+        self.gates.edit(&subject, update).await?;
+        self.gates.end_back_offs(&subject.id).await
     }
 
     pub async fn list(&self, paging: &Paging) -> Result<Page<ReceiverView>> {

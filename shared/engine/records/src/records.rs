@@ -88,6 +88,11 @@ impl Records {
         }
     }
 
+    /// This process's name, if no other uses the store.
+    pub fn sole_process(&self) -> Option<&str> {
+        self.settings.sole_process.then_some(&*self.process)
+    }
+
     pub fn is_dead(&self, lease: &Lease) -> bool {
         lease.until <= self.now() || (self.settings.sole_process && lease.holder != self.process)
     }

@@ -157,13 +157,15 @@ impl Breaker {
         }
     }
 
+    /// When people are to be told of its trouble, unless that ends first.
+    pub(super) fn tell_at(&self) -> Option<Timestamp> {
+        self.down().filter(|_| self.told.is_none()).map(|it| after(it.since, WORTH_TELLING))
+    }
+
     /// The trouble that people are now to be told of.
     pub fn tell_of_outage(&mut self, now: Timestamp) -> Option<&Trouble> {
-        let since = self.down()?.since;
-        if self.told.is_some() || until(now, since) < WORTH_TELLING {
-            return None;
-        }
-        self.told = Some(since);
+        self.tell_at().filter(|at| *at <= now)?;
+        self.told = Some(self.down()?.since);
         self.down()
     }
 

@@ -6,16 +6,18 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_workflow::Rate;
 
-use crate::until;
+use crate::{stamp, until};
 
 /// Past this the two oldest count as one, which can only give a run longer to wait.
 const MAX_PAST: usize = 16;
 
-/// A hold that is released at a pace lasts, for the runs' clocks, until its last run has gone.
+/// For the runs' clocks, a hold lasts until its release has let the waiting runs go.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Holds {
     since: Option<Timestamp>,
+    released_at: Option<Timestamp>,
+    /// It is kept after the hold, for runs from before the release that call later.
     pace: Option<Rate>,
     past: Vec<(Timestamp, Timestamp)>,
 }
@@ -26,16 +28,31 @@ impl Holds {
     }
 
     pub fn held_since(&self) -> Option<Timestamp> {
-        self.since.filter(|_| self.pace.is_none())
+        self.since.filter(|_| self.released_at.is_none())
     }
 
-    /// Whether it is held, or being released at a pace.
+    /// Whether it is held, or still being released.
     pub fn delays_runs(&self) -> bool {
         self.since.is_some()
     }
 
     pub fn pace(&self) -> Option<Rate> {
-        self.pace
+        self.pace.filter(|_| self.delays_runs())
+    }
+
+    /// Whether a run with this arrival order has to keep to a pace that has lapsed.
+    pub(super) fn owes_pace(&self, order: &str) -> bool {
+        let is_older = self.released_at.is_some_and(|at| *order < *stamp(at));
+        self.pace.is_some() && !self.delays_runs() && is_older
+    }
+
+    pub(super) fn resume_pace(&mut self, now: Timestamp) {
+        self.since = Some(now);
+    }
+
+    pub fn covers(&self, time: Timestamp) -> bool {
+        self.since.is_some_and(|since| since <= time)
+            || self.past.iter().any(|(from, to)| (*from..*to).contains(&time))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -43,21 +60,18 @@ impl Holds {
     }
 
     pub fn hold(&mut self, now: Timestamp) {
-        (self.since, self.pace) = (self.since.or(Some(now)), None);
+        (self.since, self.released_at, self.pace) = (self.since.or(Some(now)), None, None);
     }
 
     /// Returns false if there is nothing to release.
     pub(super) fn release(&mut self, pace: Option<Rate>, now: Timestamp) -> bool {
-        let was_held = self.delays_runs();
-        self.pace = pace.filter(|_| was_held);
-        if pace.is_none() {
-            self.end_pace(now);
+        if self.delays_runs() || self.pace.is_some() {
+            (self.released_at, self.pace) = (self.released_at.or(Some(now)), pace);
         }
-        was_held
+        self.delays_runs()
     }
 
-    pub(super) fn end_pace(&mut self, now: Timestamp) {
-        self.pace = None;
+    pub(super) fn end(&mut self, now: Timestamp) {
         self.past.extend(self.since.take().map(|since| (since, now)));
         if self.past.len() > MAX_PAST {
             self.past[0].0 = self.past.remove(0).0;

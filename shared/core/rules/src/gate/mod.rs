@@ -54,6 +54,8 @@ pub struct Gate {
     waited_at_since: Option<Timestamp>,
     joined_at: Option<Timestamp>,
     slow_until: Option<Timestamp>,
+    /// The process that wrote it, if no other uses the store.
+    pub sole_process: Option<String>,
     pub due: Option<Timestamp>,
     pub expires: Option<Timestamp>,
 }
@@ -101,6 +103,9 @@ impl Closure {
             Self::Held => format!("the release of {subject}, which is held"),
             Self::Down => format!("{subject}, which is down"),
             Self::Returning => format!("its turn among the runs that waited for {subject}"),
+            Self::Limited if subject.kind == SubjectKind::Workflow => {
+                format!("its turn under the rate at which {subject} is released")
+            }
             Self::Limited => format!("its turn under the limits of {subject}"),
         }
     }
@@ -123,6 +128,7 @@ impl Gate {
             waited_at_since: None,
             joined_at: None,
             slow_until: None,
+            sole_process: None,
             due: None,
             expires: None,
         }
@@ -131,6 +137,29 @@ impl Gate {
     /// Its own limits, and the pace of a release.
     fn limits_in_force(&self) -> Limits {
         self.limits.with_rate(self.holds.pace())
+    }
+
+    /// Whether an earlier process left it, whose calls have therefore ended.
+    pub fn is_left_over(&self, sole_process: Option<&str>) -> bool {
+        self.sole_process.as_deref().zip(sole_process).is_some_and(|(then, now)| then != now)
+    }
+
+    pub fn take_over(&mut self, sole_process: Option<&str>, now: Timestamp) {
+        if self.is_left_over(sole_process) {
+            self.passes.give_all_back();
+            self.breaker.hasten_probe(now);
+            self.sole_process = sole_process.map(str::to_owned);
+        }
+    }
+
+    /// Whether the pace of the last release has to be [resumed](Self::resume_pace) for this run.
+    pub fn owes_pace(&self, applicant: &Applicant<'_>) -> bool {
+        self.holds.owes_pace(applicant.order) && self.breaker.down().is_none()
+    }
+
+    pub fn resume_pace(&mut self, now: Timestamp) {
+        self.holds.resume_pace(now);
+        self.joined_at = Some(now);
     }
 
     pub fn verdict(&self, applicant: &Applicant<'_>, now: Timestamp) -> Verdict {
@@ -249,9 +278,10 @@ impl Gate {
         reasons.into_iter().find_map(|(applies, closure)| applies.then_some(closure))
     }
 
-    /// When a call will next test its receiver, if that is down.
+    /// When a call may next test its receiver, if that is down and some run can.
     pub fn next_probe(&self, now: Timestamp) -> Option<Timestamp> {
-        self.breaker.probe_at().filter(|_| !self.holds.is_held()).map(|at| at.max(now))
+        let is_coming = |at: &Timestamp| !self.holds.is_held() && (self.has_waiters || now < *at);
+        self.breaker.probe_at().filter(is_coming).map(|at| at.max(now))
     }
 
     /// Whether it is on the list of receivers.

@@ -53,7 +53,8 @@ impl Limits {
     }
 
     fn rates(&self) -> [Option<Rate>; 2] {
-        [self.rate.map(|rate| Rate { per: rate.per + Self::leeway(rate), ..rate }), self.pace]
+        let widened = |rate: Rate| Rate { per: rate.per + Self::leeway(rate), ..rate };
+        [self.rate.map(widened), self.pace.map(widened)]
     }
 
     pub(super) fn longest_span(&self) -> Duration {
@@ -165,6 +166,10 @@ impl Passes {
         if limits.concurrency.is_some() {
             self.in_use.insert(pass.id.clone(), pass.ends_by);
         }
+    }
+
+    pub fn give_all_back(&mut self) {
+        self.in_use.clear();
     }
 
     pub fn give_back(&mut self, pass: &Pass) {

@@ -47,8 +47,8 @@ impl Gate {
         (self.has_waiters, self.joined_at) = (true, Some(now));
     }
 
-    /// Tests go in turn to the next old run and to the newest that has had none, so that bad events
-    /// cannot keep a good one from them, and no run has its attempts used up by them.
+    /// A test goes to the newest run if that has had none, and otherwise, as does every fourth, to
+    /// the next old one. So bad events keep no good one waiting, and no run bears all the tests.
     pub fn wanted(&self) -> Wanted {
         match self.breaker.down() {
             Some(_) => {
@@ -71,7 +71,7 @@ impl Gate {
     }
 
     fn is_turn_of_newest(&self) -> bool {
-        self.breaker.down().is_some_and(|trouble| trouble.probes % 2 == 1)
+        self.breaker.down().is_some_and(|trouble| trouble.probes % 4 != 3)
     }
 
     /// Takes the runs that are [wanted](Self::wanted), with their arrival orders, and returns how
@@ -83,6 +83,8 @@ impl Gate {
         }
         let (wanted, limits) = (self.wanted(), self.limits_in_force());
         if let Some(probe_at) = self.breaker.probe_at() {
+            // From here on the runs wait for the outage, and no longer for a release.
+            self.holds.end(now);
             let Some((order, _)) = waiters.first().filter(|_| probe_at <= now) else { return 0 };
             let order = Some((*order).to_owned());
             if self.is_turn_of_newest() && order > self.newest_probed {
@@ -118,8 +120,8 @@ impl Gate {
         // The runs of one overlap key come one at a time, so an empty list is not yet the end.
         let quiet_for = self.joined_at.map_or(Duration::MAX, |at| until(now, at));
         let is_over = |pace: Rate| quiet_for > 2 * pace.per.max(JOINS_NOTED_EVERY);
-        if !self.has_waiters && self.holds.pace().is_some_and(is_over) {
-            self.holds.end_pace(now);
+        if is_last && self.holds.pace().is_none_or(is_over) {
+            self.holds.end(now);
         }
         count
     }
@@ -138,10 +140,11 @@ impl Gate {
         } else if self.has_waiters {
             Some(open_at.max(self.next_round_at.unwrap_or(now)).max(now))
         } else {
-            let look_at = (quiet_for < LONGEST_JOIN || self.holds.pace().is_some())
-                .then(|| after(now, pause));
+            let look_at =
+                (quiet_for < LONGEST_JOIN || self.holds.delays_runs()).then(|| after(now, pause));
             look_at.map(|at| self.due.filter(|due| *due > now).map_or(at, |due| due.min(at)))
         };
+        self.due = self.due.into_iter().chain(self.breaker.tell_at()).min();
         let keep = MEMORY.max(limits.longest_span());
         self.expires = (self.due.is_none() && self.holds.is_empty()).then(|| after(now, keep));
     }

@@ -194,7 +194,8 @@ fn a_pass_that_came_too_late_is_replaced_by_one_that_counts_for_longer() {
 fn overlapping_holds_count_once() {
     let (mut one, mut other) = (gate(), gate());
     one.holds.hold(at(10));
-    one.release(None, at(30));
+    one.release(None, at(25));
+    round(&mut one, &mut Vec::new(), 30);
     other.holds.hold(at(20));
     let held = |from| Holds::time_held([&one.holds, &other.holds], at(from), at(50)).as_secs();
     assert_eq!([held(0), held(15), held(40)], [40, 35, 10]);
@@ -213,7 +214,30 @@ fn the_waiting_runs_take_turns_at_the_tests_and_a_new_one_gets_an_early_turn() {
         assert_eq!(gate.let_go(&[(order, &run_id(order))], at(100)), 1);
         order.parse::<u32>().unwrap()
     };
-    assert_eq!([(); 5].map(|()| probe(&waiting)), [0, 4, 1, 2, 3]);
+    assert_eq!([(); 5].map(|()| probe(&waiting)), [4, 0, 1, 2, 3]);
     waiting.push("00009".into());
     assert_eq!([(); 4].map(|()| probe(&waiting)), [9, 4, 9, 0]);
+}
+
+#[test]
+fn an_outage_is_told_of_after_five_seconds_though_no_call_is_made() {
+    let mut gate = stopped();
+    assert_eq!(gate.due, Some(at(5)));
+    assert!(gate.breaker.tell_of_outage(at(4)).is_none());
+    assert!(gate.breaker.tell_of_outage(at(5)).is_some());
+    gate.reschedule(at(5));
+    assert_eq!(gate.due, None);
+}
+
+#[test]
+fn a_release_keeps_its_pace_for_older_runs_that_call_later() {
+    let mut gate = gate();
+    gate.holds.hold(at(0));
+    gate.release("1/1s".parse().ok(), at(10));
+    round(&mut gate, &mut Vec::new(), 60);
+    let owes = |second| {
+        let (run, order) = (&run_id("r"), &crate::stamp(at(second)));
+        gate.owes_pace(&Applicant { run, order, keeps_order: false, is_hurried: false })
+    };
+    assert_eq!((gate.holds.pace(), owes(9), owes(11)), (None, true, false));
 }

@@ -30,12 +30,13 @@ impl ConnectionAdmin {
             Some(problem) => (ConnectionState::Broken, Some(problem.clone())),
             None => (ConnectionState::Ready, None),
         };
-        let held_since = self.receivers.held_since(&Subject::connection(name)).await?;
+        let holds = self.receivers.holds(&Subject::connection(name)).await?;
         Ok(ConnectionView {
             rate: record.limits.rate.map(|rate| rate.to_string()),
             concurrency: record.limits.concurrency,
-            held: held_since.is_some(),
-            held_since,
+            held: holds.is_held(),
+            held_since: holds.held_since(),
+            release_rate: holds.pace().map(|rate| rate.to_string()),
             name: record.name.clone(),
             app: opened.app,
             address: opened.address,

@@ -31,6 +31,8 @@ pub struct ConnectionView {
     #[serde(default)]
     pub held: bool,
     pub held_since: Option<Timestamp>,
+    /// The rate of a release that is under way.
+    pub release_rate: Option<String>,
     pub updated_at: Timestamp,
     /// The members and keys that may use it, besides the owners. Null means everyone.
     pub limited_to: Option<BTreeSet<String>>,

@@ -57,6 +57,8 @@ pub struct WorkflowView {
     #[serde(default)]
     pub held: bool,
     pub held_since: Option<Timestamp>,
+    /// The rate of a release that is under way.
+    pub release_rate: Option<String>,
     /// Whether the draft differs from the live version.
     pub draft_changed: bool,
     /// The next time that one of its schedules fires.

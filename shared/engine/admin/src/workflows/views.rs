@@ -60,10 +60,11 @@ impl Workflows {
         let shown = record.live.as_ref().map_or(&record.draft, |live| &live.file);
         let timers = self.timers.of(&record).await?;
         let schedules = timers.iter().filter(|(_, timer)| timer.purpose == Purpose::Schedule);
-        let held_since = self.receivers.held_since(&gate_of(&record)).await?;
+        let holds = self.receivers.holds(&gate_of(&record)).await?;
         Ok(WorkflowView {
-            held: held_since.is_some(),
-            held_since,
+            held: holds.is_held(),
+            held_since: holds.held_since(),
+            release_rate: holds.pace().map(|rate| rate.to_string()),
             description: self.records.file(shown).await?.workflow.description.clone(),
             version: record.live.as_ref().map(|live| live.version),
             latest_version: Some(record.latest).filter(|latest| *latest > 0),

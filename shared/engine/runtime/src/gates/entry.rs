@@ -39,8 +39,13 @@ impl Gates {
         was_woken: bool,
         timeout: Duration,
     ) -> Result<Entrance> {
+        let is_current = |gate: &Gate| {
+            gate.limits == limits
+                && !gate.is_left_over(self.records.sole_process())
+                && !gate.owes_pace(applicant)
+        };
         let verdict = match self.cached(&subject.id).await? {
-            Some(gate) if gate.limits == limits => gate.verdict(applicant, self.records.now()),
+            Some(gate) if is_current(&gate) => gate.verdict(applicant, self.records.now()),
             None if limits.is_none() => Verdict::Go,
             _ => Verdict::Take,
         };
@@ -51,6 +56,9 @@ impl Gates {
         }
         let take = |gate: &mut Gate, now| {
             gate.limits = limits;
+            if gate.owes_pace(applicant) {
+                gate.resume_pace(now);
+            }
             match gate.verdict(applicant, now) {
                 Verdict::Wait(closure) => Entrance::Closed(closure),
                 Verdict::Go => Entrance::Open(Permission::default()),

@@ -44,6 +44,7 @@ impl Gates {
             let mut txn = self.records.txn();
             let stored = self.read(&mut txn, subject).await?;
             let mut gate = stored.clone();
+            gate.take_over(self.records.sole_process(), txn.now);
             let result = edit(&mut gate, txn.now);
             if gate != stored {
                 self.put(&mut txn, gate).await?;
@@ -63,6 +64,8 @@ impl Gates {
 
     async fn put(&self, txn: &mut Txn<'_>, mut gate: Gate) -> Result<()> {
         let (subject, now) = (gate.subject.clone(), txn.now);
+        gate.take_over(self.records.sole_process(), now);
+        gate.sole_process = self.records.sole_process().map(str::to_owned);
         let news = if gate.has_returned() {
             gate.breaker.tell_of_end().map(|since| {
                 let lasted = std::time::Duration::from_secs(until(now, since).as_secs());

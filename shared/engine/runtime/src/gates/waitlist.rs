@@ -68,13 +68,29 @@ impl Gates {
         let let_go = self.records.retrying(|| self.decide_round(id)).await;
         self.cache.forget(id);
         let let_go = let_go?;
-        for chunk in let_go.chunks(WOKEN_AT_ONCE) {
+        self.wake_all(&Waiting { gate: id.to_owned(), is_backing_off: false }, &let_go, deadline)
+            .await
+    }
+
+    /// Ends the waits that the receiver's earlier answers gave single runs. They are few, as only a
+    /// run whose own call has failed has one.
+    pub async fn end_back_offs(&self, id: &str) -> Result<()> {
+        let here = Waiting { gate: id.to_owned(), is_backing_off: true };
+        for partition in partitions(id, true) {
+            let waiters = self.records.peek_all(&partition, COUNTED_AT_ONCE).await?;
+            self.wake_all(&here, &waiters, Deadline(None)).await?;
+        }
+        Ok(())
+    }
+
+    async fn wake_all(&self, here: &Waiting, waiters: &[Waiter], deadline: Deadline) -> Result<()> {
+        for chunk in waiters.chunks(WOKEN_AT_ONCE) {
             if !deadline.allows(Duration::ZERO, self.records.now()) {
                 break;
             }
             let mut waking = Vec::new();
             for waiter in chunk {
-                waking.push(self.records.retrying(|| self.wake_waiter(id, waiter)));
+                waking.push(self.records.retrying(|| self.wake_waiter(here, waiter)));
             }
             try_join_all(waking).await?;
         }
@@ -132,12 +148,11 @@ impl Gates {
         Ok(waiters)
     }
 
-    async fn wake_waiter(&self, gate: &str, (key, waiter): &Waiter) -> Result<()> {
+    async fn wake_waiter(&self, here: &Waiting, (key, waiter): &Waiter) -> Result<()> {
         let mut txn = self.records.txn();
-        let here = Waiting { gate: gate.to_owned(), is_backing_off: false };
         if let Some(mut keyed) = txn.entry(&waiter.run.0).await?
             && let Some(run) = keyed.entry.run.as_mut()
-            && run.waiting.take_if(|waiting| *waiting == here).is_some()
+            && run.waiting.take_if(|waiting| waiting == here).is_some()
         {
             run.wake_at = Some(txn.now).filter(|_| !run.status.is_final());
             self.records.put_entry(&mut txn, &mut keyed).await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tripline_records::{File, KeyedEntry, Result, Txn};
-use tripline_rules::{Holds, after};
+use tripline_rules::{Holds, RETENTION, after};
 
 use super::Lifecycle;
 
@@ -23,6 +23,10 @@ impl Lifecycle {
         let unheld = run.give_up_at.or(run.wake_at);
         let Some(unheld) = unheld.filter(|at| *at <= now) else { return Ok(unheld) };
         let holds = self.gates.holds_of(origin, &*self.records.file(&origin.file).await?).await?;
+        // The runs that came during a hold all go on together, and so wait for one another.
+        if holds.iter().any(|holds| holds.covers(origin.created_at)) {
+            return Ok(Some(after(now, RETENTION)));
+        }
         Ok(Some(after(unheld, Holds::time_held(&holds, origin.created_at, now))))
     }
 

@@ -40,7 +40,9 @@ impl Lifecycle {
             if is_current || !lock.is_busy() {
                 lock.configure(&overlap);
             }
-            let can_lose = overlap.policy != Policy::Queue || overlap.max_queued.is_some();
+            let can_lose = overlap.policy != Policy::Queue
+                || overlap.max_queued.is_some()
+                || overlap.max_wait.is_some();
             let is_held = can_lose && self.is_held(keyed, file).await?;
             let overlap = lock.under_hold(overlap, is_held);
             match lock.admit(&keyed.run()?.id, keyed.entry.arrival_order(), &overlap, txn.now) {

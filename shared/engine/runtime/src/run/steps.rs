@@ -255,8 +255,7 @@ impl<'e> Work<'e> {
                 {
                     let mut waiting_for = format!("another attempt at step `{}`", step.name);
                     if let Some(receiver) = &self.down {
-                        waiting_for +=
-                            &format!(", and for {}", Closure::Down.waiting_for(receiver));
+                        waiting_for += &format!(", as {receiver} was down");
                     }
                     let waiting_for = Some(waiting_for);
                     return Ok(Some(Stop::Park { until, waiting_for }));
