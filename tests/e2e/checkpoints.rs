@@ -22,6 +22,7 @@ cases! {
         a_wait_lasts_thirty_days_and_across_a_restart,
         an_event_from_before_the_run_can_be_replayed,
         a_delivery_that_is_replayed_resumes_its_run_whole,
+        a_run_whose_key_the_release_rounded_is_resumed_at_a_later_wait,
         what_the_release_left_under_a_rounded_key_is_found_by_the_exact_one,
     ],
 }
@@ -282,5 +283,19 @@ async fn what_the_release_left_under_a_rounded_key_is_found_by_the_exact_one(fir
     rig.decide("paid", ordered(rounded)).await;
     rig.local().rewrite(as_released).await;
     rig.pass(60 * MINUTE).await;
+    rig.run_is("succeeded", text(&run["id"])).await;
+}
+
+async fn a_run_whose_key_the_release_rounded_is_resumed_at_a_later_wait(rig: &Rig) {
+    rig.publish(&FILE.replace("steps:", "steps:\n      - {name: nap, sleep: 1h}")).await;
+    let run = rig.run_to("waiting", "order", ordered("1798880000.1234567")).await;
+    rig.local().rewrite("UPDATE records SET body = json_remove(body, '$.has_exact_numbers') WHERE partition LIKE 'event#%'").await;
+    rig.pass(60 * MINUTE).await;
+    rig.becomes(
+        &format!("/runs/{}", text(&run["id"])),
+        json!({"steps": [{}, {"status": "waiting"}]}),
+    )
+    .await;
+    rig.send("paid", ordered("1798880000.123456789")).await;
     rig.run_is("succeeded", text(&run["id"])).await;
 }

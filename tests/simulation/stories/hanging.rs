@@ -82,10 +82,9 @@ fn check(what: &str, processes: usize, capacity: Capacity, rate: u32) {
     assert!(is_within, "a delay is over {BOUND:?}");
 }
 
-/// Two invocations decide some 300 events a second. A fair half of that is less than 200.
 #[test]
 fn with_the_templates_defaults() {
-    check("AWS, the template's defaults", 10, Capacity::default(), 100);
+    check("AWS, the template's defaults", 10, Capacity::default(), 200);
 }
 
 #[test]

@@ -66,7 +66,9 @@ impl Service {
         let _ = stream.set_nodelay(true);
         let (socket, mut stopping) = (Watched(stream, peer.clone()), self.stopping.clone());
         let answer = service_fn(move |request| self.clone().answer(request, peer.clone()));
+        // Some senders close their half once they have sent a request, and still await its answer.
         let connection = http1::Builder::new()
+            .half_close(true)
             .max_buf_size(BUFFER_BYTES)
             .serve_connection(TokioIo::new(socket), answer);
         let mut connection = pin!(connection);

@@ -122,3 +122,14 @@ async fn only_a_client_that_keeps_the_server_waiting_runs_out_of_time() {
     assert!(heard(&mut idle).await.contains("200 OK"));
     assert_eq!(heard(&mut idle).await, "");
 }
+
+#[tokio::test]
+async fn a_sender_that_closes_its_half_still_gets_its_answer() {
+    let mut server = Server::start(PATIENT);
+    let mut sender = server.send(SLOW).await;
+    sender.shutdown().await.unwrap();
+    server.begun.recv().await.unwrap();
+    assert!(server.ask(HEALTH).await.starts_with("HTTP/1.1 200"));
+    server.gate.close();
+    assert!(heard(&mut sender).await.starts_with("HTTP/1.1 200"));
+}

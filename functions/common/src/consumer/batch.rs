@@ -5,7 +5,7 @@
 //!
 //! An invocation lasts as long as its slowest message, and Lambda runs only so many for a queue. So
 //! one that is held by a slow message takes more from the queue itself, or a few slow calls would
-//! stop the whole lane.
+//! stop the whole lane. So does one whose batch is full, since a backlog is then likely.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -69,17 +69,19 @@ impl Batch<'_> {
             kept.lock().extend(unfinished.into_iter().filter(|_| is_lambdas));
             drop(slot);
         };
-        let mut work = FuturesUnordered::new();
+        let (mut work, mut is_behind) =
+            (FuturesUnordered::new(), records.len() >= RECEIVED_AT_ONCE);
         for group in self.groups(records) {
             let slot = take_slot(&mut taken, &group);
             work.push(work_on(group, slot, true));
         }
-        let mut pause = SLOW;
-        while timeout(pause, work.by_ref().count()).await.is_err() {
+        while timeout(if is_behind { Duration::ZERO } else { SLOW }, work.by_ref().count())
+            .await
+            .is_err()
+        {
             let done = finished.lock().take().unwrap_or_default();
             meanwhile(&mut work, join_all(done.iter().map(|record| self.delete(record)))).await;
-            pause = SLOW;
-            let room = self.room(&mut taken, began);
+            let room = self.room(&mut taken, began, std::mem::take(&mut is_behind));
             if room == 0 {
                 continue;
             }
@@ -95,9 +97,7 @@ impl Batch<'_> {
             }
             let releases = put_off.iter().map(|it| self.release(it, backoff(it[0].receives())));
             meanwhile(&mut work, join_all(releases)).await;
-            if is_full && put_off.is_empty() {
-                pause = Duration::ZERO;
-            }
+            is_behind = is_full && put_off.is_empty();
         }
         drop(work);
         kept.into_inner()
@@ -110,11 +110,12 @@ impl Batch<'_> {
     }
 
     /// How many more messages to ask the queue for.
-    fn room(&self, taken: &mut Vec<Arc<Slot>>, began: Instant) -> usize {
+    fn room(&self, taken: &mut Vec<Arc<Slot>>, began: Instant, is_behind: bool) -> usize {
         taken.retain(|slot| Arc::strong_count(slot) > 1);
-        let slow = if began.elapsed() < YOUTH { SLOW } else { VERY_SLOW };
+        let is_young = began.elapsed() < YOUTH;
+        let slow = if is_young { SLOW } else { VERY_SLOW };
         let is_held = taken.iter().any(|slot| slot.taken_at.elapsed() >= slow);
-        if !is_held || Timestamp::now() + LEAST_TIME > self.deadline {
+        if !(is_held || (is_behind && is_young)) || Timestamp::now() + LEAST_TIME > self.deadline {
             return 0;
         }
         self.slots.saturating_sub(taken.len()).min(RECEIVED_AT_ONCE)

@@ -1,5 +1,5 @@
 //! Lambda's event source mappings. Each keeps only so many invocations busy, and an invocation lasts
-//! as long as its slowest message. One that is held takes more messages itself, as the functions'
+//! as long as its slowest message. One that is held, or behind, takes more messages itself, as the functions'
 //! `consumer/batch.rs` does.
 
 use std::pin::pin;
@@ -107,16 +107,13 @@ impl Host {
 impl Invocation {
     async fn run(mut self) {
         let world = self.host.world.clone();
-        self.receive(if self.lane == Lane::Checks { 1 } else { BATCH });
-        let mut pause = SLOW;
-        while self.is_busy_after(pause).await {
-            pause = SLOW;
-            let room = self.room();
+        let is_full = self.receive(if self.lane == Lane::Checks { 1 } else { BATCH });
+        let mut is_behind = is_full && self.lane != Lane::Checks;
+        while self.is_busy_after(if is_behind { Duration::ZERO } else { SLOW }).await {
+            let room = self.room(std::mem::take(&mut is_behind));
             if room > 0 {
                 world.executor.sleep(world.up_to(world.faults.latency * 2)).await;
-                if self.node.is_running() && self.receive(room) {
-                    pause = Duration::ZERO;
-                }
+                is_behind = self.node.is_running() && self.receive(room);
             }
         }
     }
@@ -133,12 +130,13 @@ impl Invocation {
     }
 
     /// How many more messages to ask the queue for.
-    fn room(&mut self) -> usize {
+    fn room(&mut self, is_behind: bool) -> usize {
         let (free, now) = (self.free(), self.host.world.now());
-        let slow = if now < self.began_at + YOUTH { SLOW } else { VERY_SLOW };
+        let is_young = now < self.began_at + YOUTH;
+        let slow = if is_young { SLOW } else { VERY_SLOW };
         let is_held = self.in_hand.iter().any(|(_, received_at, _)| *received_at + slow <= now);
         let has_time = now + LEAST_TIME <= self.began_at + FUNCTION_TIMEOUT;
-        if is_held && has_time { free.min(BATCH) } else { 0 }
+        if (is_held || (is_behind && is_young)) && has_time { free.min(BATCH) } else { 0 }
     }
 
     /// Puts back what is past its tenant's share. Returns whether it got and kept all it asked for.

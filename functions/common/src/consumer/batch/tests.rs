@@ -112,6 +112,32 @@ async fn a_held_invocation_takes_more_and_keeps_slots_for_quiet_tenants() {
     assert_eq!((count("delete quiet/ok"), count("release quiet/later 0ns")), (1, 1));
 }
 
+#[tokio::test]
+async fn a_full_batch_takes_more_until_the_queue_runs_short() {
+    let (journal, metrics) = (Journal::default(), &Metrics::default());
+    let queue = watch::Sender::new(25_usize);
+    let handle = async |_: &SqsRecord| {
+        drop(queue.subscribe().wait_for(|left| *left == 0).await);
+        Ok(Handled::Done)
+    };
+    let receive = async |max: usize| {
+        let count = max.min(*queue.borrow());
+        queue.send_modify(|left| *left -= count);
+        (0..count).map(|_| record("more")).collect()
+    };
+    let batch =
+        Batch { inbox: &journal, lane: Lane::Work, slots: 100, deadline: Timestamp::MAX, metrics };
+    let room = |is_behind| batch.room(&mut Vec::new(), Instant::now(), is_behind);
+    assert_eq!([room(false), room(true)], [0, 10]);
+    assert!(
+        batch
+            .consume((0..10).map(|_| record("first")).collect(), &handle, &receive)
+            .await
+            .is_empty()
+    );
+    assert_eq!(journal.lines.lock().len(), 35, "each is deleted");
+}
+
 #[test]
 fn an_invocation_takes_no_more_when_it_is_nearly_over_or_old_and_hardly_held() {
     let (journal, metrics) = (Journal::default(), &Metrics::default());
@@ -120,7 +146,7 @@ fn an_invocation_takes_no_more_when_it_is_nearly_over_or_old_and_hardly_held() {
         let slot = Arc::new(Slot { group_id: None, taken_at: ago(held_for) });
         let deadline = Timestamp::now() + Duration::from_secs(left);
         let batch = Batch { inbox: &journal, lane: Lane::Work, slots: 100, deadline, metrics };
-        batch.room(&mut vec![slot.clone()], ago(age))
+        batch.room(&mut vec![slot.clone()], ago(age), false)
     };
     assert_eq!(
         [room(1, 1, 349), room(31, 1, 319), room(31, 4, 319), room(31, 4, 49)],

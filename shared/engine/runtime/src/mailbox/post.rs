@@ -26,9 +26,9 @@ pub(crate) struct Mailbox {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) rests_until: Option<Timestamp>,
     pub(super) keep_until: Timestamp,
-    /// Release 0.1.0 made it, perhaps for keys whose long numbers it rounded to this one's.
+    /// Release 0.1.0 made it or a run that waits here, perhaps for keys whose long numbers it rounded to this one's.
     #[serde(default = "yes")]
-    may_be_rounded: bool,
+    pub(super) may_be_rounded: bool,
 }
 
 fn yes() -> bool {
