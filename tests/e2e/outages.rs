@@ -74,7 +74,9 @@ async fn runs_wait_out_an_outage_and_each_is_delivered_once(rig: &Rig) {
 }
 
 async fn one_bad_event_blocks_no_receiver(rig: &Rig) {
-    publish(rig, "http: '$RECEIVER/{{ event }}'", "").await;
+    // The stack's clock cannot be hurried, so its tests of the receiver come closer together.
+    let retry = rig.scaled("", "retry: {max_delay: 4s}");
+    publish(rig, &format!("http: '$RECEIVER/{{{{ event }}}}', {retry}"), "").await;
     rig.receiver.answer("bad", &[503]);
     for bad in [1, 4] {
         rig.send("in", json!(vec!["bad"; bad])).await;
@@ -82,6 +84,7 @@ async fn one_bad_event_blocks_no_receiver(rig: &Rig) {
         let good = rig.start("in", json!(["good"])).await;
         rig.hurry(rig.run_is("succeeded", &good)).await;
     }
+    rig.post("/runs/cancel", json!({"workflow": rig.name})).await.ok();
 }
 
 async fn an_ordinary_refusal_stops_no_receiver(rig: &Rig) {

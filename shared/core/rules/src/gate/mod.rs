@@ -47,8 +47,9 @@ pub struct Gate {
     /// The latest arrival order of a run that this return has let go.
     released_to: Option<String>,
     next_round_at: Option<Timestamp>,
-    /// The arrival orders of the old run, and of the new, that were last woken to test the receiver.
+    /// The arrival order of the old run that was last woken to test the receiver.
     probed_to: Option<String>,
+    /// That of the newest run that has tested it.
     newest_probed: Option<String>,
     has_waiters: bool,
     waited_at_since: Option<Timestamp>,

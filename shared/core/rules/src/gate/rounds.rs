@@ -70,6 +70,11 @@ impl Gate {
         }
     }
 
+    /// A run has had its test only once it has taken it, as another may get there first.
+    pub fn note_probe(&mut self, order: &str) {
+        self.newest_probed = self.newest_probed.take().max(Some(order.to_owned()));
+    }
+
     fn is_turn_of_newest(&self) -> bool {
         self.breaker.down().is_some_and(|trouble| trouble.probes % 4 != 3)
     }
@@ -87,9 +92,7 @@ impl Gate {
             self.holds.end(now);
             let Some((order, _)) = waiters.first().filter(|_| probe_at <= now) else { return 0 };
             let order = Some((*order).to_owned());
-            if self.is_turn_of_newest() && order > self.newest_probed {
-                self.newest_probed = order;
-            } else {
+            if !(self.is_turn_of_newest() && order > self.newest_probed) {
                 self.probed_to = order;
             }
             self.breaker.count_candidate();

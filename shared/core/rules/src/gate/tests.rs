@@ -204,7 +204,7 @@ fn overlapping_holds_count_once() {
 #[test]
 fn the_waiting_runs_take_turns_at_the_tests_and_a_new_one_gets_an_early_turn() {
     let (mut gate, mut waiting) = (stopped(), waitlist(5));
-    let mut probe = |waiting: &[String]| {
+    let mut probe = |waiting: &[String], is_taken: bool| {
         let Wanted::Probe(ranges) = gate.wanted() else { panic!("it is up") };
         let first = |range: &ProbeRange| {
             let mut later = waiting.iter().filter(|order| Some(*order) > range.after.as_ref());
@@ -212,11 +212,14 @@ fn the_waiting_runs_take_turns_at_the_tests_and_a_new_one_gets_an_early_turn() {
         };
         let order = ranges.iter().find_map(first).unwrap();
         assert_eq!(gate.let_go(&[(order, &run_id(order))], at(100)), 1);
+        if is_taken {
+            gate.note_probe(order);
+        }
         order.parse::<u32>().unwrap()
     };
-    assert_eq!([(); 5].map(|()| probe(&waiting)), [4, 0, 1, 2, 3]);
+    assert_eq!([(); 5].map(|()| probe(&waiting, true)), [4, 0, 1, 2, 3]);
     waiting.push("00009".into());
-    assert_eq!([(); 4].map(|()| probe(&waiting)), [9, 4, 9, 0]);
+    assert_eq!([false, true, true, true].map(|is_taken| probe(&waiting, is_taken)), [9, 9, 4, 9]);
 }
 
 #[test]

@@ -65,6 +65,9 @@ impl Gates {
                 Verdict::Take => {
                     let pass = self.new_pass(limits, timeout, now);
                     let is_probe = gate.take(applicant.run, &pass, now);
+                    if is_probe {
+                        gate.note_probe(applicant.order);
+                    }
                     let pass = (!limits.is_none()).then_some(pass);
                     Entrance::Open(Permission { is_probe, pass, asked_at: now })
                 }
