@@ -74,13 +74,13 @@ export async function holdAndOutage({visit, server, service}) {
   await heading.getByText("Held").waitFor();
   const {run} = await server.call("POST", "/v1/workflows/stock/runs", {});
   await visit.button("Release").click();
-  await visit.submit("Release", {"At most (optional)": "5/1s"});
+  await visit.submit("Release", {"At most": "5/1s"});
 
   await visit.open("");
   await visit.page.getByRole("region", {name: "Receivers in trouble"}).getByText("Down").waitFor();
   await visit.open("connections");
   await visit.button("Edit", "depot").click();
-  await visit.submit("Save", {"Calls at once (optional)": "2"});
+  await visit.submit("Save", {"Calls at once": "2"});
   const {rate, concurrency} = await server.call("GET", "/v1/connections/depot");
   assert.deepEqual([rate, concurrency], ["9/1s", 2]);
 

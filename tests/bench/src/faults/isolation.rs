@@ -65,7 +65,8 @@ pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let (events, fires) = (Delays::default(), Delays::default());
     let webhook = || json!({"webhook": {}});
     let url = serve(&mut sinks, Router::new().route("/", post(pending::<()>))).await?;
-    let hanging = server.publish_hook(&relay("hanging", webhook(), &url)).await?;
+    let hanging =
+        server.publish_hook(&relay("hanging", json!({"webhook": {}, "items": "$"}), &url)).await?;
     let url = serve(&mut sinks, timing("sent_at", &events)).await?;
     let healthy = server.publish_hook(&relay("healthy", webhook(), &url)).await?;
     let url = serve(&mut sinks, timing("scheduled_at", &fires)).await?;
@@ -105,7 +106,15 @@ pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
         report.verdict(&what, format!("{latest:.0} ms"), "under 1,000", latest < 1000.0);
     }
     let waiting = &server.get("/v1/receivers").await?["items"][0]["waiting"];
-    report.figure("runs that wait for the receiver", waiting);
+    // Those whose calls timed out before all stopped may still be waiting for their own next try.
+    let is_all =
+        waiting.as_u64().is_some_and(|count| count as usize * 10 >= setup.size(BACKLOG) * 9);
+    report.verdict(
+        "runs that wait for the receiver",
+        waiting,
+        "nine tenths of the backlog",
+        is_all,
+    );
     report.figure("peak memory", format!("{:.0} MiB", server.peak_mib()?));
     Ok(())
 }
