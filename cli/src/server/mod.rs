@@ -92,7 +92,6 @@ impl Server {
         self.consumers.stop().await;
         upkeep::flush(&self.engine).await;
         self.upkeep.shutdown().await;
-        self.local.close();
     }
 
     async fn launch(options: Options, extras: Extras) -> anyhow::Result<Self> {
@@ -145,6 +144,13 @@ impl Server {
     fn announce(&self) -> anyhow::Result<()> {
         let text = serde_json::json!({"url": self.url, "key": self.key}).to_string();
         crate::files::write_private(&self.data, &credentials::client_file(&self.data), &text)
+    }
+}
+
+impl Drop for Server {
+    /// Tasks end one by one, and the last must not record as a failure that the first have gone.
+    fn drop(&mut self) {
+        self.local.close();
     }
 }
 

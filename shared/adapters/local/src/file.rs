@@ -35,7 +35,18 @@ pub(crate) struct DataFile {
     /// The one connection that writes.
     pub connection: Connection,
     pub handle: File,
-    _lock: File,
+    _lock: FolderLock,
+}
+
+struct FolderLock(File);
+
+impl Drop for FolderLock {
+    /// Closing is not enough: a child process that is being started has a copy of the handle.
+    fn drop(&mut self) {
+        if let Err(error) = self.0.unlock() {
+            tracing::warn!(%error, "could not unlock the data folder");
+        }
+    }
 }
 
 impl DataFile {
@@ -56,7 +67,7 @@ impl DataFile {
         // SQLite gives a new log the mode of this file.
         let handle = open_private(&path)?;
         let connection = prepare(&path).map_err(|cause| OpenError::unusable(&path, cause))?;
-        Ok(Self { path, connection, handle, _lock: lock })
+        Ok(Self { path, connection, handle, _lock: FolderLock(lock) })
     }
 }
 
@@ -116,4 +127,19 @@ fn open_private(path: &Path) -> Result<File, OpenError> {
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let opened = options.read(true).write(true).create(true).truncate(false).open(path);
     opened.map_err(|cause| OpenError::unusable(path, cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_of_the_locks_handle_does_not_keep_the_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = DataFile::open(folder.path()).unwrap();
+        let _inherited = file._lock.0.try_clone().unwrap();
+        assert!(matches!(DataFile::open(folder.path()), Err(OpenError::InUse(_))));
+        drop(file);
+        DataFile::open(folder.path()).unwrap();
+    }
 }
