@@ -23,6 +23,7 @@ cases! {
         an_event_from_before_the_run_can_be_replayed,
         a_delivery_that_is_replayed_resumes_its_run_whole,
         a_run_whose_key_the_release_rounded_is_resumed_at_a_later_wait,
+        keys_that_round_alike_are_apart_after_an_upgrade,
         what_the_release_left_under_a_rounded_key_is_found_by_the_exact_one,
     ],
 }
@@ -259,14 +260,16 @@ async fn keys_that_round_alike_are_apart(rig: &Rig) {
     assert_has(&paid, json!({"outcome": "no_listener"}));
 }
 
+const AS_RELEASED: &str = "\
+    UPDATE records SET body = json_remove(body, '$.never_rounded') WHERE partition = 'workflow';
+    UPDATE records SET body = json_remove(body, '$.key') WHERE partition LIKE 'letter%';";
+
 /// The release rounded its keys, so short numbers stand in here for what it stored.
 async fn what_the_release_left_under_a_rounded_key_is_found_by_the_exact_one(first: &Rig) {
     let (rounded, exact) = ("1798880000.1234567", "1798880000.123456789");
-    let as_released = "UPDATE records SET body = json_remove(body, '$.may_be_rounded') \
-                       WHERE partition LIKE 'mailbox%';";
     let unrounded = format!("UPDATE records SET body = replace(body, '{rounded}', '{exact}');");
     // A run keeps its event as it was sent, but what `select` gave has lost its digits.
-    for rewrite in [format!("{as_released}{unrounded}"), as_released.to_owned()] {
+    for rewrite in [format!("{AS_RELEASED}{unrounded}"), AS_RELEASED.to_owned()] {
         let rig = first.sibling().await;
         rig.publish(FILE).await;
         let run = rig.run_to("waiting", "order", ordered(rounded)).await;
@@ -281,21 +284,40 @@ async fn what_the_release_left_under_a_rounded_key_is_found_by_the_exact_one(fir
     rig.publish(&FILE.replace("steps:", "steps:\n      - {name: nap, sleep: 1h}")).await;
     let run = rig.run_to("waiting", "order", ordered(exact)).await;
     rig.decide("paid", ordered(rounded)).await;
-    rig.local().rewrite(as_released).await;
+    rig.local().rewrite(AS_RELEASED).await;
     rig.pass(60 * MINUTE).await;
     rig.run_is("succeeded", text(&run["id"])).await;
 }
 
-async fn a_run_whose_key_the_release_rounded_is_resumed_at_a_later_wait(rig: &Rig) {
-    rig.publish(&FILE.replace("steps:", "steps:\n      - {name: nap, sleep: 1h}")).await;
-    let run = rig.run_to("waiting", "order", ordered("1798880000.1234567")).await;
-    rig.local().rewrite("UPDATE records SET body = json_remove(body, '$.has_exact_numbers') WHERE partition LIKE 'event#%'").await;
-    rig.pass(60 * MINUTE).await;
-    rig.becomes(
-        &format!("/runs/{}", text(&run["id"])),
-        json!({"steps": [{}, {"status": "waiting"}]}),
-    )
-    .await;
-    rig.send("paid", ordered("1798880000.123456789")).await;
-    rig.run_is("succeeded", text(&run["id"])).await;
+async fn a_run_whose_key_the_release_rounded_is_resumed_at_a_later_wait(first: &Rig) {
+    for is_event_first in [false, true] {
+        let rig = first.sibling().await;
+        rig.publish(&FILE.replace("steps:", "steps:\n      - {name: nap, sleep: 1h}")).await;
+        let run = rig.run_to("waiting", "order", ordered("1798880000.1234567")).await;
+        rig.local().rewrite(AS_RELEASED).await;
+        if !is_event_first {
+            rig.pass(60 * MINUTE).await;
+            let path = format!("/runs/{}", text(&run["id"]));
+            rig.becomes(&path, json!({"steps": [{}, {"status": "waiting"}]})).await;
+        }
+        rig.decide("paid", ordered("1798880000.123456789")).await;
+        if is_event_first {
+            rig.pass(60 * MINUTE).await;
+        }
+        rig.run_is("succeeded", text(&run["id"])).await;
+    }
+}
+
+async fn keys_that_round_alike_are_apart_after_an_upgrade(rig: &Rig) {
+    let (short, long) = ("1798880000.1234567", "1798880000.123456789");
+    rig.publish(FILE).await;
+    rig.local().rewrite(AS_RELEASED).await;
+    for (key, other) in [(short, long), (long, short)] {
+        let run = rig.run_to("waiting", "order", ordered(key)).await;
+        rig.send("paid", ordered(other)).await;
+        rig.decide("paid", ordered(key)).await;
+        let output = &rig.run_is("succeeded", text(&run["id"])).await["output"];
+        assert_eq!(*output, resumed_by(json!([ordered(key)])));
+        rig.pass(MINUTE).await;
+    }
 }

@@ -92,6 +92,7 @@ mod tests {
             file: "file".into(),
             supplied: None,
             hops: 0,
+            is_unrounded: false,
         };
         let mut closed = Vec::new();
         let mut open: Option<Bucket> = None;

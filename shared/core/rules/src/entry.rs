@@ -65,6 +65,9 @@ pub struct Origin {
     /// How many workflows the chain passed through before this one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hops: u32,
+    /// Tells it from what release 0.1.0 accepted, in a workflow of that time that has checkpoints.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unrounded: bool,
 }
 
 impl Origin {

@@ -46,6 +46,9 @@ pub struct WorkflowRecord {
     /// Set when those limits change, until every lock that has a queue has taken on the new ones.
     #[serde(default, skip_serializing_if = "is_default")]
     pub review_locks: Option<LockReview>,
+    /// Unset if release 0.1.0 made it. That rounded the long numbers that `select` and `items` gave.
+    #[serde(default)]
+    pub never_rounded: bool,
 }
 
 /// Locks are reviewed at once, and again when no cache or index can still be behind the change.
@@ -210,7 +213,8 @@ impl WorkflowRecord {
     pub const REVIEW_RETIRED_EVERY: Duration = Duration::from_secs(86_400);
 
     pub fn new(name: &str, id: String, now: Timestamp) -> Self {
-        Self { name: name.to_owned(), id, created_at: now, updated_at: now, ..Self::default() }
+        let name = name.to_owned();
+        Self { name, id, created_at: now, updated_at: now, never_rounded: true, ..Self::default() }
     }
 
     /// A trigger that is in use, and the version that defines it.

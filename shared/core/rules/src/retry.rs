@@ -88,6 +88,13 @@ impl StepRecord {
         AfterFailure::MoveOn
     }
 
+    /// Takes back an attempt that nobody received.
+    pub fn withdraw_attempt(&mut self) {
+        self.attempts = self.attempts.saturating_sub(1);
+        let cursor = self.cursor();
+        (cursor.pending, cursor.until) = (None, None);
+    }
+
     /// When the run is to look at a closed gate again by itself. Once that is now, the step has
     /// waited for all of its `retry.for`.
     pub fn wait_at_gate(&mut self, step: &Step, closure: Closure, now: Timestamp) -> Timestamp {

@@ -135,9 +135,6 @@ pub struct Run {
     pub is_hurried: bool,
     /// When it would have left its queue had nothing been held, once `wake_at` is later than that.
     pub give_up_at: Option<Timestamp>,
-    /// Set where it may wait at a checkpoint. Release 0.1.0 rounded the numbers that `select` gave.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub has_exact_numbers: bool,
     /// The mailbox that lists it as waiting.
     pub mailbox: Option<String>,
     /// Marks of the checkpoint events that it has taken, so that none resumes it twice.
@@ -173,7 +170,6 @@ impl Run {
             calls_next: None,
             waiting: None,
             is_hurried: false,
-            has_exact_numbers: false,
             give_up_at: None,
             mailbox: None,
             taken: Vec::new(),

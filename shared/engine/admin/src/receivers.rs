@@ -72,7 +72,7 @@ impl Receivers {
     pub(crate) async fn reconnected(&self, name: &str, limits: Limits) -> Result<()> {
         let update = |gate: &mut Gate, now| {
             gate.limits = limits;
-            gate.breaker.hasten_probe(now);
+            gate.breaker.move_probe(now);
         };
         let subject = Subject::connection(name);
         self.gates.edit(&subject, update).await?;

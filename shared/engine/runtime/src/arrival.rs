@@ -64,6 +64,7 @@ pub(crate) fn live_origin(
         file: live.file.clone(),
         supplied: None,
         hops: 0,
+        is_unrounded: !record.never_rounded && record.listeners.values().any(|it| it.checkpoint),
     }
 }
 

@@ -85,14 +85,10 @@ impl Breaker {
         self.trouble.is_none()
     }
 
-    pub(super) fn move_probe(&mut self, to: Timestamp) {
+    pub fn move_probe(&mut self, to: Timestamp) {
         if let Some(trouble) = &mut self.trouble {
             trouble.probe_at = to;
         }
-    }
-
-    pub fn hasten_probe(&mut self, now: Timestamp) {
-        self.move_probe(now);
     }
 
     pub(super) fn count_candidate(&mut self) {

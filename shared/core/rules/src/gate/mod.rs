@@ -148,7 +148,7 @@ impl Gate {
     pub fn take_over(&mut self, sole_process: Option<&str>, now: Timestamp) {
         if self.is_left_over(sole_process) {
             self.passes.give_all_back();
-            self.breaker.hasten_probe(now);
+            self.breaker.move_probe(now);
             self.sole_process = sole_process.map(str::to_owned);
         }
     }

@@ -55,6 +55,7 @@ pub(super) fn origin_of(record: &Recorded) -> Origin {
         file: String::new(),
         supplied: record.trace.by_hand.as_ref().map(|_| Json::Inline("{}".into())),
         hops: 0,
+        is_unrounded: false,
     }
 }
 

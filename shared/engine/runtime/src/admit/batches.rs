@@ -67,8 +67,14 @@ impl Batches {
         item: &Item,
         deadline: Deadline,
     ) -> Result<Handled> {
+        let turn = match arrival.trigger.enrich.is_empty() {
+            true => self.runner.gates.turn(&arrival.origin.workflow_id).await,
+            false => None,
+        };
         let lease = Lease { timed_by_message: true, ..self.lifecycle.lease(arrival.file) };
-        match self.admitter.admit(arrival, item, AdmitMode::Leased(&lease)).await? {
+        let admitted = self.admitter.admit(arrival, item, AdmitMode::Leased(&lease)).await?;
+        drop(turn);
+        match admitted {
             Admitted::Recorded(keyed, revision) => {
                 self.runner.drive(keyed, revision, None, deadline).await?
             }
@@ -78,7 +84,8 @@ impl Batches {
             }
             Admitted::Known(keyed) if keyed.entry.run.is_some() => {
                 self.remind(&keyed).await?;
-                return self.runner.attend(&keyed.key, None, deadline).await;
+                let run = (&keyed.key, arrival.origin.workflow_id.as_str());
+                return self.runner.attend(run, None, deadline).await;
             }
             Admitted::Known(keyed) => self.remind(&keyed).await?,
             Admitted::Nothing | Admitted::Overtaken => {}
@@ -184,9 +191,7 @@ impl Batches {
             self.records
                 .retrying(|| async {
                     let mut txn = self.records.txn();
-                    self.mailboxes
-                        .post(&mut txn, mailbox, arrival.origin.created_at, events)
-                        .await?;
+                    self.mailboxes.post(&mut txn, mailbox, &arrival.origin, events).await?;
                     txn.commit().await
                 })
                 .await?;

@@ -8,7 +8,7 @@ use tripline_ports::Key;
 use tripline_records::{Error, Handled, INLINE_BYTES, KeyedEntry, Result, Txn, entry_folder, keys};
 use tripline_rules::screening::Passed;
 use tripline_rules::{
-    Bucket, ClaimId, Collected, Entry, EntryId, ErrorSource, Json, Outcome, Run, RunId,
+    Bucket, ClaimId, Collected, Entry, EntryId, ErrorSource, Json, Origin, Outcome, Run, RunId,
 };
 
 use super::Buckets;
@@ -67,7 +67,8 @@ impl Buckets {
         event.run = Some(bucket.run.clone());
         event.conclude(Outcome::Collected, "It was collected in a bucket.");
 
-        bucket.origin = origin.clone();
+        let is_unrounded = origin.is_unrounded && bucket.origin.is_unrounded;
+        bucket.origin = Origin { is_unrounded, ..origin.clone() };
         bucket.overlap_key.clone_from(&passed.keys.overlap);
         bucket.contents.last_received_at = event.received_at;
         if bucket.add(settings, bytes, txn.now) {

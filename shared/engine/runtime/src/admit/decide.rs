@@ -183,7 +183,7 @@ impl Admitter {
             event.conclude(Outcome::NoListener, "No run has taken it at this checkpoint.");
             if !matches!(mode, AdmitMode::Together) || event.tries > 0 {
                 let events = std::slice::from_ref(event);
-                self.mailboxes.post(txn, mailbox, arrival.origin.created_at, events).await?;
+                self.mailboxes.post(txn, mailbox, &arrival.origin, events).await?;
             }
             return Ok(false);
         }

@@ -4,10 +4,12 @@
 //! So one that hangs gets half at most, and there is always room for the next.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tripline_rules::after;
 
 use super::Gates;
@@ -16,10 +18,14 @@ use super::Gates;
 const SLOTS: usize = 256;
 /// A quick receiver frees a slot within this time, which is cheaper than that queue.
 const PATIENCE: Duration = Duration::from_millis(50);
-/// After one run has waited in vain, others do not try for this long.
+/// After a run has found no slot or a closed gate, its workflow is crowded for this long. Its other
+/// runs then wait for no slot.
 const CROWDED_FOR: Duration = Duration::from_secs(1);
 /// A failure this close to an answer is the event's or a stray one, and no sign of an outage.
 const AROUND: Duration = Duration::from_millis(250);
+/// How many runs of a crowded workflow are admitted or taken up at once. Most will only wait again,
+/// and more of them would just lengthen the commits that other workflows wait for.
+const UNHURRIED_AT_ONCE: usize = 16;
 const REMEMBERED: usize = 2000;
 
 #[derive(Default)]
@@ -36,7 +42,15 @@ struct Users {
 struct User {
     slots: usize,
     answered_at: Option<Timestamp>,
+    /// Until then, a workflow's runs are taken to be unable to call.
     crowded_until: Option<Timestamp>,
+    turns: Option<Arc<Semaphore>>,
+}
+
+impl User {
+    fn is_crowded(&self, now: Timestamp) -> bool {
+        self.crowded_until.is_some_and(|until| now < until)
+    }
 }
 
 /// Is freed when it is dropped.
@@ -69,6 +83,16 @@ impl Traffic {
         Some(Slot { traffic: self, users })
     }
 
+    fn note_crowding(&self, workflow: &str, now: Timestamp) {
+        self.0.lock().of(workflow).crowded_until = Some(after(now, CROWDED_FOR));
+    }
+
+    fn turns(&self, workflow: &str, now: Timestamp) -> Option<Arc<Semaphore>> {
+        let mut all = self.0.lock();
+        let user = all.each.get_mut(workflow).filter(|user| user.is_crowded(now))?;
+        Some(user.turns.get_or_insert_with(|| Arc::new(Semaphore::new(UNHURRIED_AT_ONCE))).clone())
+    }
+
     pub(super) fn note_answer(&self, receiver: &str, now: Timestamp) {
         self.0.lock().of(receiver).answered_at = Some(now);
     }
@@ -95,16 +119,24 @@ impl Gates {
     ) -> Option<Slot<'a>> {
         let (traffic, now) = (&*self.traffic, self.records.now());
         let take = || traffic.take([receiver, workflow]);
-        let is_crowded = || traffic.0.lock().of(workflow).crowded_until.is_some_and(|it| now < it);
-        let slot = take();
-        if slot.is_some() || is_crowded() {
-            return slot;
+        let mut slot = take();
+        if slot.is_none() && !traffic.0.lock().of(workflow).is_crowded(now) {
+            slot = self.records.watch(PATIENCE, || async { Ok(take()) }).await;
         }
-        let slot = self.records.watch(PATIENCE, || async { Ok(take()) }).await;
         if slot.is_none() {
-            traffic.0.lock().of(workflow).crowded_until = Some(after(now, CROWDED_FOR));
+            traffic.note_crowding(workflow, now);
         }
         slot
+    }
+
+    /// A run of this workflow has to wait at a gate.
+    pub(crate) fn note_wait(&self, workflow: &str) {
+        self.traffic.note_crowding(workflow, self.records.now());
+    }
+
+    /// Paces a workflow whose runs cannot call at present. No call may be made during the turn.
+    pub(crate) async fn turn(&self, workflow: &str) -> Option<OwnedSemaphorePermit> {
+        self.traffic.turns(workflow, self.records.now())?.acquire_owned().await.ok()
     }
 }
 
@@ -122,5 +154,15 @@ mod tests {
         assert!(traffic.take(["c", "three"]).is_some());
         drop((first, second));
         assert_eq!(fill(["a", "one"]).len(), 128);
+    }
+
+    #[test]
+    fn only_a_crowded_workflow_takes_turns() {
+        let (traffic, now) = (Traffic::default(), Timestamp::UNIX_EPOCH);
+        traffic.note_crowding("one", now);
+        let turn = || traffic.turns("one", now)?.try_acquire_owned().ok();
+        assert_eq!(std::iter::from_fn(turn).collect::<Vec<_>>().len(), UNHURRIED_AT_ONCE);
+        assert!(traffic.turns("two", now).is_none());
+        assert!(traffic.turns("one", after(now, CROWDED_FOR)).is_none());
     }
 }

@@ -74,7 +74,7 @@ impl Intake {
     ) -> Result<Option<Decision>> {
         // A waiting run marks the event `resumed` before it stops waiting, so look for one first.
         let is_awaited = match mailbox {
-            Some(mailbox) => self.mailboxes.has_waiters(mailbox).await?,
+            Some(mailbox) => self.mailboxes.has_waiters(mailbox, origin).await?,
             None => false,
         };
         if let Some(keyed) = self.records.txn().entry(&item.id.0).await? {

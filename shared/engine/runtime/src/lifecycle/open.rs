@@ -65,7 +65,6 @@ impl Lifecycle {
 
         let is_live = keyed.entry.origin.version != Version::Draft;
         if !is_retry {
-            keyed.run_mut()?.has_exact_numbers = !file.workflow.checkpoints.is_empty();
             if is_live && let Some(reason) = self.charge(txn).await? {
                 return Ok(Some(Refusal::Plan(reason)));
             }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tripline_ports::{Key, Range};
 use tripline_records::{Document, INLINE_BYTES, Result, Txn, keys};
 use tripline_rules::screening::MailboxId;
-use tripline_rules::{Event, Json, RETENTION, after, digest, stamp};
+use tripline_rules::{Event, Json, Origin, RETENTION, after, digest, stamp};
 
 use super::Mailboxes;
 
@@ -26,13 +26,6 @@ pub(crate) struct Mailbox {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) rests_until: Option<Timestamp>,
     pub(super) keep_until: Timestamp,
-    /// Release 0.1.0 made it or a run that waits here, perhaps for keys whose long numbers it rounded to this one's.
-    #[serde(default = "yes")]
-    pub(super) may_be_rounded: bool,
-}
-
-fn yes() -> bool {
-    true
 }
 
 impl Document for Mailbox {
@@ -53,6 +46,20 @@ pub(crate) struct Signal {
     pub(super) events: Json,
     pub(super) items: Json,
     keep_until: Timestamp,
+    #[serde(default)]
+    pub(super) key: SignalKey,
+}
+
+/// How the key of a signal's events compares with that of its mailbox.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum SignalKey {
+    /// Release 0.1.0 posted it, so either.
+    #[default]
+    Unknown,
+    Same,
+    /// They are the same once rounded. It is a copy, for runs whose own key has lost its digits.
+    Longer,
 }
 
 impl Document for Signal {
@@ -67,28 +74,26 @@ impl Mailboxes {
         &self,
         txn: &mut Txn<'_>,
         mailbox: &MailboxId,
-        accepted_at: Timestamp,
+        origin: &Origin,
         events: &[Event],
     ) -> Result<()> {
-        if let Some(former) = self.former(mailbox).await?
-            && self.is_awaited(former).await?
-        {
-            self.post_to(txn, former, accepted_at, events).await?;
+        if let Some(former) = self.former(mailbox, origin).await? {
+            self.post_to(txn, (former, SignalKey::Longer), origin.created_at, events).await?;
         }
-        self.post_to(txn, &mailbox.id, accepted_at, events).await
+        self.post_to(txn, (&mailbox.id, SignalKey::Same), origin.created_at, events).await
     }
 
-    /// Where release 0.1.0 may have left runs or signals that belong in this mailbox.
-    pub(super) async fn former<'a>(&self, mailbox: &'a MailboxId) -> Result<Option<&'a str>> {
+    /// Where runs that release 0.1.0 began may wait for this mailbox's events, now or later.
+    async fn former<'a>(&self, mailbox: &'a MailboxId, origin: &Origin) -> Result<Option<&'a str>> {
         let Some(id) = mailbox.former.as_deref() else { return Ok(None) };
-        let header = self.records.peek::<Mailbox>(&keys::mailbox(id)).await?;
-        Ok(header.filter(|header| header.may_be_rounded).map(|_| id))
+        let workflow = self.records.cached_workflow(&origin.workflow).await?;
+        Ok(workflow.filter(|it| !it.never_rounded).map(|_| id))
     }
 
     async fn post_to(
         &self,
         txn: &mut Txn<'_>,
-        id: &str,
+        (id, signal_key): (&str, SignalKey),
         accepted_at: Timestamp,
         events: &[Event],
     ) -> Result<()> {
@@ -112,6 +117,7 @@ impl Mailboxes {
             events: store(serde_json::to_string(&ids)?).await?,
             items: store(format!("[{}]", payloads.join(","))).await?,
             keep_until: after(txn.now, RETENTION),
+            key: signal_key,
         };
         txn.put(&key, &signal)?;
 
@@ -125,8 +131,8 @@ impl Mailboxes {
         txn.put(&header, &mailbox)
     }
 
-    pub(crate) async fn has_waiters(&self, mailbox: &MailboxId) -> Result<bool> {
-        Ok(match self.former(mailbox).await? {
+    pub(crate) async fn has_waiters(&self, mailbox: &MailboxId, origin: &Origin) -> Result<bool> {
+        Ok(match self.former(mailbox, origin).await? {
             Some(former) if self.is_awaited(former).await? => true,
             _ => self.is_awaited(&mailbox.id).await?,
         })

@@ -12,10 +12,10 @@ use serde_json::value::RawValue;
 use tripline_ports::{Key, Range};
 use tripline_records::{Result, keys};
 use tripline_rules::screening::MailboxId;
-use tripline_rules::{EventId, Outcome, Run, RunId, stamp};
+use tripline_rules::{EventId, Origin, Outcome, Run, RunId, stamp};
 
 use super::Mailboxes;
-use super::post::{BATCH, Mailbox, Signal};
+use super::post::{BATCH, Mailbox, Signal, SignalKey};
 
 /// Allows for two senders' events passing each other on the way.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -53,20 +53,23 @@ impl Mailboxes {
     pub(crate) async fn look(
         &self,
         mailbox: &MailboxId,
-        run: &Run,
+        (origin, run): (&Origin, &Run),
         window: SignalWindow,
     ) -> Result<Look> {
-        if let Some(former) = self.former(mailbox).await?
-            && let found @ Look::Found(_) = self.look_in(former, run, window).await?
+        let is_of_release = |key| key == SignalKey::Unknown;
+        if let Some(former) = &mailbox.former
+            && let found @ Look::Found(_) = self.look_in(former, is_of_release, run, window).await?
         {
             return Ok(found);
         }
-        self.look_in(&mailbox.id, run, window).await
+        let fits = |key| key != SignalKey::Longer || !origin.is_unrounded;
+        self.look_in(&mailbox.id, fits, run, window).await
     }
 
     async fn look_in(
         &self,
         id: &str,
+        fits: impl Fn(SignalKey) -> bool,
         run: &Run,
         SignalWindow { since, lag, until }: SignalWindow,
     ) -> Result<Look> {
@@ -81,10 +84,12 @@ impl Mailboxes {
             Range::first(keys::signals(id), BATCH).above(Some(above)).below(Some(below));
         let mut taken = TakenIds::new();
         while range.above.is_some() {
-            let (signals, next) = self.records.peek_range(&range).await?;
+            let (signals, next) = self.records.peek_range::<Signal>(&range).await?;
             for (key, signal) in signals {
                 let is_early = key.sort < surely_above;
-                if let Some(found) = self.read_signal(signal, is_early, run, &mut taken).await? {
+                if fits(signal.key)
+                    && let Some(found) = self.read_signal(signal, is_early, run, &mut taken).await?
+                {
                     return Ok(Look::Found(found));
                 }
             }
@@ -92,7 +97,9 @@ impl Mailboxes {
         }
         // A query can miss a signal whose transaction is still committing; a get cannot.
         if let Some(last) = last
-            && let Some(signal) = self.records.peek(&Key::new(range.partition, &last)).await?
+            && let Some(signal) =
+                self.records.peek::<Signal>(&Key::new(range.partition, &last)).await?
+            && fits(signal.key)
             && let Some(found) =
                 self.read_signal(signal, last < surely_above, run, &mut taken).await?
         {

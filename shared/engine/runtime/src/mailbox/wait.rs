@@ -57,13 +57,11 @@ pub(crate) async fn await_signal(
     let key = keys::mailbox(id);
     let mut mailbox: Mailbox = txn.get(&key).await?.unwrap_or_default();
     let (is_quiet, mut unconfirmed) = (mailbox.posted == posted, None);
-    let is_marked = mailbox.may_be_rounded || run.has_exact_numbers;
-    if mailbox.awaited && is_marked && after(until, SPARE) <= mailbox.keep_until {
+    if mailbox.awaited && after(until, SPARE) <= mailbox.keep_until {
         txn.forget(&key);
         unconfirmed = is_quiet.then_some(Seen { posted, at: txn.now });
     } else {
         mailbox.awaited = true;
-        mailbox.may_be_rounded |= !run.has_exact_numbers;
         mailbox.keep_until = mailbox.keep_until.max(after(until, RETENTION));
         txn.put(&key, &mailbox)?;
     }

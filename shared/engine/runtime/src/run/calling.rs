@@ -228,9 +228,8 @@ impl Work<'_> {
             }
             TaskProgress::Untaken(pool) => {
                 let record = self.record()?;
-                record.attempts = record.attempts.saturating_sub(1);
+                record.withdraw_attempt();
                 record.status = StepStatus::Waiting;
-                (record.cursor().pending, record.cursor().until) = (None, None);
                 Err(NoOutput::Stopped(Stop::AwaitAgent { pool }))
             }
         }
@@ -255,17 +254,22 @@ impl Work<'_> {
         Err(NoOutput::Stopped(Stop::Park { until, waiting_for: Some(waiting_for) }))
     }
 
+    pub(super) fn call_named(&self, step: &str) -> Option<&Call> {
+        match &self.file.workflow.steps.iter().find(|it| it.name == step)?.action {
+            StepKind::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+
     /// Stops work elsewhere that the run will no longer wait for.
     pub(super) async fn abandon_pending(&mut self) -> Result<()> {
         let run = self.keyed.run()?;
         let Some((name, state)) = run.pending_step() else { return Ok(()) };
-        let action =
-            self.file.workflow.steps.iter().find(|it| it.name == name).map(|it| &it.action);
-        let kind = action.map_or("", StepKind::kind);
+        let call = self.call_named(name);
         // Of an action that may run on an agent, only the agent leaves work pending.
-        if matches!(action, Some(StepKind::Call(call)) if call.capabilities.on_agent) {
+        if call.is_some_and(|call| call.capabilities.on_agent) {
             Box::pin(self.runner.tasks.stop(run)).await?;
-        } else if let Some(action) = self.runner.connectors.action(kind)
+        } else if let Some(action) = call.and_then(|it| self.runner.connectors.action(it.kind()))
             && let Err(failure) =
                 action.abandon(&self.runner.records.load_value(Some(state)).await?).await
         {

@@ -30,11 +30,14 @@ impl Runner {
     /// Does whatever a run is due for, unless somebody else is at it.
     pub(crate) async fn attend(
         &self,
-        key: &Key,
+        (key, workflow_id): (&Key, &str),
         permit: Option<Permit<'_>>,
         deadline: Deadline,
     ) -> Result<Handled> {
-        match self.records.retrying(|| self.take(key)).await? {
+        let turn = self.gates.turn(workflow_id).await;
+        let taken = self.records.retrying(|| self.take(key)).await?;
+        drop(turn);
+        match taken {
             Continue((keyed, revision)) => self.drive(keyed, revision, permit, deadline).await?,
             Break(handled) => return Ok(handled),
         }

@@ -9,7 +9,7 @@ use tripline_rules::{
     Applicant, CallReport, Closure, FailedCall, Fault, Holds, Limits, StepStatus, Subject,
     SubjectKind,
 };
-use tripline_workflow::{Call, Request, Scope, Step, StepKind, format_duration};
+use tripline_workflow::{Call, Request, Scope, Step, format_duration};
 use url::Url;
 
 use super::steps::{Attempt, NoOutput, Stop, Work};
@@ -52,9 +52,7 @@ impl Work<'_> {
 
     /// Takes back an attempt whose call did not begin, and has the run pass its gates again.
     pub(super) fn withdraw_attempt(&mut self, receiver: &Subject) -> Attempt {
-        let record = self.record()?;
-        record.attempts = record.attempts.saturating_sub(1);
-        record.cursor().until = None;
+        self.record()?.withdraw_attempt();
         Err(self.hand_over(receiver))
     }
 
@@ -115,6 +113,7 @@ impl Work<'_> {
             return Err(NoOutput::Failed(Fault::Permanent, message));
         }
         record.status = StepStatus::Waiting;
+        self.runner.gates.note_wait(&self.keyed.entry.origin.workflow_id);
         self.keyed.run_mut()?.calls_next = Some(tenant);
         Err(NoOutput::Stopped(Stop::AwaitGate { gate, closure, until }))
     }
@@ -122,12 +121,8 @@ impl Work<'_> {
     /// A run that has yet to use its agent does not keep it from others through a long wait.
     pub(super) fn can_spare_agent(&self) -> bool {
         let steps = self.keyed.entry.run.iter().flat_map(|run| &run.steps);
-        let on_agent = |name: &str| {
-            let step = self.file.workflow.steps.iter().find(|step| step.name == name);
-            step.is_none_or(
-                |it| matches!(&it.action, StepKind::Call(call) if call.capabilities.on_agent),
-            )
-        };
+        let on_agent =
+            |name: &str| self.call_named(name).is_some_and(|it| it.capabilities.on_agent);
         !steps.filter(|record| record.attempts > 0).any(|record| on_agent(&record.name))
     }
 

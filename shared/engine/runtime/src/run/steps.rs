@@ -298,7 +298,7 @@ impl<'e> Work<'e> {
             _ => Duration::ZERO,
         };
         let span = SignalWindow { since: since.unwrap_or(entry.origin.created_at), lag, until };
-        match self.runner.mailboxes.look(&mailbox, run, span).await? {
+        match self.runner.mailboxes.look(&mailbox, (&entry.origin, run), span).await? {
             Look::Found(found) => {
                 let items = self.runner.mailboxes.take(found, self.keyed.run_mut()?).await?;
                 Ok(format!(r#"{{"items":{items},"timed_out":false}}"#))

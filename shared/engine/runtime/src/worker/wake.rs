@@ -117,7 +117,7 @@ impl Worker {
         };
         match work {
             DueWork::RetryEvent => self.batches.retry_event(key).await,
-            _ => self.runner.attend(key, Some(permit), deadline).await,
+            _ => self.runner.attend((key, &entry.origin.workflow_id), Some(permit), deadline).await,
         }
     }
 
