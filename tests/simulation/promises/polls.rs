@@ -79,6 +79,14 @@ fn is_old(ledger: &Ledger, sent: &Sent, edition: &Edition, listed_at: Timestamp)
     flow.on_resume == "skip" && has_begun && !came_back && era.spans.windows(2).any(is_in_pause)
 }
 
+/// Whether a check ended after the revision was queued, and before a later one was listed in its place.
+fn may_be_marked(ledger: &Ledger, history: &[&Sent], revision: &Sent, fire: &Fire) -> bool {
+    let mut later = history.iter().filter(|it| it.item.serial > revision.item.serial);
+    let replaced_at = later.find_map(|it| first_listed_at(ledger, it)).unwrap_or(Timestamp::MAX);
+    let mut checks = ledger.listening[&revision.workflow].eras.iter().flat_map(Era::checks);
+    checks.any(|it| (fire.listed_at - MAX_SKEW..replaced_at).contains(&it.committed_at))
+}
+
 /// One era of a workflow's poll.
 struct Watch<'l> {
     ledger: &'l Ledger,
@@ -179,9 +187,10 @@ impl Polls {
         for other in alike.filter(|other| other.item.serial != serial) {
             // An item that was filtered is looked at again when its content changes.
             // So is one that got no run, if its check stopped before marking it.
-            let is_taken = |other: &Fire| {
-                let has_run = ledger.events[&other.event].real_run().is_some();
-                !other.is_filtered && (has_run || !is_cut_short(other))
+            let is_taken = |its: &Fire| {
+                let has_run = ledger.events[&its.event].real_run().is_some();
+                let is_marked = !is_cut_short(its) && may_be_marked(ledger, history, other, its);
+                !its.is_filtered && (has_run || is_marked)
             };
             let is_spent = !fire.is_filtered && self.fires(other, edition).any(is_taken);
             let other = other.item.serial;
