@@ -16,6 +16,7 @@ cases! {
         f21_a_rate_lets_a_burst_through_and_queues_the_rest,
         f21_a_rate_can_skip_the_rest,
         run_others_counts_older_active_runs,
+        run_others_counts_the_runs_of_a_version_that_did_not_read_it,
         a_retry_keeps_to_the_live_limit,
         a_retry_takes_the_live_key_and_policy,
         a_changed_limit_holds_from_the_publish_or_rollback,
@@ -216,6 +217,23 @@ async fn run_others_counts_older_active_runs(rig: &Rig) {
     rig.act(&format!("/runs/{}/cancel", text(&first["id"]))).await.ok();
     rig.run_is("cancelled", text(&first["id"])).await;
     start("1").await;
+}
+
+async fn run_others_counts_the_runs_of_a_version_that_did_not_read_it(rig: &Rig) {
+    let file = |steps| format!("triggers: {{in: {{webhook: {{}}}}}}\nsteps: [{steps}]");
+    rig.publish(&file("{name: nap, sleep: 1h}")).await;
+    let first = rig.run_to("waiting", "in", json!({})).await;
+    rig.run_to("waiting", "in", json!({})).await;
+    rig.publish(&file("{name: count, log: '{{ run.others }}'}")).await;
+    let count =
+        async || rig.run_to("succeeded", "in", json!({})).await["steps"][0]["output"].take();
+    rig.until("both to be counted", count, |others| others == "2").await;
+    let path = format!("/runs/{}", text(&first["id"]));
+    rig.act(&format!("{path}/cancel")).await.ok();
+    rig.run_is("cancelled", text(&first["id"])).await;
+    assert_eq!(count().await, "1");
+    rig.act(&format!("{path}/retry")).await.ok();
+    assert_eq!(count().await, "2");
 }
 
 async fn f22_a_lock_outlives_its_holder(rig: &Rig) {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tripline_ports::{Action, ActionCall, Answered, Content, Failure, Progress, permanent};
 
 use super::targets::Kind;
-use super::{Reach, execution_failure, flat_origin, parsed, sdk_failure, sent, settings};
+use super::{Reach, execution_failure, flat_origin, parsed_answer, sdk_failure, sent, settings};
 
 const FUNCTION: Kind = Kind { service: "lambda", resource_prefix: "function:" };
 
@@ -45,7 +45,7 @@ impl Action for Invoke {
             .send()
             .await
             .map_err(|error| failed(sdk_failure(&arn, &error)))?;
-        let result = parsed(answer.payload().map(AsRef::as_ref).unwrap_or_default());
+        let result = parsed_answer(answer.payload().map(AsRef::as_ref).unwrap_or_default()).await;
         // Lambda answers 200 for a function that failed, too.
         if answer.function_error().is_some() {
             let reasons = ["errorType", "errorMessage"].map(|field| result[field].as_str());

@@ -20,7 +20,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tripline_aws::{SetupError, Stack};
 use tripline_outbound::could_not_connect;
-use tripline_ports::{Action, ActionCall, Answered, Content, Failure, Sent, Severity, permanent};
+use tripline_ports::{
+    Action, ActionCall, Answered, Content, Failure, Sent, Severity, hold_text, permanent,
+};
 
 use self::targets::Arn;
 pub use self::targets::Targets;
@@ -121,6 +123,12 @@ fn parsed(result: &[u8]) -> Value {
         return Value::Null;
     }
     tripline_text::json::parse(result).unwrap_or_else(|_| String::from_utf8_lossy(result).into())
+}
+
+/// Parses a result once there is room for it in memory.
+async fn parsed_answer(result: &[u8]) -> Value {
+    hold_text(result).await;
+    parsed(result)
 }
 
 fn call_failure(target: &Arn, fault: SdkFault, why: &str) -> Failure {

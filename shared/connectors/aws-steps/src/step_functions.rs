@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::targets::{Arn, Kind};
-use super::{Reach, execution_failure, parsed, sdk_failure, sent, settings};
+use super::{Reach, execution_failure, parsed_answer, sdk_failure, sent, settings};
 use tripline_aws::sdk::{OPERATION_TIMEOUT, ProvideErrorMetadata};
 
 const STATE_MACHINE: Kind = Kind { service: "states", resource_prefix: "stateMachine:" };
@@ -81,9 +81,9 @@ impl Execute {
             Err(error) => return Err(sdk_failure(&execution, &error)),
         };
         match answer.status() {
-            ExecutionStatus::Succeeded => {
-                Ok(Progress::Done(parsed(answer.output().unwrap_or_default().as_bytes())))
-            }
+            ExecutionStatus::Succeeded => Ok(Progress::Done(
+                parsed_answer(answer.output().unwrap_or_default().as_bytes()).await,
+            )),
             status @ (ExecutionStatus::Failed
             | ExecutionStatus::TimedOut
             | ExecutionStatus::Aborted) => Err(execution_failure(

@@ -54,7 +54,7 @@ pub use ids::{
 };
 use jiff::Timestamp;
 pub use json::Json;
-pub use lifecycle::{Listener, ListenerState, Live, LockReview, Retired, Timing, WorkflowRecord};
+pub use lifecycle::{Listener, ListenerState, Live, Retired, RunReview, Timing, WorkflowRecord};
 pub use listening::{Breaks, Handling, Span, Times, Uptime};
 pub use lock::{Admission, Displaced, Lock, Takes};
 pub use notice::{Level, Notice, NoticeKind};

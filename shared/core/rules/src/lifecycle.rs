@@ -43,22 +43,25 @@ pub struct WorkflowRecord {
     /// A hash of the live version's overlap limits and rates.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: Option<String>,
-    /// Set when those limits change, until every lock that has a queue has taken on the new ones.
+    /// The live version reads `run.others`, so the runs of every version are counted.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub review_locks: Option<LockReview>,
+    pub counts_runs: bool,
+    /// Set when the limits change or counting begins, until the unfinished runs have followed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub review_runs: Option<RunReview>,
     /// Unset if release 0.1.0 made it. That rounded the long numbers that `select` and `items` gave.
     #[serde(default)]
     pub never_rounded: bool,
 }
 
-/// Locks are reviewed at once, and again when no cache or index can still be behind the change.
+/// Runs are reviewed at once, and again when no cache or index can still be behind the change.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LockReview {
+pub struct RunReview {
     pub due: Timestamp,
     settled_at: Timestamp,
 }
 
-impl LockReview {
+impl RunReview {
     /// What is left to do after a review that began at `began_at`.
     pub fn remainder(self, began_at: Timestamp) -> Option<Self> {
         (began_at < self.settled_at).then_some(Self { due: self.settled_at, ..self })
@@ -271,8 +274,11 @@ impl WorkflowRecord {
             (listener.removed, listener.retired) = (false, None);
         }
         let earlier = std::mem::replace(&mut self.limits, limits_hash(workflow));
-        if self.live.is_some() && self.limits.is_some() && self.limits != earlier {
-            self.review_locks = Some(LockReview { due: now, settled_at: after(now, SYNC_GRACE) });
+        let counted =
+            std::mem::replace(&mut self.counts_runs, workflow.steps_read(&["run", "others"]));
+        let has_new_limits = self.limits.is_some() && self.limits != earlier;
+        if self.live.is_some() && (has_new_limits || (self.counts_runs && !counted)) {
+            self.review_runs = Some(RunReview { due: now, settled_at: after(now, SYNC_GRACE) });
         }
         self.latest = self.latest.max(live.version);
         self.live = Some(live);
@@ -338,7 +344,7 @@ impl WorkflowRecord {
 
     pub fn due(&self) -> Option<Timestamp> {
         let reviews = self.listeners.values().filter_map(|l| Some(l.retired.as_ref()?.review_at));
-        reviews.chain(self.sync_timers_at).chain(self.review_locks.map(|it| it.due)).min()
+        reviews.chain(self.sync_timers_at).chain(self.review_runs.map(|it| it.due)).min()
     }
 }
 

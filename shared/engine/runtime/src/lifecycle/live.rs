@@ -3,24 +3,14 @@
 //! Invariant: only the live version changes the limit or rate of a lock that is in use. A retry, a
 //! bucket or a queued message of another version never does.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::future::try_join_all;
-use tripline_ports::{Index, Key, Range};
-use tripline_records::{Deadline, File, KeyedEntry, LIST_SHARDS, ListKey, MAX_AGE, Result, keys};
-use tripline_rules::{
-    Collected, Entry, Lock, LockOwner, Origin, OverlapRule, Slot, Status, Version, WorkflowRecord,
-    digest, until,
-};
+use tripline_records::{File, KeyedEntry, MAX_AGE, Result};
+use tripline_rules::{Collected, Lock, LockOwner, Origin, OverlapRule, Version, digest, until};
 use tripline_workflow::Overlap;
 
-use super::locks::{put_lock, read_lock};
 use super::{Lifecycle, Opening};
 use crate::arrival::arrival;
-
-const REVIEWED_AT_ONCE: usize = 100;
 
 /// The lock that a run has to go through.
 pub struct LockEntry {
@@ -49,6 +39,15 @@ impl Lifecycle {
         self.live_file(&origin.workflow, &origin.workflow_id, version).await
     }
 
+    /// An event that was accepted just now is as current as the cache of workflows would be, which
+    /// spares a plain event the read of its workflow's record.
+    pub(super) fn is_taken_for_live(&self, keyed: &KeyedEntry, opening: Opening) -> Result<bool> {
+        Ok(opening == Opening::New
+            && keyed.run()?.bucket.is_none()
+            && until(self.records.now(), keyed.entry.origin.created_at) < MAX_AGE
+            && !self.records.settings.sole_process)
+    }
+
     /// `file` is the run's own version. `last` is its bucket's last item, if that is not stored yet.
     pub async fn lock_for(
         &self,
@@ -59,12 +58,7 @@ impl Lifecycle {
     ) -> Result<Option<LockEntry>> {
         let (origin, run) = (&keyed.entry.origin, keyed.run()?);
         let own = OverlapRule::of(&file.workflow, &origin.trigger).zip(run.overlap_key.as_deref());
-        // An event that was accepted this recently is as current as the cache of workflows would
-        // be, which spares a plain event the read of its workflow's record.
-        let is_fresh = opening == Opening::New
-            && run.bucket.is_none()
-            && until(self.records.now(), origin.created_at) < MAX_AGE;
-        if own.is_none() && is_fresh && !self.records.settings.sole_process {
+        if own.is_none() && self.is_taken_for_live(keyed, opening)? {
             return Ok(None);
         }
         let entry = |rule: OverlapRule, key: &str, is_current| LockEntry {
@@ -127,63 +121,5 @@ impl Lifecycle {
         let live = self.live_file(&owner.workflow, &owner.workflow_id, 0).await?;
         let overlap = live.as_ref().and_then(|live| owner.overlap_in(&live.workflow));
         Ok(overlap.is_some_and(|overlap| lock.configure(overlap)))
-    }
-
-    /// After a publish that changed a limit or rate, starts the queued runs that it lets in.
-    /// Returns false if time ran out.
-    pub(crate) async fn review_locks(&self, name: &str, deadline: Deadline) -> Result<bool> {
-        let began_at = self.records.now();
-        let review = self.records.find_workflow(name).await?.and_then(|record| record.review_locks);
-        let Some(review) = review.filter(|review| review.due <= began_at) else { return Ok(true) };
-        self.records.forget_workflow(name);
-        for shard in 0..LIST_SHARDS {
-            let partition = format!("{}#{shard}", Status::Queued.as_str());
-            let mut range = Range::first(partition, REVIEWED_AT_ONCE);
-            loop {
-                if !deadline.allows(Duration::ZERO, self.records.now()) {
-                    return Ok(false);
-                }
-                let hits = self.records.store.query_index(Index::State, &range).await?;
-                let next = hits.last().filter(|_| hits.len() == range.limit);
-                range.above = next.map(|hit| hit.sort.clone());
-                let own = hits.into_iter().filter(|hit| ListKey::parse(&hit.sort).workflow == name);
-                self.review_locks_of(&own.map(|hit| hit.key).collect::<Vec<_>>()).await?;
-                if range.above.is_none() {
-                    break;
-                }
-            }
-        }
-        let mark = |record: &mut WorkflowRecord| {
-            std::mem::replace(&mut record.review_locks, review.remainder(began_at)) == Some(review)
-        };
-        self.records.edit(&keys::workflow(name), mark).await.map(|_| true)
-    }
-
-    async fn review_locks_of(&self, queued: &[Key]) -> Result<()> {
-        let mut locks = BTreeMap::new();
-        for entry in self.records.peek_many::<Entry>(queued).await?.into_iter().flatten() {
-            if let Some(Slot { lock, place: Some(_) }) = entry.run.and_then(|run| run.slot) {
-                locks.insert(lock, entry.origin);
-            }
-        }
-        let mut reviewing = Vec::new();
-        for (id, origin) in &locks {
-            reviewing.push(self.records.retrying(|| self.review_lock(id, origin)));
-        }
-        try_join_all(reviewing).await.map(drop)
-    }
-
-    /// `origin` is that of a run in its queue. The write makes the lock due, if a run may start.
-    async fn review_lock(&self, id: &str, origin: &Origin) -> Result<()> {
-        let file = self.records.file(&origin.file).await?;
-        let mut txn = self.records.txn();
-        let mut lock = read_lock(&mut txn, id).await?;
-        // A lock that names no owner has only been entered under its runs' own versions.
-        let own = || OverlapRule::of(&file.workflow, &origin.trigger)?.owner(origin);
-        lock.owner = lock.owner.take().or_else(own);
-        if lock.queued > 0 && self.follow_live(&mut lock).await? {
-            put_lock(&mut txn, id, lock)?;
-        }
-        txn.commit().await
     }
 }

@@ -10,6 +10,7 @@ mod open;
 mod others;
 mod pool;
 mod quota;
+mod review;
 mod settle;
 mod start;
 

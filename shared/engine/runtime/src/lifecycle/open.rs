@@ -7,7 +7,7 @@ use tripline_workflow::Policy;
 use super::Lifecycle;
 use super::live::LockEntry;
 use super::locks::{place_in_queue, put_lock, read_lock, take_slot};
-use super::others::set_present;
+use super::others::count_in;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Opening {
@@ -86,12 +86,21 @@ impl Lifecycle {
             }
             None => self.start(txn, keyed, file).await?,
         }
-        if is_live && file.workflow.steps_read(&["run", "others"]) {
-            let run = keyed.run_mut()?;
-            run.present = true;
-            let id = run.id.clone();
-            set_present(txn, &keyed.entry, Some(id))?;
+        if is_live && self.is_counted(keyed, file, opening).await? {
+            count_in(txn, keyed)?;
         }
         Ok(None)
+    }
+
+    /// Whether its own version reads `run.others`, or the live one does.
+    async fn is_counted(&self, keyed: &KeyedEntry, file: &File, opening: Opening) -> Result<bool> {
+        if file.workflow.steps_read(&["run", "others"]) {
+            return Ok(true);
+        }
+        if self.is_taken_for_live(keyed, opening)? {
+            return Ok(false);
+        }
+        let record = self.records.cached_workflow(&keyed.entry.origin.workflow).await?;
+        Ok(record.is_some_and(|it| it.counts_runs))
     }
 }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::{Key, Range};
-use tripline_records::{Document, Error, Result, RunPointer, Txn, keys};
-use tripline_rules::{Entry, RunId, after};
+use tripline_records::{Document, Error, KeyedEntry, Result, RunPointer, Txn, keys};
+use tripline_rules::{Entry, RunId, Version, after};
 
 use super::Lifecycle;
 
@@ -75,6 +75,16 @@ fn outdate(mut blocks: Vec<Block>, marks: &[Key], has_more: bool) -> Vec<Block> 
     let mut joined = Vec::new();
     blocks.into_iter().for_each(|block| push(&mut joined, block));
     joined
+}
+
+pub(super) fn is_uncounted(entry: &Entry) -> bool {
+    let is_open = entry.run.as_ref().is_some_and(|run| !run.present && !run.status.is_final());
+    is_open && entry.origin.version != Version::Draft
+}
+
+pub(super) fn count_in(txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+    keyed.run_mut()?.present = true;
+    set_present(txn, &keyed.entry, Some(keyed.run()?.id.clone()))
 }
 
 /// Gives the entry's run its row or, with no `run`, removes it.

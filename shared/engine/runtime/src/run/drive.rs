@@ -211,8 +211,8 @@ impl Runner {
     }
 }
 
-/// Takes in what others may do to a leased run's entry: count a duplicate, move the claim, or
-/// cancel the run. Returns false if the lease is no longer ours.
+/// Takes in what others may do to a leased run's entry: count a duplicate or the run, move the
+/// claim, or cancel the run. Returns false if the lease is no longer ours.
 async fn merge_changes_of_others(txn: &mut Txn<'_>, ours: &mut KeyedEntry) -> Result<bool> {
     let Some(KeyedEntry { entry: theirs, .. }) = txn.entry_at(&ours.key).await? else {
         return Ok(false);
@@ -226,7 +226,7 @@ async fn merge_changes_of_others(txn: &mut Txn<'_>, ours: &mut KeyedEntry) -> Re
     if let Some(at) = stored.finished_at {
         run.finish(stored.status, stored.error, at);
     }
-    run.mailbox = stored.mailbox;
+    (run.mailbox, run.present) = (stored.mailbox, stored.present);
     ours.entry.event = theirs.event;
     ours.entry.claim = theirs.claim;
     ours.entry.owns_blobs |= theirs.owns_blobs;

@@ -71,8 +71,8 @@ impl Runner {
     ) -> Result<()> {
         let (origin, run) = (&keyed.entry.origin, keyed.run()?);
         if file.workflow.steps_read(&["run"]) {
-            let others =
-                if run.present { self.lifecycle.older_runs(&keyed.entry).await? } else { 0 };
+            let is_read = run.present && file.workflow.steps_read(&["run", "others"]);
+            let others = if is_read { self.lifecycle.older_runs(&keyed.entry).await? } else { 0 };
             let run = json!({
                 "id": run.id,
                 "workflow": origin.workflow,

@@ -52,7 +52,7 @@ impl Worker {
                 self.announcer.send(key).await?
             }
             (keys::WORKFLOW, _) if self.is_due::<WorkflowRecord>(key).await? => {
-                if !Box::pin(self.lifecycle.review_locks(&key.sort, deadline)).await? {
+                if !Box::pin(self.lifecycle.review_runs(&key.sort, deadline)).await? {
                     return Ok(Handled::Later(Duration::ZERO));
                 }
                 self.changes.wake(&key.sort).await?
