@@ -264,14 +264,17 @@ impl Keys {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MailboxId {
     pub id: String,
-    /// The mailbox that release 0.1.0 used for this key, if it rounded a number in it.
-    pub former: Option<String>,
+    /// The mailboxes that release 0.1.0 may have used for this key, if it rounded a number in it.
+    pub former: Vec<String>,
 }
 
 impl MailboxId {
     pub fn of(origin: &Origin, checkpoint: &str, key: &str) -> Self {
         let id = |key: &str| digest(&[&origin.workflow_id, checkpoint, key]);
-        Self { id: id(key), former: tripline_workflow::rounded_key(key).map(|key| id(&key)) }
+        Self {
+            id: id(key),
+            former: tripline_workflow::rounded_keys(key).iter().map(|key| id(key)).collect(),
+        }
     }
 }
 

@@ -33,7 +33,7 @@ pub use answer::{Answer, AnswerPage};
 pub use call::Call;
 pub use catalogue::Catalogue;
 pub use changes::changes;
-pub use expr::{EvalError, Expr, Scope, rounded_key};
+pub use expr::{EvalError, Expr, Scope, rounded_keys};
 pub use inputs::{Input, InputType};
 pub use interest::Interest;
 pub use items::ItemsPath;

@@ -20,16 +20,31 @@ pub(super) fn canonical(value: Value) -> Result<String, Cause> {
     }
 }
 
-/// The key that release 0.1.0 made in this one's place, if that rounded a number in it.
-pub fn rounded_key(key: &str) -> Option<String> {
+/// The keys that release 0.1.0 may have made in this one's place, if it rounded a number in it.
+pub fn rounded_keys(key: &str) -> Vec<String> {
     static LONG: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("[0-9][0-9.]{16,}").expect("it is valid"));
-    let round = |number: &Captures| match number[0].parse::<f64>() {
-        Ok(double) if number[0].parse::<u64>().is_err() => double.to_string(),
-        _ => number[0].to_owned(),
+        LazyLock::new(|| Regex::new("-?[0-9][0-9.]{16,}([eE][+-]?[0-9]+)?").expect("it is valid"));
+    if key.bytes().filter(u8::is_ascii_digit).count() <= 15 {
+        return Vec::new();
+    }
+    let rounded = |write: fn(f64) -> String| {
+        let round = |number: &Captures| {
+            let text = &number[0];
+            match text.parse::<f64>() {
+                Ok(double) if text.parse::<u64>().is_err() && text.parse::<i64>().is_err() => {
+                    write(double)
+                }
+                _ => text.to_owned(),
+            }
+        };
+        LONG.replace_all(key, round).into_owned()
     };
-    let is_long = key.bytes().filter(u8::is_ascii_digit).count() > 15;
-    is_long.then(|| LONG.replace_all(key, round).into_owned()).filter(|rounded| rounded != key)
+    // `string()` wrote no exponent, and a bare number had one if it was small.
+    let bare = |it: f64| if it.abs() < 1.0 { Value::from(it).to_string() } else { it.to_string() };
+    let mut keys = vec![rounded(|it| it.to_string()), rounded(bare)];
+    keys.dedup();
+    keys.retain(|rounded| rounded != key);
+    keys
 }
 
 /// Such a string is quoted, which keeps it apart from the list or map that it spells.
@@ -71,4 +86,27 @@ fn as_texts(value: Value) -> Result<Value, Cause> {
                 .collect::<Result<_, Cause>>()?
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_number_has_the_spellings_that_the_release_gave_it() {
+        let cases: [(&str, &[&str]); 9] = [
+            ("1798880000.123456789", &["1798880000.1234567"]),
+            (r#"["a","-1798880000.123456789"]"#, &[r#"["a","-1798880000.1234567"]"#]),
+            ("0.000001234567890123456789", &["0.0000012345678901234567", "1.2345678901234567e-6"]),
+            ("1.2345678901234567891e+3", &["1234.567890123457"]),
+            ("1.2345678901234567891E25", &["12345678901234568000000000"]),
+            ("-9223372036854775809", &["-9223372036854776000"]),
+            ("-9223372036854775808", &[]),
+            ("18446744073709551615", &[]),
+            ("19.9", &[]),
+        ];
+        for (key, want) in cases {
+            assert_eq!(rounded_keys(key), want, "{key}");
+        }
+    }
 }

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub(crate) use compile::Compiler;
-pub use key::rounded_key;
+pub use key::rounded_keys;
 pub(crate) use meter::Meter;
 pub use scope::Scope;
 pub(crate) use syntax::{closing_braces, without_strings};

@@ -77,17 +77,19 @@ impl Mailboxes {
         origin: &Origin,
         events: &[Event],
     ) -> Result<()> {
-        if let Some(former) = self.former(mailbox, origin).await? {
+        for former in self.former(mailbox, origin).await? {
             self.post_to(txn, (former, SignalKey::Longer), origin.created_at, events).await?;
         }
         self.post_to(txn, (&mailbox.id, SignalKey::Same), origin.created_at, events).await
     }
 
     /// Where runs that release 0.1.0 began may wait for this mailbox's events, now or later.
-    async fn former<'a>(&self, mailbox: &'a MailboxId, origin: &Origin) -> Result<Option<&'a str>> {
-        let Some(id) = mailbox.former.as_deref() else { return Ok(None) };
+    async fn former<'a>(&self, mailbox: &'a MailboxId, origin: &Origin) -> Result<&'a [String]> {
+        if mailbox.former.is_empty() {
+            return Ok(&[]);
+        }
         let workflow = self.records.cached_workflow(&origin.workflow).await?;
-        Ok(workflow.filter(|it| !it.never_rounded).map(|_| id))
+        Ok(if workflow.is_some_and(|it| !it.never_rounded) { &mailbox.former } else { &[] })
     }
 
     async fn post_to(
@@ -132,10 +134,12 @@ impl Mailboxes {
     }
 
     pub(crate) async fn has_waiters(&self, mailbox: &MailboxId, origin: &Origin) -> Result<bool> {
-        Ok(match self.former(mailbox, origin).await? {
-            Some(former) if self.is_awaited(former).await? => true,
-            _ => self.is_awaited(&mailbox.id).await?,
-        })
+        for former in self.former(mailbox, origin).await? {
+            if self.is_awaited(former).await? {
+                return Ok(true);
+            }
+        }
+        self.is_awaited(&mailbox.id).await
     }
 
     async fn is_awaited(&self, id: &str) -> Result<bool> {

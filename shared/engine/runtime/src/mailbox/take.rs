@@ -57,10 +57,11 @@ impl Mailboxes {
         window: SignalWindow,
     ) -> Result<Look> {
         let is_of_release = |key| key == SignalKey::Unknown;
-        if let Some(former) = &mailbox.former
-            && let found @ Look::Found(_) = self.look_in(former, is_of_release, run, window).await?
-        {
-            return Ok(found);
+        for former in &mailbox.former {
+            if let found @ Look::Found(_) = self.look_in(former, is_of_release, run, window).await?
+            {
+                return Ok(found);
+            }
         }
         let fits = |key| key != SignalKey::Longer || !origin.is_unrounded;
         self.look_in(&mailbox.id, fits, run, window).await
