@@ -297,3 +297,24 @@ async fn events_that_were_queued_before_a_limit_was_published_keep_to_it() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_item_of_a_pause_is_not_dead_though_its_message_is() {
+    let stack = Stack::with_http();
+    stack.publish(&format!("triggers: {{in: {{{HOOK}}}}}, steps: [{{name: s, log: hi}}]")).await;
+    for obstacle in [Value::Null, json!({"outcome": "paused", "reason": "It came in a pause."})] {
+        stack.take(|_| true);
+        stack.send("in", json!({})).await;
+        let mut body: Value = stack.take(|_| true)[0].body.parse().unwrap();
+        let batch = &mut body["message"]["parcel"];
+        (batch["origin"]["file"], batch["items"][0]["obstacle"]) = ("missing".into(), obstacle);
+        let worker = &stack.engine.runtime.worker;
+        Box::pin(worker.handle_dead_letter(&body.to_string(), None)).await.unwrap();
+        stack.world.sleep(MINUTE).await;
+    }
+    let bodies = stack.world.store.records().into_iter().map(|it| it.body.parse::<Value>());
+    let outcome = |body: Value| Some(body["event"]["outcome"].as_str()?.to_owned());
+    let mut outcomes: Vec<_> = bodies.flatten().filter_map(outcome).collect();
+    outcomes.sort();
+    assert_eq!(outcomes, ["dead", "paused"]);
+}

@@ -163,8 +163,9 @@ impl Polls {
         let is_cut_short =
             |first: &Fire| !was_checked_since(first, true) && !was_checked_since(first, false);
         let is_screened_again = |first: &&Fire| {
+            let has_run = ledger.events[&first.event].real_run().is_some();
             let is_judged_anew = first.is_filtered != fire.is_filtered
-                && (first.is_filtered || first.is_paused || fire.is_paused);
+                && (first.is_filtered || first.is_paused || fire.is_paused || !has_run);
             // A poll that comes back to its source knows an unmarked item only by its run's claim.
             let came_back = !was_checked_since(first, true) && was_checked_since(first, false);
             let is_claimed = !first.is_filtered && fire.listed_at < first.at + edition.remember;

@@ -270,7 +270,13 @@ impl Batches {
             }
             Located::Settled(_) => return txn.commit().await.map(|()| None),
         };
-        keyed.entry.conclude_event(Outcome::Dead, reason);
+        match &item.obstacle {
+            // Replaying the dead events must not start what a pause kept back.
+            Some(kept) if kept.outcome == Outcome::Paused => {
+                keyed.entry.conclude_event(kept.outcome, &kept.reason)
+            }
+            _ => keyed.entry.conclude_event(Outcome::Dead, reason),
+        }
         self.admitter.record_event(&mut txn, &mut keyed).await?;
         txn.commit().await.map(|()| None)
     }
