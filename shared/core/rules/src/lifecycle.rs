@@ -54,17 +54,21 @@ pub struct WorkflowRecord {
     pub never_rounded: bool,
 }
 
-/// Runs are reviewed at once, and again when no cache or index can still be behind the change.
+/// Runs are reviewed at once, and again for what a cache or an index did not yet show.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunReview {
     pub due: Timestamp,
-    settled_at: Timestamp,
+    published_at: Timestamp,
 }
 
 impl RunReview {
+    /// An index is seldom a second behind, but a throttled one can be much more.
+    const AGAIN_AFTER: [Duration; 2] = [SYNC_GRACE, Duration::from_secs(120)];
+
     /// What is left to do after a review that began at `began_at`.
     pub fn remainder(self, began_at: Timestamp) -> Option<Self> {
-        (began_at < self.settled_at).then_some(Self { due: self.settled_at, ..self })
+        let times = Self::AGAIN_AFTER.map(|wait| after(self.published_at, wait));
+        times.into_iter().find(|at| began_at < *at).map(|due| Self { due, ..self })
     }
 }
 
@@ -278,7 +282,7 @@ impl WorkflowRecord {
             std::mem::replace(&mut self.counts_runs, workflow.steps_read(&["run", "others"]));
         let has_new_limits = self.limits.is_some() && self.limits != earlier;
         if self.live.is_some() && (has_new_limits || (self.counts_runs && !counted)) {
-            self.review_runs = Some(RunReview { due: now, settled_at: after(now, SYNC_GRACE) });
+            self.review_runs = Some(RunReview { due: now, published_at: now });
         }
         self.latest = self.latest.max(live.version);
         self.live = Some(live);

@@ -36,3 +36,10 @@ fn a_removed_checkpoint_listens_on_through_a_pause() {
     assert_eq!((checkpoint.listens(true), defined_by.version), (true, 1));
     assert_eq!(record.listeners["u"].state(true), Some(ListenerState::Paused));
 }
+
+#[test]
+fn runs_are_reviewed_again_for_an_index_that_is_far_behind() {
+    let first = RunReview { due: at(0), published_at: at(0) };
+    let reviews = std::iter::successors(Some(first), |it| it.remainder(it.due));
+    assert_eq!(Vec::from_iter(reviews.map(|it| it.due)), [at(0), at(10), at(120)]);
+}
