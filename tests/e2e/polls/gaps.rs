@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{numbered, on_request};
-use crate::rig::{Rig, SECOND, Source, Trouble, text};
+use crate::rig::{HOUR, Rig, SECOND, Source, Trouble, in_pages, text};
 
 cases! {
     both: [
@@ -12,6 +12,7 @@ cases! {
     ],
     local: [
         start_all_does_not_fire_for_a_pause_before_its_first_check,
+        what_comes_while_a_resumed_poll_waits_out_a_rate_limit_is_kept,
         a_late_first_check_fires_for_what_is_dated_after_the_publish,
     ],
 }
@@ -66,6 +67,19 @@ async fn start_all_does_not_fire_for_a_pause_before_its_first_check(rig: &Rig) {
     rig.act("/workflows/$W/resume").await.ok();
     assert_eq!(rig.checks(2).await[1], "1 new (1 kept as paused; 1 existing, noted)");
     rig.fired(["existing"]).await;
+}
+
+async fn what_comes_while_a_resumed_poll_waits_out_a_rate_limit_is_kept(rig: &Rig) {
+    let source = Source::answering(in_pages(2)).await;
+    source.set(numbered(1..=3));
+    rig.poll(&on_request(&source, "")).await;
+    rig.act("/workflows/$W/pause").await.ok();
+    source.trouble(&[Trouble::None, Trouble::Limited(3600)]);
+    rig.act("/workflows/$W/resume").await.ok();
+    assert!(rig.checks(2).await[1].contains("429"));
+    source.set(json!([{"id": 1}, {"id": 2}, {"id": 3}, {"id": "undated"}]));
+    rig.pass(HOUR).await;
+    rig.list_becomes("/events?workflow=$W&outcome=paused", json!([{"source_id": "undated"}])).await;
 }
 
 async fn a_late_first_check_fires_for_what_is_dated_after_the_publish(rig: &Rig) {

@@ -227,6 +227,10 @@ impl Checker<'_> {
             None => state.complete(self.listener, &self.check),
             Some(failure) => {
                 state.fail(self.listener, &failure.message);
+                // After a failure, what came meanwhile may no longer be only noted.
+                let remember = self.arrival.trigger.remember;
+                let next = state.begin(self.listener, self.poll, remember, txn.now);
+                kept = kept.filter(|check| check.is_baseline == next.is_baseline);
                 let gap = due.map_or(self.poll.every, |due| until(due, self.check.started_at));
                 let gap = if self.poll.schedule.is_some() { gap } else { self.poll.every };
                 let wait = state.backoff(&self.check, gap, failure.retry_after);
