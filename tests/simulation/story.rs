@@ -11,7 +11,7 @@ use crate::scenario::{CHECKPOINT, KEYS, Receiver, pick, secs};
 use crate::users::User;
 use crate::world::{Host, Trace, World};
 
-/// More than the longest queue of runs takes to drain.
+/// Far more than one run takes.
 const PATIENCE_MINUTES: u32 = 240;
 /// Far more than any seed needs.
 const MAX_POLLS: usize = 3_000_000;
@@ -80,7 +80,7 @@ async fn story(host: &Arc<Host>) -> Verdict {
             insist(|| user.send_sound(CHECKPOINT, key, (1, ""))).await?;
         }
     }
-    let finished = wait_until(host, || progress::all_is_finished(world)).await;
+    let finished = drain(host).await;
     world.oracle.lock().ended(world.now());
     finished?;
 
@@ -150,6 +150,18 @@ async fn insist<F: Future<Output = Option<()>>>(request: impl Fn() -> F) -> Verd
         }
     }
     Err("a sound request is refused again and again".to_owned())
+}
+
+/// Waits for all work to finish. A queue of long runs may take many hours, but must keep moving.
+async fn drain(host: &Arc<Host>) -> Verdict {
+    let over = || host.world.oracle.lock().ledger.runs.values().filter(|it| it.is_over()).count();
+    loop {
+        let before = over();
+        let finished = wait_until(host, || progress::all_is_finished(&host.world)).await;
+        if finished.is_ok() || over() <= before {
+            return finished;
+        }
+    }
 }
 
 async fn wait_until(host: &Arc<Host>, is_so: impl Fn() -> Verdict) -> Verdict {
