@@ -27,7 +27,7 @@ connections:
 sources:
   - name: mail
     title: A mailbox
-    description: The unread mail in an IMAP folder.
+    description: The new and the unread mail in an IMAP folder.
     synonyms: [imap, email]
     poll:
       start: all
