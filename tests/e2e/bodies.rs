@@ -5,13 +5,14 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::rig::{Reply, Rig, Submit, assert_has, column};
+use crate::rig::{Reply, Rig, Submit, assert_has, column, text};
 
 cases! {
     both: [
         f13_large_integers_keep_their_digits,
         long_numbers_and_half_an_emoji_reach_the_receiver,
         f15_an_empty_body_labelled_as_json,
+        a_secret_in_the_query_is_stored_only_if_the_workflow_reads_it,
         f16_xml_is_parsed_and_its_text_kept,
         forms_text_and_gzip,
         a_body_that_is_not_what_it_says_is_refused,
@@ -94,6 +95,20 @@ async fn f15_an_empty_body_labelled_as_json(rig: &Rig) {
     let request = rig.hook("in").query(&[("job", "7")]).header("Content-Type", JSON);
     request.header("Content-Length", 0).submit().await.expect(202);
     assert_eq!(rig.runs_are("ended", 1).await[0]["output"], json!([{}, "7"]));
+}
+
+async fn a_secret_in_the_query_is_stored_only_if_the_workflow_reads_it(rig: &Rig) {
+    rig.publish(
+        "
+        triggers: {in: {webhook: {}, when: request.query.secret == 'a'}}
+        steps: [{name: show, log: '{{ request.query.api_token }}'}]",
+    )
+    .await;
+    let query = [("secret", "a"), ("api_token", "b"), ("Password", "c"), ("job", "d")];
+    rig.hook("in").query(&query).json(&json!({})).submit().await.expect(202);
+    let run = rig.runs_are("succeeded", 1).await[0].take();
+    let event = rig.get(&format!("/events/{}", text(&run["events"][0]))).await.ok();
+    assert_eq!(event["request"]["query"], json!({"secret": "a", "api_token": "b", "job": "d"}));
 }
 
 async fn f16_xml_is_parsed_and_its_text_kept(rig: &Rig) {

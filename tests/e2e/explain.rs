@@ -182,7 +182,7 @@ async fn why_explains_a_used_up_plan(rig: &Rig) {
 }
 
 async fn why_explains_errors_pauses_and_a_trigger_that_has_gone(rig: &Rig) {
-    rig.receiver.answer("more", &[503; 5]);
+    rig.receiver.answer("more", &[500; 5]);
     publish(rig, "enrich: {more: $RECEIVER/more}", LOG).await;
     let event = rig.decide("in", json!({"no": "sick"})).await;
     check(rig, "sick", "error", "enrich", "tried again", "replay").await;

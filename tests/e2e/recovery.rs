@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::rig::{DAY, HOUR, Rig, SECOND, assert_has, column, text, time};
+use crate::rig::{DAY, HOUR, Rig, SECOND, Submit, assert_has, column, text, time};
 
 cases! {
     both: [
@@ -19,6 +19,8 @@ cases! {
         a_large_event_can_be_read_and_listed,
     ],
     local: [
+        an_enrich_waits_out_an_outage_and_keeps_its_keys_order,
+        an_enrich_that_has_been_mended_is_not_waited_for,
         a_crash_under_load_loses_no_acknowledged_event_and_doubles_no_run,
         a_bulk_replay_keeps_to_its_rate_oldest_first,
         records_last_thirty_days_unless_work_needs_them,
@@ -43,13 +45,13 @@ async fn a_failing_enrich_ends_dead_and_can_be_replayed(rig: &Rig) {
         steps: [{name: note, log: '{{ event.key }}'}]",
     )
     .await;
-    rig.receiver.answer("bad", &[503]);
+    rig.receiver.answer("bad", &[500]);
     let event = rig.decide("in", json!({"key": "bad"})).await;
     assert_has(&event, json!({"outcome": "error", "run": null}));
     rig.run_to("succeeded", "in", json!({"key": "good"})).await;
 
     let dead = rig.hurry(rig.event_becomes(&event, json!({"outcome": "dead"}))).await;
-    assert!(text(&dead["reason"]).contains("503"), "{dead}");
+    assert!(text(&dead["reason"]).contains("500"), "{dead}");
     assert_eq!(rig.receiver.seen("bad").len(), 5);
     let notice = &rig.notified(&["event_dead"]).await[0];
     assert_eq!(notice["event"], event["id"]);
@@ -59,6 +61,48 @@ async fn a_failing_enrich_ends_dead_and_can_be_replayed(rig: &Rig) {
     rig.act(&on(&event, "replay")).await.expect(202);
     let replayed = rig.event_becomes(&event, json!({"outcome": "started"})).await;
     assert_eq!(rig.run_is("succeeded", text(&replayed["run"])).await["output"], "bad");
+}
+
+async fn an_enrich_waits_out_an_outage_and_keeps_its_keys_order(rig: &Rig) {
+    rig.publish(
+        "
+        triggers: {in: {webhook: {respond: accepted}, enrich: {extra: $RECEIVER/more}}}
+        overlap: queue
+        steps: [{name: send, http: {url: $RECEIVER/out, json: '{{ event.n }}'}}]",
+    )
+    .await;
+    rig.receiver.answer("more", &[503]);
+    for n in [1, 2] {
+        rig.hook("in").json(&json!({"n": n})).submit().await.expect(202);
+    }
+    let tried = async || {
+        rig.local().jump(HOUR);
+        json!(rig.receiver.seen("more").len())
+    };
+    rig.until("more tries than a failure gets", tried, |tries| tries.as_u64() > Some(6)).await;
+    rig.list_becomes("/events?workflow=$W", json!([{"outcome": "error"}])).await;
+
+    rig.receiver.answer("more", &[200]);
+    let sent = async || {
+        rig.local().jump(HOUR);
+        json!(rig.receiver.seen("out").len())
+    };
+    rig.until("both events", sent, |count| count == 2).await;
+    assert_eq!(rig.receiver.bodies("out", 2).await, json!([1, 2]));
+}
+
+async fn an_enrich_that_has_been_mended_is_not_waited_for(rig: &Rig) {
+    let file = "
+        triggers: {in: {webhook: {}, enrich: {extra: $RECEIVER/wrong}}}
+        overlap: queue
+        steps: [{name: note, log: x}]";
+    rig.publish(file).await;
+    rig.receiver.answer("wrong", &[503]);
+    let event = rig.decide("in", json!({})).await;
+    rig.publish(&file.replace("wrong", "right")).await;
+    rig.hurry(rig.event_becomes(&event, json!({"outcome": "dead"}))).await;
+    rig.act(&on(&event, "replay")).await.expect(202);
+    rig.hurry(rig.runs_are("succeeded", 1)).await;
 }
 
 async fn a_replay_uses_the_live_version_and_never_starts_a_second_run(rig: &Rig) {

@@ -1,5 +1,7 @@
 //! A trigger runs as whoever first published it, and stops when they lose access.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 use tripline_test_mocks::GitHub;
 
@@ -18,7 +20,7 @@ cases! {
     local: [
         a_stopped_schedule_fires_nothing_and_then_carries_on,
         a_stopped_app_trigger_keeps_its_subscription_and_its_events,
-        a_stopped_file_trigger_is_taken_from_its_agent,
+        a_stopped_file_trigger_keeps_its_files_and_repeats_none,
     ],
 }
 
@@ -162,27 +164,29 @@ async fn a_stopped_app_trigger_keeps_its_subscription_and_its_events(rig: &Rig) 
     rig.fired(["while stopped", "afterwards"]).await;
 }
 
-async fn a_stopped_file_trigger_is_taken_from_its_agent(rig: &Rig) {
+async fn a_stopped_file_trigger_keeps_its_files_and_repeats_none(rig: &Rig) {
     let (agent, ana) = (rig.agent().await, Caller::member(rig, "ana", "developer").await);
     let watching =
         agent.expand(&file("file: {agent: $AGENT, folder: '$DIR', settle: 1s}", "event.name"));
-    let witness = rig.sibling().await;
     ana.publish(&watching).await.ok();
-    witness.publish(&watching).await;
     agent.write("first", "x");
     rig.fired(["first"]).await;
 
     ana.remove().await;
     is_stopped(rig, &ana.name).await;
+    std::fs::OpenOptions::new()
+        .append(true)
+        .open(agent.path("first"))
+        .unwrap()
+        .write_all(b"y")
+        .unwrap();
     agent.write("second", "x");
-    witness.fired(["first", "second"]).await;
-    rig.fired(["first"]).await;
+    let kept = rig.list_becomes("/events?workflow=$W&outcome=paused", json!([{}])).await;
+    assert!(text(&kept[0]["reason"]).contains("stopped"), "{kept}");
+
     reassign(rig).await;
     agent.write("third", "x");
-    rig.until(
-        "the third file",
-        async || rig.list("/runs?workflow=$W").await,
-        |runs| runs.as_array().unwrap().iter().any(|run| run["output"] == "third"),
-    )
-    .await;
+    rig.fired(["first", "third"]).await;
+    rig.act(&format!("/events/{}/replay", text(&kept[0]["id"]))).await.expect(202);
+    rig.fired(["first", "third", "second"]).await;
 }

@@ -9,6 +9,7 @@ cases! {
     both: [
         switching_a_failing_poll_off_and_on_loses_nothing,
         a_pause_skips_nothing_that_is_dated_before_it,
+        mending_a_failing_polls_address_keeps_what_came_meanwhile,
     ],
     local: [
         start_all_does_not_fire_for_a_pause_before_its_first_check,
@@ -54,6 +55,22 @@ async fn a_pause_skips_nothing_that_is_dated_before_it(rig: &Rig) {
     rig.act("/workflows/$W/resume").await.ok();
     assert_eq!(rig.checks(2).await[1], "1 new (1 existing, noted)");
     rig.fired(["before"]).await;
+}
+
+async fn mending_a_failing_polls_address_keeps_what_came_meanwhile(rig: &Rig) {
+    let (old, moved) = (Source::start().await, Source::start().await);
+    add_dated(rig, &moved, "existing").await;
+    rig.poll(&on_request(&old, "")).await;
+    old.trouble(&[Trouble::Status(410)]);
+    rig.check_fails("410").await;
+    add_dated(rig, &moved, "meanwhile").await;
+    rig.publish(&Rig::poll_file(&on_request(&moved, ""))).await;
+    rig.logged("in", "No new data (1 kept as paused; 1 existing, noted)").await;
+
+    let kept = json!([{"source_id": "meanwhile"}]);
+    let kept = rig.list_becomes("/events?workflow=$W&outcome=paused", kept).await;
+    rig.act(&format!("/events/{}/replay", text(&kept[0]["id"]))).await.expect(202);
+    rig.fired(["meanwhile"]).await;
 }
 
 async fn start_all_does_not_fire_for_a_pause_before_its_first_check(rig: &Rig) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
+use tripline_workflow::Retry;
 use utoipa::ToSchema;
 
 use crate::{
@@ -15,6 +16,9 @@ use crate::{
 /// The waits between tries at starting an event. They are short, because later events with the same
 /// key wait behind it.
 const RETRY_SECONDS: [u64; 4] = [1, 3, 9, 27];
+/// The longest wait for an `enrich` receiver that is unavailable. On AWS each try of an ordered
+/// event uses some of its message's 1,000 receives.
+const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// How many duplicates' receipts are kept, so that a redelivered one is not counted again.
 const REPEATS_KEPT: usize = 8;
 
@@ -107,6 +111,9 @@ pub struct Event {
     /// Failed tries at starting it, under this receipt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tries: u32,
+    /// How many of those found an `enrich` receiver unavailable.
+    #[serde(default, skip_serializing_if = "is_default")]
+    untaken: u32,
     pub retry_at: Option<Timestamp>,
     /// When the lease of whoever is making the retry ends.
     pub trying_until: Option<Timestamp>,
@@ -142,12 +149,16 @@ impl Event {
             claim: item.claim.clone(),
             position: item.position,
             tries: 0,
+            untaken: 0,
             retry_at: None,
             trying_until: None,
         };
         let Some(earlier) = earlier else { return fresh };
+        let is_retry = earlier.receipt == item.receipt;
+        let (tries, untaken) = if is_retry { (earlier.tries, earlier.untaken) } else { (0, 0) };
         Self {
-            tries: if earlier.receipt == item.receipt { earlier.tries } else { 0 },
+            tries,
+            untaken,
             received_at: earlier.received_at,
             duplicates: earlier.duplicates,
             repeats: earlier.repeats,
@@ -190,9 +201,24 @@ impl Event {
 
     /// Notes a failed try at starting it: `error` while tries remain, then `dead`.
     pub fn record_failure(&mut self, cause: &str, now: Timestamp) {
-        let wait = RETRY_SECONDS.get(self.tries as usize);
+        let wait = RETRY_SECONDS.get((self.tries - self.untaken) as usize);
+        self.try_again(wait.map(|seconds| Duration::from_secs(*seconds)), cause, now);
+    }
+
+    /// Notes a try that an `enrich` receiver did not take. Like a step, the event waits for it.
+    /// That counts from its arrival, so the events of one key do not each wait as long in turn.
+    pub fn record_outage(&mut self, cause: &str, arrived_at: Timestamp, now: Timestamp) {
+        if after(arrived_at, Retry::default().patience) <= now {
+            return self.record_failure(cause, now);
+        }
+        let wait = Duration::from_secs(2u64.saturating_pow(self.untaken)).min(LONGEST_WAIT);
+        self.untaken += 1;
+        self.try_again(Some(wait), cause, now);
+    }
+
+    fn try_again(&mut self, wait: Option<Duration>, cause: &str, now: Timestamp) {
         self.tries += 1;
-        self.retry_at = wait.map(|seconds| after(now, Duration::from_secs(*seconds)));
+        self.retry_at = wait.map(|wait| after(now, wait));
         match wait {
             Some(_) => self.conclude(Outcome::Error, &format!("It will be tried again: {cause}.")),
             None => self.conclude(Outcome::Dead, &format!("{} tries failed: {cause}.", self.tries)),

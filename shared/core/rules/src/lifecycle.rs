@@ -231,6 +231,16 @@ impl WorkflowRecord {
         Some((listener, listener.retired.as_ref().map(|retired| &retired.last).or(live)?))
     }
 
+    /// Whether an agent listens for this trigger. It goes on through a stop or a suspension, whose
+    /// events are kept as `paused`: an agent that gives up a folder forgets which files it has sent.
+    pub fn is_watched(&self, listener: &Listener) -> bool {
+        listener.agent.is_some() && listener.is_meant_to_listen(self.is_paused_by_a_person())
+    }
+
+    fn is_paused_by_a_person(&self) -> bool {
+        self.paused && self.suspended.is_none()
+    }
+
     /// Makes `workflow` the live version, and returns warnings. Follow it with [`Self::conclude`].
     ///
     /// `buckets_close_in` is how long the outgoing version's buckets may yet take to become runs.
@@ -306,8 +316,7 @@ impl WorkflowRecord {
             .listeners
             .iter()
             .any(|(name, old)| old.has_timers() && !self.listeners.contains_key(name));
-        let [was_paused, is_paused] =
-            [before, &*self].map(|it| it.paused && it.suspended.is_none());
+        let [was_paused, is_paused] = [before, &*self].map(Self::is_paused_by_a_person);
         for (name, listener) in &mut self.listeners {
             let old = before.listeners.get(name);
             let undisturbed = old.filter(|old| {

@@ -29,6 +29,10 @@ pub struct Uptime {
     /// When the poll was meant to listen, since its last complete check. The last span has no end.
     pub listening: Vec<Span>,
     pub last_pause: Option<Span>,
+    /// The last complete check of the source that it had before. That one may have fired for what
+    /// is dated later, under another id, or not.
+    #[serde(default)]
+    pub left_off_at: Option<Timestamp>,
 }
 
 /// What becomes of an item that has not been seen.
@@ -65,13 +69,21 @@ impl Uptime {
         let is_in = |span: &Span, time: Option<Timestamp>| {
             time.is_some_and(|time| time <= now && span.holds(time))
         };
-        if self.listening.iter().any(|it| is_in(it, times.created) || is_in(it, times.changed)) {
+        let is_dated_in = |span: &Span| is_in(span, times.created) || is_in(span, times.changed);
+        if self.listening.iter().any(is_dated_in) {
             return Handling::Fire;
         }
         // Only `created` counts here: an item that changed in the pause may also have changed
         // before.
         let is_of_pause = self.last_pause.is_some_and(|pause| is_in(&pause, times.created));
-        if is_of_pause { Handling::Note } else { unsure }
+        let is_after_last_source = |at| is_dated_in(&Span(at, Timestamp::MAX));
+        if is_of_pause {
+            Handling::Note
+        } else if self.left_off_at.is_some_and(is_after_last_source) {
+            Handling::Keep
+        } else {
+            unsure
+        }
     }
 }
 
@@ -85,6 +97,7 @@ mod tests {
         let uptime = Uptime {
             listening: vec![Span(at(1), at(100)), Span(at(200), Timestamp::MAX)],
             last_pause: Some(Span(at(100), at(200))),
+            left_off_at: None,
         };
         for (created, changed, want) in [
             (None, None, Handling::Keep),

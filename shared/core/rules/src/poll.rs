@@ -163,7 +163,8 @@ impl PollState {
         if poll.on_resume == OnResume::CatchUp {
             (listening[0].1, last_pause) = (Timestamp::MAX, None);
         }
-        Uptime { listening, last_pause }
+        let left_off_at = self.checked_at.filter(|_| self.basis != listener.basis);
+        Uptime { listening, last_pause, left_off_at }
     }
 
     pub fn begin(
@@ -179,7 +180,8 @@ impl PollState {
         let uptime =
             (unsure != Handling::Fire).then(|| self.uptime(listener, poll, known.checked_at));
         let is_baseline = unsure == Handling::Note;
-        let listens_from = uptime.as_ref().map(|it| it.listening[0].0.min(now));
+        let listens_from =
+            uptime.as_ref().map(|it| it.left_off_at.unwrap_or(it.listening[0].0).min(now));
         let from = known.checked_at.or(listens_from.filter(|_| is_baseline));
         let before = |time: Timestamp, span| time.checked_sub(span).unwrap_or(Timestamp::MIN);
         Check {

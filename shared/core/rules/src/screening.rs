@@ -44,6 +44,13 @@ pub fn reads_request(trigger: &Trigger, field: &str) -> bool {
     trigger.request_reads.iter().any(|path| under(path, field).is_some())
 }
 
+pub fn reads_query(trigger: &Trigger, name: &str) -> bool {
+    trigger
+        .request_reads
+        .iter()
+        .any(|path| under(path, "query").and_then(|rest| under(rest, name)).is_some())
+}
+
 /// What `path` reads within `field`, if it reads any of it.
 fn under<'a>(path: &'a [String], field: &str) -> Option<&'a [String]> {
     match path.split_first() {

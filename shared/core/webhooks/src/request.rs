@@ -16,6 +16,18 @@ const TOKEN_PARAMETER: &str = "token";
 
 /// Whole names only: a query is mostly the sender's data, where `page_token` is no secret.
 const CREDENTIAL_PARAMETERS: [&str; 4] = [TOKEN_PARAMETER, "access_token", "api_key", "apikey"];
+/// These are left out too, unless the workflow reads them, as it may to check its sender.
+const LIKELY_CREDENTIALS: [&str; 9] = [
+    "secret",
+    "password",
+    "api-key",
+    "api_token",
+    "auth_token",
+    "client_secret",
+    "refresh_token",
+    "secret_key",
+    "webhook_secret",
+];
 
 /// A webhook request as it arrived.
 #[derive(Clone, Copy)]
@@ -87,8 +99,8 @@ pub fn is_probe(delivery: &Delivery) -> bool {
 }
 
 /// `{method, headers, query}` without credentials. A repeated header is joined with commas, and
-/// a repeated query name is a list.
-pub fn describe_request(delivery: &Delivery) -> Map<String, Value> {
+/// a repeated query name is a list. `is_read` says whether the workflow reads a query name.
+pub fn describe_request(delivery: &Delivery, is_read: impl Fn(&str) -> bool) -> Map<String, Value> {
     let mut headers = Map::with_capacity(delivery.headers.keys_len());
     for name in delivery.headers.keys().filter(|name| !is_credential(name.as_str())) {
         let values = delivery.headers.get_all(name).iter();
@@ -103,7 +115,9 @@ pub fn describe_request(delivery: &Delivery) -> Map<String, Value> {
     for (name, value) in form::pairs(untangled(delivery.query).as_bytes()) {
         let [name, value] =
             [name, value].map(|it| decode_unlabelled(&form::unescaped(it)).into_owned());
-        let secret = CREDENTIAL_PARAMETERS.iter().any(|known| name.eq_ignore_ascii_case(known));
+        let is_among = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
+        let secret =
+            is_among(&CREDENTIAL_PARAMETERS) || (is_among(&LIKELY_CREDENTIALS) && !is_read(&name));
         if !secret && !name.starts_with(RESERVED_PREFIX) {
             add_field(&mut query, name, value.into());
         }

@@ -77,6 +77,8 @@ pub struct Trigger {
     pub modified: Option<Expr>,
     pub remember: Duration,
     pub enrich: IndexMap<String, Call>,
+    /// To tell whether another version has changed it.
+    pub enrich_as_written: Option<Value>,
     pub when: Option<Expr>,
     pub select: Option<Selection>,
     pub inputs: Map<String, Value>,

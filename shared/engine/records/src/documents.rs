@@ -33,8 +33,8 @@ impl Document for WorkflowRecord {
 }
 
 pub fn watching_place(record: &WorkflowRecord) -> Option<(Index, Key)> {
-    let watches = |l: &tripline_rules::Listener| l.agent.is_some() && l.listens(record.paused);
-    let live = record.live.as_ref().filter(|_| record.listeners.values().any(watches))?;
+    let is_watched = record.listeners.values().any(|listener| record.is_watched(listener));
+    let live = record.live.as_ref().filter(|_| is_watched)?;
     let sort = format!("{}#{}#{}#{}", record.name, record.id, record.epoch, live.version);
     Some((Index::State, Key::new(WATCHING, sort)))
 }

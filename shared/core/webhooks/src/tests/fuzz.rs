@@ -97,7 +97,7 @@ fn signatures() {
             *value = HeaderValue::from_bytes(line).unwrap_or(HeaderValue::from_static(""));
         }
         let (delivery, _) = sent.parts();
-        let _ = (describe_request(&delivery), presented_tokens(&delivery), sent.greet());
+        let _ = (describe_request(&delivery, |_| true), presented_tokens(&delivery), sent.greet());
         // Some providers sign their address, query and all.
         sent.verdict().is_ok() || {
             sent.url = super::sender::URL.into();

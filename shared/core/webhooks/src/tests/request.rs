@@ -47,5 +47,5 @@ fn f15_the_query_is_readable_and_credentials_are_not() {
             {"accept": "a, b", "idempotency-key": "k", "x-event-key": "repo:push", "x-author": "ann"},
         "query": {"job": "7", "tag": ["a", "b c"], "page_token": "2", "n": ["Müller", "Müller"]},
     });
-    assert_eq!(Value::from(describe_request(&delivery)), want);
+    assert_eq!(Value::from(describe_request(&delivery, |_| false)), want);
 }

@@ -75,6 +75,7 @@ impl Checker<'_> {
             id,
             modified,
             enrich,
+            enrich_as_written: fields.get("enrich").map(|field| field.value.to_json()),
             when,
             bucket,
             overlap,

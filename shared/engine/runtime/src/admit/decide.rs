@@ -124,6 +124,10 @@ impl Admitter {
             Screened::Passed(passed) => {
                 self.pass_on(&mut txn, arrival, &mut keyed, passed, mode).await?
             }
+            Screened::Unavailable(why) => {
+                keyed.event_mut()?.record_outage(why, arrival.origin.created_at, txn.now);
+                false
+            }
             Screened::Stopped(obstacle) => {
                 // A polled item's id stays free, as the item is looked at again when it changes.
                 let is_polled = matches!(arrival.trigger.source, SourceKind::Poll(_))

@@ -19,10 +19,13 @@ pub(super) enum Screened {
     Passed(Passed),
     /// One with the outcome `error` may be gone at the next try.
     Stopped(Obstacle),
+    /// Why a receiver did not take an `enrich` request.
+    Unavailable(String),
 }
 
 enum NotEnriched {
     Stopped(Obstacle),
+    Unavailable(String),
     Broken(Error),
 }
 
@@ -55,11 +58,24 @@ impl Admitter {
         let enriched = match self.enrich(arrival, item, &scope).await {
             Ok(enriched) => enriched,
             Err(NotEnriched::Stopped(obstacle)) => return Ok(Screened::Stopped(obstacle)),
+            Err(NotEnriched::Unavailable(why)) => return self.await_receiver(arrival, why).await,
             Err(NotEnriched::Broken(error)) => return Err(error),
         };
         let Arrival { file, origin, trigger, .. } = arrival;
         let screened = screen(&file.workflow, origin, trigger, &scope, enriched);
         Ok(screened.map_or_else(Screened::Stopped, Screened::Passed))
+    }
+
+    /// An event stops waiting for a request that the live version no longer makes. Otherwise a
+    /// mistyped address would hold up its key for days after it was mended.
+    async fn await_receiver(&self, arrival: &Arrival<'_>, reason: String) -> Result<Screened> {
+        let live = self.lifecycle.live_file_for(&arrival.origin).await?;
+        let trigger = live.as_ref().and_then(|it| it.workflow.listener(&arrival.origin.trigger));
+        Ok(if trigger.is_some_and(|it| it.enrich_as_written == arrival.trigger.enrich_as_written) {
+            Screened::Unavailable(reason)
+        } else {
+            Screened::Stopped(Obstacle { outcome: Outcome::Error, reason })
+        })
     }
 
     async fn enrich(
@@ -96,7 +112,11 @@ impl Admitter {
     ) -> Result<Value, NotEnriched> {
         let failed = |error: CallError| match error.failure() {
             Ok(why) => {
-                NotEnriched::stopped(Outcome::Error, format!("`enrich.{name}` failed: {why}"))
+                let reason = format!("`enrich.{name}` failed: {why}");
+                match why.is_unavailable {
+                    true => NotEnriched::Unavailable(reason),
+                    false => NotEnriched::stopped(Outcome::Error, reason),
+                }
             }
             Err(error) => NotEnriched::Broken(error),
         };

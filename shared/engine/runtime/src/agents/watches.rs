@@ -34,7 +34,7 @@ impl AgentGateway {
             let Some(record) = self.records.find_workflow(&hit.key.sort).await? else { continue };
             for name in record.listeners.keys() {
                 let Some((listener, live)) = record.listener(name).filter(|(listener, _)| {
-                    listener.listens(record.paused)
+                    record.is_watched(listener)
                         && listener.agent.as_ref().is_some_and(|pool| agent.serves(pool))
                 }) else {
                     continue;

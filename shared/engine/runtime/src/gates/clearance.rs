@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::try_join;
 use jiff::Timestamp;
-use tripline_ports::{Failure, transient};
+use tripline_ports::{Failure, transient, unavailable};
 use tripline_records::Result;
 use tripline_rules::{Limits, Pass, after, until};
 
@@ -55,7 +55,7 @@ impl Gates {
                     let message =
                         format!("the limits of the connection `{name}` left no room for it");
                     let retry_after = limits.rate.map(|rate| until(room_at, now).min(rate.per));
-                    return Ok(Err(Failure { retry_after, ..transient(message) }));
+                    return Ok(Err(Failure { retry_after, ..unavailable(message) }));
                 }
             }
         }

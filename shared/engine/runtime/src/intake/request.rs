@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method};
 use serde_json::Value;
 use tripline_records::{Error, Result};
-use tripline_rules::screening::{body_as_read, reads_request};
+use tripline_rules::screening::{body_as_read, reads_query, reads_request};
 use tripline_rules::{ListenerState, Obstacle, Outcome};
 use tripline_webhooks::{Body, Delivery, DeliveryKind, Reply, Verified};
 use tripline_workflow::{Trigger, Workflow};
@@ -58,7 +58,10 @@ impl HookRequest<'_> {
         trigger: &Trigger,
         body: &Body,
     ) -> (Arc<str>, usize) {
-        let mut request = tripline_webhooks::describe_request(&self.delivery());
+        let is_read = |name: &str| {
+            reads_query(trigger, name) || workflow.steps_read(&["request", "query", name])
+        };
+        let mut request = tripline_webhooks::describe_request(&self.delivery(), is_read);
         let keeps_text = trigger.items.is_none()
             || reads_request(trigger, "text")
             || workflow.steps_read(&["request", "text"]);

@@ -16,8 +16,8 @@ use super::items::Listed;
 use super::page::Page;
 
 const MAX_LATEST_BYTES: usize = 2048;
-const KEPT_BECAUSE: &str = "It came while the trigger was either paused or unable to check its \
-    source, and nothing says which.";
+const KEPT_BECAUSE: &str = "It came while the trigger was not checking this source: it was paused, \
+    unable to check, or had another source.";
 
 /// What is to be done about one item.
 enum Action {
