@@ -79,7 +79,7 @@ impl Relay {
         let sink_port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let file = json!({
             "name": "relay",
-            "triggers": {"in": {"webhook": {"respond": "accepted"}, "id": "event.id"}},
+            "triggers": {"in": {"webhook": {}, "id": "event.id"}},
             "steps": [{"name": "forward", "http": {"url": format!("http://127.0.0.1:{sink_port}/")}}],
         });
         Ok(Self { script, hook: server.publish_hook(&file).await?, sink_port })

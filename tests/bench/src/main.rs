@@ -11,6 +11,7 @@ mod relay;
 mod report;
 mod schedules;
 mod server;
+mod width;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ use crate::report::Report;
 enum Benchmark {
     /// Webhooks forwarded to a sink, beside Restate
     Relay,
+    /// Processor time and bytes written for an event, feature by feature
+    Width,
     /// kill -9 under load
     Crash,
     /// How late 10,000 schedules fire, and what a tick costs
@@ -77,6 +80,9 @@ struct Setup {
     /// A data folder that `history` and `stored` fill once, keep and share
     #[arg(long, value_name = "FOLDER")]
     data: Option<PathBuf>,
+    /// The rows of `width`, beside the plain one; by default all
+    #[arg(long, value_name = "ROW")]
+    row: Vec<width::Row>,
     /// The loads of `capped`; by default all
     #[arg(long, hide = true)]
     load: Vec<faults::capped::Load>,
@@ -102,6 +108,7 @@ async fn main() -> ExitCode {
         println!("{benchmark:?}");
         let result = match benchmark {
             Benchmark::Relay => relay::run(&setup, &mut report).await,
+            Benchmark::Width => width::run(&setup, &mut report).await,
             Benchmark::Crash => crash::run(&setup, &mut report).await,
             Benchmark::Schedules => schedules::run(&setup, &mut report).await,
             Benchmark::Ordered => ordered::run(&setup, &mut report).await,

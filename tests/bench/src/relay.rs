@@ -21,7 +21,7 @@ pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     judge(report, "tripline, closed loop", &ours);
     let ours_paced = load_tripline(setup, WARM_UP, &paced).await?;
     judge(report, "tripline, 200 a second", &ours_paced);
-    judge_memory(report, &ours);
+    judge_memory(report, &ours, 48.0);
     start_and_long_delivery(setup, report).await?;
 
     let theirs = load_restate(setup, &closed_loop(setup)).await?;
@@ -34,13 +34,13 @@ pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let finished = theirs.is_complete() && short.is_complete();
     ensure!(finished, "Restate did not finish, so there is nothing to compare with");
     let ratio = ours.delivered_per_s / theirs.delivered_per_s.max(short.delivered_per_s);
-    report.verdict("throughput", format!("{ratio:.2} times Restate's"), "at least 3", ratio >= 3.0);
+    report.verdict("throughput", format!("{ratio:.2} times Restate's"), "at least 8", ratio >= 8.0);
     let (ours, theirs) = (ours_paced.p99_to_sink_ms(), theirs_paced.p99_to_sink_ms());
     report.verdict(
         "p99 to the sink",
-        format!("{ours} ms"),
-        "no worse than Restate's",
-        ours <= theirs,
+        format!("{ours} ms, {:.2} of Restate's", ours / theirs),
+        "at most 0.25",
+        ours <= theirs / 4.0,
     );
     Ok(())
 }
@@ -81,7 +81,7 @@ pub async fn run_stored(setup: &Setup, report: &mut Report) -> Result<()> {
         None => load_tripline(setup, stored, &flags).await?,
     };
     judge(report, &format!("closed loop after {stored} events"), &full);
-    judge_memory(report, &full);
+    judge_memory(report, &full, 64.0);
     let empty = load_tripline(setup, WARM_UP, &flags).await?;
     judge(report, "closed loop on an empty store", &empty);
     let share = 100.0 * full.delivered_per_s / empty.delivered_per_s;
@@ -98,9 +98,9 @@ fn closed_loop(setup: &Setup) -> String {
     format!("--events {} --timeout 300", setup.size(EVENTS))
 }
 
-fn judge_memory(report: &mut Report, load: &Load) {
+fn judge_memory(report: &mut Report, load: &Load, most: f64) {
     let memory = load.rss_mib.unwrap_or(f64::NAN);
-    report.verdict("peak memory", format!("{memory} MiB"), "under 64", memory < 64.0);
+    report.verdict("peak memory", format!("{memory} MiB"), &format!("under {most}"), memory < most);
 }
 
 /// Measures a new server, after `before` events that are not measured.

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -236,6 +236,16 @@ impl Server {
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
+    }
+
+    /// Runs the command line against it, and gives what that prints.
+    pub async fn command(&self, words: &[&str]) -> Result<Vec<u8>> {
+        let Address { url, key } = &self.address;
+        let mut command = Command::new(&self.binary);
+        command.args(words).envs([("TRIPLINE_URL", url), ("TRIPLINE_KEY", key)]).kill_on_drop(true);
+        let Output { status, stdout, stderr } = command.output().await?;
+        ensure!(status.success(), "{words:?} failed: {}", String::from_utf8_lossy(&stderr));
+        Ok(stdout)
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -9,4 +9,6 @@ pub mod limits;
 pub mod outage;
 pub mod overload;
 mod receiver;
-mod rig;
+pub mod rig;
+pub mod sink;
+pub mod trial;

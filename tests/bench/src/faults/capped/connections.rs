@@ -4,8 +4,8 @@ use anyhow::Result;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use super::sink::Sink;
-use super::trial::{Trial, workflow};
+use crate::faults::sink::Sink;
+use crate::faults::trial::{Trial, workflow};
 
 /// A burst to each of several receivers, none of which ever closes a connection.
 pub async fn keep_alive(trial: &Trial<'_>) -> Result<()> {

@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::trial::{Trial, workflow};
+use crate::faults::trial::{Trial, workflow};
 use crate::server::Hook;
 
 /// The hooks that start a run that waits, and that resume all such runs.

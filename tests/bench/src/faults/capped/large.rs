@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::json;
 
-use super::trial::{Trial, workflow};
 use crate::faults::rig::event;
+use crate::faults::trial::{Trial, workflow};
 
 const POLLS: usize = 30;
 const PAGE_ITEMS: u64 = 10_000;

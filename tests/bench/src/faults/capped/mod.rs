@@ -5,8 +5,6 @@ mod connections;
 mod hot;
 mod large;
 mod neighbours;
-mod sink;
-mod trial;
 mod watch;
 
 use std::time::Instant;
@@ -14,10 +12,10 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use self::sink::Sink;
-use self::trial::Trial;
 use self::watch::Watch;
 use super::rig::Rig;
+use super::sink::Sink;
+use super::trial::Trial;
 use crate::Setup;
 use crate::report::Report;
 

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::hot::fail_with_webhook;
-use super::trial::{Trial, workflow};
+use crate::faults::trial::{Trial, workflow};
 
 pub async fn hang(trial: &Trial<'_>, has_keys: bool) -> Result<()> {
     let (sink, count) = (trial.sink, trial.size(2000));

@@ -6,9 +6,9 @@ use anyhow::{Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
+use super::rig::Rig;
 use super::sink::Sink;
 use crate::Setup;
-use crate::faults::rig::Rig;
 use crate::server::Hook;
 
 /// How long a load may make no progress. It outlasts a lease and the sweep after it.
