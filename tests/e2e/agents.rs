@@ -27,6 +27,7 @@ cases! {
         an_outage_loses_and_doubles_nothing,
         events_that_waited_for_an_hour_are_dropped_and_can_be_replayed,
         a_pause_is_deaf_and_a_new_version_repeats_nothing,
+        pauses_lose_no_file_that_came_between_them_while_the_agent_was_off,
         a_second_process_takes_the_agent_over,
     ],
 }
@@ -339,6 +340,27 @@ async fn a_pause_is_deaf_and_a_new_version_repeats_nothing(rig: &Rig) {
     rig.act("/workflows/$W/resume").await.ok();
     agent.write("in/c", "");
     sent(rig, &["a", "b", "c"]).await;
+}
+
+async fn pauses_lose_no_file_that_came_between_them_while_the_agent_was_off(rig: &Rig) {
+    let agent = watching(rig).await;
+    agent.write("in/a", "");
+    sent(rig, &["a"]).await;
+    agent.stop().await;
+    // Files are dated by a clock that ticks only every few milliseconds.
+    let tick = async || tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    for name in ["b", "c"] {
+        agent.write(&format!("in/{name}"), "");
+        rig.act("/workflows/$W/pause").await.ok();
+        tick().await;
+        agent.write(&format!("in/after-{name}"), "");
+        tick().await;
+        rig.act("/workflows/$W/resume").await.ok();
+        tick().await;
+    }
+    agent.start();
+    agent.write("in/d", "");
+    sent(rig, &["a", "b", "c", "d"]).await;
 }
 
 async fn a_second_process_takes_the_agent_over(rig: &Rig) {

@@ -99,9 +99,9 @@ async fn f15_an_empty_body_labelled_as_json(rig: &Rig) {
 
 async fn a_secret_in_the_query_is_stored_only_if_the_workflow_reads_it(rig: &Rig) {
     rig.publish(
-        "
-        triggers: {in: {webhook: {}, when: request.query.secret == 'a'}}
-        steps: [{name: show, log: '{{ request.query.api_token }}'}]",
+        r#"
+        triggers: {in: {webhook: {}, when: "'secret' in request.query"}}
+        steps: [{name: show, log: '{{ request.query.api_token }}'}]"#,
     )
     .await;
     let query = [("secret", "a"), ("api_token", "b"), ("Password", "c"), ("job", "d")];

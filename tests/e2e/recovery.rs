@@ -17,10 +17,10 @@ cases! {
         runs_retry_and_cancel_in_bulk,
         a_large_run_can_be_read_and_listed,
         a_large_event_can_be_read_and_listed,
+        events_that_wait_for_an_enrich_move_in_order_to_a_version_that_changes_it,
     ],
     local: [
         an_enrich_waits_out_an_outage_and_keeps_its_keys_order,
-        an_enrich_that_has_been_mended_is_not_waited_for,
         a_crash_under_load_loses_no_acknowledged_event_and_doubles_no_run,
         a_bulk_replay_keeps_to_its_rate_oldest_first,
         records_last_thirty_days_unless_work_needs_them,
@@ -68,7 +68,7 @@ async fn an_enrich_waits_out_an_outage_and_keeps_its_keys_order(rig: &Rig) {
         "
         triggers: {in: {webhook: {respond: accepted}, enrich: {extra: $RECEIVER/more}}}
         overlap: queue
-        steps: [{name: send, http: {url: $RECEIVER/out, json: '{{ event.n }}'}}]",
+        steps: [{name: note, log: 'n{{ event.n }}'}]",
     )
     .await;
     rig.receiver.answer("more", &[503]);
@@ -81,28 +81,39 @@ async fn an_enrich_waits_out_an_outage_and_keeps_its_keys_order(rig: &Rig) {
     };
     rig.until("more tries than a failure gets", tried, |tries| tries.as_u64() > Some(6)).await;
     rig.list_becomes("/events?workflow=$W", json!([{"outcome": "error"}])).await;
+    rig.notified(&["event_waiting"]).await;
+    let why = rig.get("/why?id=unlisted&workflow=$W").await.ok();
+    assert!(text(&why["clues"][0]["message"]).contains("waiting for another try"), "{why}");
 
     rig.receiver.answer("more", &[200]);
-    let sent = async || {
+    // The step makes no call, which a jump of the clock could cut off and have repeated.
+    let ended = async || {
         rig.local().jump(HOUR);
-        json!(rig.receiver.seen("out").len())
+        rig.list("/runs?workflow=$W&status=succeeded").await
     };
-    rig.until("both events", sent, |count| count == 2).await;
-    assert_eq!(rig.receiver.bodies("out", 2).await, json!([1, 2]));
+    let runs = rig.until("both runs", ended, |runs| runs.get(1).is_some()).await;
+    let run = |output: &str| runs.as_array().unwrap().iter().find(|it| it["output"] == output);
+    let (first, second) = (run("n1").unwrap(), run("n2").unwrap());
+    assert!(time(&first["finished_at"]) <= time(&second["started_at"]), "{runs}");
 }
 
-async fn an_enrich_that_has_been_mended_is_not_waited_for(rig: &Rig) {
+async fn events_that_wait_for_an_enrich_move_in_order_to_a_version_that_changes_it(rig: &Rig) {
     let file = "
-        triggers: {in: {webhook: {}, enrich: {extra: $RECEIVER/wrong}}}
+        triggers: {in: {webhook: {respond: accepted}, items: '$[*]', enrich: {a: $RECEIVER/wrong}}}
         overlap: queue
-        steps: [{name: note, log: x}]";
+        steps: [{name: send, http: {url: $RECEIVER/out, json: '{{ event.n }}'}}]";
+    let send = async |numbers: &[u8]| {
+        let items: Vec<_> = numbers.iter().map(|n| json!({"n": n})).collect();
+        rig.hook("in").json(&items).submit().await.expect(202);
+    };
     rig.publish(file).await;
     rig.receiver.answer("wrong", &[503]);
-    let event = rig.decide("in", json!({})).await;
-    rig.publish(&file.replace("wrong", "right")).await;
-    rig.hurry(rig.event_becomes(&event, json!({"outcome": "dead"}))).await;
-    rig.act(&on(&event, "replay")).await.expect(202);
-    rig.hurry(rig.runs_are("succeeded", 1)).await;
+    send(&[1, 2, 3, 4, 5]).await;
+    send(&[6]).await;
+    rig.list_becomes("/events?workflow=$W", json!([{"outcome": "error"}])).await;
+    rig.publish(&file.replace(", enrich: {a: $RECEIVER/wrong}", "")).await;
+    send(&[7]).await;
+    assert_eq!(rig.hurry(rig.receiver.bodies("out", 7)).await, json!([1, 2, 3, 4, 5, 6, 7]));
 }
 
 async fn a_replay_uses_the_live_version_and_never_starts_a_second_run(rig: &Rig) {

@@ -65,6 +65,17 @@ pub struct Watch {
     /// When the trigger began to listen for this. What came earlier is no event.
     pub since: Timestamp,
     pub subject: Subject,
+    /// When it listened before its latest pauses, oldest first. A file that came then, and has not
+    /// been sent, is an event after all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Watched>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Watched {
+    /// The [`Watch::since`] of that time.
+    pub since: Timestamp,
+    pub until: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

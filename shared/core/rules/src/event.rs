@@ -19,6 +19,10 @@ const RETRY_SECONDS: [u64; 4] = [1, 3, 9, 27];
 /// The longest wait for an `enrich` receiver that is unavailable. On AWS each try of an ordered
 /// event uses some of its message's 1,000 receives.
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+/// A mended `enrich` is noticed only at the next try.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// People are told of an event that has waited this long for an `enrich` receiver.
+const LONG_WAIT: Duration = Duration::from_secs(30);
 /// How many duplicates' receipts are kept, so that a redelivered one is not counted again.
 const REPEATS_KEPT: usize = 8;
 
@@ -207,13 +211,29 @@ impl Event {
 
     /// Notes a try that an `enrich` receiver did not take. Like a step, the event waits for it.
     /// That counts from its arrival, so the events of one key do not each wait as long in turn.
-    pub fn record_outage(&mut self, cause: &str, arrived_at: Timestamp, now: Timestamp) {
+    pub fn record_outage(
+        &mut self,
+        cause: &str,
+        retry_after: Option<Duration>,
+        arrived_at: Timestamp,
+        now: Timestamp,
+    ) {
         if after(arrived_at, Retry::default().patience) <= now {
             return self.record_failure(cause, now);
         }
-        let wait = Duration::from_secs(2u64.saturating_pow(self.untaken)).min(LONGEST_WAIT);
+        let wait = outage_wait(self.untaken, retry_after);
         self.untaken += 1;
         self.try_again(Some(wait), cause, now);
+    }
+
+    /// Whether a try has failed for another reason than an unavailable receiver.
+    pub fn has_failed(&self) -> bool {
+        self.tries > self.untaken
+    }
+
+    /// Whether an unavailable receiver has kept it waiting for long, or will have by its next try.
+    pub fn waits_long(&self, arrived_at: Timestamp) -> bool {
+        self.untaken > 0 && self.retry_at.is_some_and(|at| after(arrived_at, LONG_WAIT) < at)
     }
 
     fn try_again(&mut self, wait: Option<Duration>, cause: &str, now: Timestamp) {
@@ -264,4 +284,28 @@ fn count_once(count: &mut u32, repeats: &mut Vec<Receipt>, receipt: &Receipt) ->
     repeats.push(receipt.clone());
     *count = count.saturating_add(1);
     true
+}
+
+fn outage_wait(untaken: u32, retry_after: Option<Duration>) -> Duration {
+    let backoff = Duration::from_secs(2u64.saturating_pow(untaken)).min(LONGEST_WAIT);
+    backoff.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_waited_out_for_as_long_as_the_receiver_asks() {
+        for (untaken, retry_after, want) in [
+            (0, None, 1),
+            (0, Some(120), 120),
+            (8, Some(5), 256),
+            (40, None, 900),
+            (0, Some(9999), 3600),
+        ] {
+            let wait = outage_wait(untaken, retry_after.map(Duration::from_secs));
+            assert_eq!(wait.as_secs(), want, "{untaken} {retry_after:?}");
+        }
+    }
 }

@@ -16,6 +16,9 @@ use crate::{Breaks, Span, after, digest, is_default};
 
 /// Removed triggers keep their token and switch, for a rollback, while the record has room.
 const MAX_LISTENERS: usize = 1100;
+/// How many spans of listening a record has room for, and how many one trigger keeps.
+const MAX_SPANS: usize = 1000;
+const MAX_SPANS_EACH: usize = 50;
 /// Whoever changes a workflow updates its timers at once. In case that process dies first, a
 /// wake-up does so after this long.
 const SYNC_GRACE: Duration = Duration::from_secs(10);
@@ -46,6 +49,9 @@ pub struct WorkflowRecord {
     /// The live version reads `run.others`, so the runs of every version are counted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub counts_runs: bool,
+    /// An earlier version had `enrich`, so events may still wait for it in their keys' own groups.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_enriched: bool,
     /// Set when the limits change or counting begins, until the unfinished runs have followed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub review_runs: Option<RunReview>,
@@ -205,6 +211,31 @@ impl Listener {
         was_polled && poll.is_some() && earlier != self.basis
     }
 
+    /// Keeps what tells the items of a pause from the others. `ended` is a span of listening that
+    /// ends now.
+    fn note_break(
+        &mut self,
+        old: &Self,
+        ended: Option<Span>,
+        was_halted: bool,
+        spans_kept: usize,
+        now: Timestamp,
+    ) {
+        let is_polled = old.poll_ms.is_some() && self.poll_ms.is_some();
+        let began_at = old.breaks.began_at.or(ended.map(|span| span.0)).filter(|_| is_polled);
+        let breaks = &mut self.breaks;
+        if old.basis != self.basis {
+            *breaks = Breaks { adopted_at: is_polled.then_some(now), ..Breaks::default() };
+        } else if is_polled {
+            breaks.halted_at = was_halted.then_some(now).or(breaks.halted_at);
+            breaks.listened = ended.or(breaks.listened);
+        } else if self.agent.is_some() {
+            breaks.watched.extend(ended);
+            breaks.watched.drain(..breaks.watched.len().saturating_sub(spans_kept));
+        }
+        breaks.began_at = began_at;
+    }
+
     fn has_timers(&self) -> bool {
         self.timing.is_some() || self.expect_ms.is_some() || self.poll_ms.is_some()
     }
@@ -317,6 +348,7 @@ impl WorkflowRecord {
             .iter()
             .any(|(name, old)| old.has_timers() && !self.listeners.contains_key(name));
         let [was_paused, is_paused] = [before, &*self].map(Self::is_paused_by_a_person);
+        let spans_kept = (MAX_SPANS / self.listeners.len().max(1)).clamp(1, MAX_SPANS_EACH);
         for (name, listener) in &mut self.listeners {
             let old = before.listeners.get(name);
             let undisturbed = old.filter(|old| {
@@ -330,17 +362,11 @@ impl WorkflowRecord {
             }) {
                 continue;
             }
-            match old.filter(|old| old.poll_ms.is_some() && old.basis == listener.basis) {
-                Some(old) if old.is_meant_to_listen(was_paused) => {
-                    if !old.listens(before.paused) {
-                        listener.breaks.halted_at = Some(now);
-                    }
-                    if undisturbed.is_none() {
-                        listener.breaks.listened = Some(Span(old.resumed_at, now));
-                    }
-                }
-                Some(_) => {}
-                None => listener.breaks = Breaks::default(),
+            if let Some(old) = old {
+                let was_on = old.is_meant_to_listen(was_paused);
+                let ended = (was_on && undisturbed.is_none()).then_some(Span(old.resumed_at, now));
+                let was_halted = was_on && !old.listens(before.paused);
+                listener.note_break(old, ended, was_halted, spans_kept, now);
             }
             if undisturbed.is_none() {
                 listener.resumed_at = now.max(after(listener.resumed_at, Duration::from_micros(1)));

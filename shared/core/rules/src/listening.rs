@@ -12,7 +12,7 @@ use crate::after;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span(pub Timestamp, pub Timestamp);
 
-/// How a poll has stopped listening since it was given its source.
+/// How a poll or an agent's trigger has stopped listening since it was given its source.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +21,13 @@ pub struct Breaks {
     pub listened: Option<Span>,
     /// When it was last stopped or suspended, which nobody chose.
     pub halted_at: Option<Timestamp>,
+    /// When a poll first listened, to this source or an earlier one.
+    pub began_at: Option<Timestamp>,
+    /// When a poll was given this source in place of another, which may have been in a pause.
+    pub adopted_at: Option<Timestamp>,
+    /// When an agent was to listen before the latest pauses, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub watched: Vec<Span>,
 }
 
 /// When a poll was listening. A check needs this if only some of the unseen items are to fire.
@@ -29,8 +36,8 @@ pub struct Uptime {
     /// When the poll was meant to listen, since its last complete check. The last span has no end.
     pub listening: Vec<Span>,
     pub last_pause: Option<Span>,
-    /// The last complete check of the source that it had before. That one may have fired for what
-    /// is dated later, under another id, or not.
+    /// The last complete check of the source that it had before, or with none, when it first
+    /// listened. That source may have fired for what is dated later, under another id, or not.
     #[serde(default)]
     pub left_off_at: Option<Timestamp>,
 }

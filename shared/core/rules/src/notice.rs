@@ -29,6 +29,8 @@ pub enum NoticeKind {
     /// From `announce: all`. It goes only to the bus.
     RunFinished,
     EventDead,
+    /// An `enrich` receiver is unavailable.
+    EventWaiting,
     TooLarge,
     LimitReached,
     Silent,

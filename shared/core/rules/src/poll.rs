@@ -161,9 +161,13 @@ impl PollState {
             None => {}
         }
         if poll.on_resume == OnResume::CatchUp {
-            (listening[0].1, last_pause) = (Timestamp::MAX, None);
+            let adopted_at = listener.breaks.adopted_at.filter(|_| checked_at.is_none());
+            let from = adopted_at.map_or(listening[0].0, |at| at.min(listening[0].0));
+            (listening[0], last_pause) = (Span(from, Timestamp::MAX), None);
         }
-        let left_off_at = self.checked_at.filter(|_| self.basis != listener.basis);
+        let has_new_source = self.basis != listener.basis;
+        let began_at = listener.breaks.adopted_at.and(listener.breaks.began_at);
+        let left_off_at = self.checked_at.or(began_at).filter(|_| has_new_source);
         Uptime { listening, last_pause, left_off_at }
     }
 

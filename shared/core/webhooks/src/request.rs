@@ -16,17 +16,22 @@ const TOKEN_PARAMETER: &str = "token";
 
 /// Whole names only: a query is mostly the sender's data, where `page_token` is no secret.
 const CREDENTIAL_PARAMETERS: [&str; 4] = [TOKEN_PARAMETER, "access_token", "api_key", "apikey"];
-/// These are left out too, unless the workflow reads them, as it may to check its sender.
-const LIKELY_CREDENTIALS: [&str; 9] = [
+/// These are left out too, however they are spelled, unless the workflow reads them, as it may to
+/// check its sender.
+const LIKELY_CREDENTIALS: [&str; 13] = [
+    "token",
     "secret",
     "password",
-    "api-key",
-    "api_token",
-    "auth_token",
-    "client_secret",
-    "refresh_token",
-    "secret_key",
-    "webhook_secret",
+    "passwd",
+    "apikey",
+    "apisecret",
+    "apitoken",
+    "accesstoken",
+    "authtoken",
+    "clientsecret",
+    "refreshtoken",
+    "secretkey",
+    "webhooksecret",
 ];
 
 /// A webhook request as it arrived.
@@ -98,6 +103,19 @@ pub fn is_probe(delivery: &Delivery) -> bool {
         && form_urlencoded::parse(query.as_bytes()).all(|(name, _)| name == TOKEN_PARAMETER)
 }
 
+/// `clientSecret`, `client-secret` and `client_secret[]` are one name.
+fn is_likely_credential(name: &str) -> bool {
+    let letters = || name.bytes().filter(u8::is_ascii_alphabetic).map(|it| it.to_ascii_lowercase());
+    LIKELY_CREDENTIALS.iter().any(|known| known.bytes().eq(letters()))
+}
+
+/// Proxies copy the address, query and all, into headers such as `X-Original-URI`.
+fn quotes_a_credential(header: &str) -> bool {
+    let mut pairs = header.split(['?', '&']).filter(|pair| pair.contains('='));
+    let is_credential = |(name, _): (Cow<str>, _)| is_likely_credential(&name);
+    pairs.any(|pair| form_urlencoded::parse(pair.as_bytes()).any(is_credential))
+}
+
 /// `{method, headers, query}` without credentials. A repeated header is joined with commas, and
 /// a repeated query name is a list. `is_read` says whether the workflow reads a query name.
 pub fn describe_request(delivery: &Delivery, is_read: impl Fn(&str) -> bool) -> Map<String, Value> {
@@ -106,8 +124,7 @@ pub fn describe_request(delivery: &Delivery, is_read: impl Fn(&str) -> bool) -> 
         let values = delivery.headers.get_all(name).iter();
         let values: Vec<_> = values.map(|value| decode_unlabelled(value.as_bytes())).collect();
         let value = values.join(", ");
-        // Proxies copy the address, token and all, into headers such as `X-Original-URI`.
-        if !value.contains("?token=") && !value.contains("&token=") {
+        if !quotes_a_credential(&value) {
             headers.insert(name.as_str().into(), value.into());
         }
     }
@@ -115,9 +132,8 @@ pub fn describe_request(delivery: &Delivery, is_read: impl Fn(&str) -> bool) -> 
     for (name, value) in form::pairs(untangled(delivery.query).as_bytes()) {
         let [name, value] =
             [name, value].map(|it| decode_unlabelled(&form::unescaped(it)).into_owned());
-        let is_among = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
-        let secret =
-            is_among(&CREDENTIAL_PARAMETERS) || (is_among(&LIKELY_CREDENTIALS) && !is_read(&name));
+        let secret = CREDENTIAL_PARAMETERS.iter().any(|known| name.eq_ignore_ascii_case(known))
+            || (is_likely_credential(&name) && !is_read(&name));
         if !secret && !name.starts_with(RESERVED_PREFIX) {
             add_field(&mut query, name, value.into());
         }

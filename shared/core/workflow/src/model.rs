@@ -54,6 +54,10 @@ impl Workflow {
     pub fn steps_read(&self, path: &[&str]) -> bool {
         self.step_reads.iter().any(|read| read.iter().zip(path).all(|(a, b)| a == b))
     }
+
+    pub fn enriches(&self) -> bool {
+        self.listeners().any(|(_, trigger)| !trigger.enrich.is_empty())
+    }
 }
 
 /// Which finished runs go to the event bus.

@@ -46,9 +46,9 @@ fn payload(notice: &Notice) -> Result<String> {
 pub struct NotificationView {
     pub id: String,
     pub at: Timestamp,
-    /// `run_failed`, `event_dead`, `too_large`, `limit_reached`, `silent`, `events_returned`,
-    /// `source_failing`, `connection_broken`, `suspended`, `stopped`, `receiver_down` or
-    /// `receiver_up`.
+    /// `run_failed`, `event_dead`, `event_waiting`, `too_large`, `limit_reached`, `silent`,
+    /// `events_returned`, `source_failing`, `connection_broken`, `suspended`, `stopped`,
+    /// `receiver_down` or `receiver_up`.
     pub kind: String,
     pub message: String,
     pub workflow: Option<String>,

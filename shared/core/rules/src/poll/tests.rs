@@ -41,6 +41,12 @@ impl Case {
         self.change(to, |record| record.paused = false);
     }
 
+    fn change_source(&mut self, now: i64, basis: &str) {
+        self.change(now, |record| {
+            record.listeners.get_mut("t").unwrap().basis = Some(basis.into())
+        });
+    }
+
     fn begin(&self, now: i64) -> Check {
         self.state.begin(&self.record.listeners["t"], &self.poll, REMEMBER, at(now))
     }
@@ -95,6 +101,27 @@ fn a_late_first_check_fires_for_what_is_dated_after_the_publish() {
         Handling::Note,
         &[(-9, Handling::Note), (50, Handling::Fire), (150, Handling::Note)],
     );
+}
+
+#[test]
+fn a_source_that_never_worked_leaves_what_came_since_the_first_publish_to_the_next() {
+    let mut case = Case::new("");
+    case.fail();
+    case.change_source(100, "wrong again");
+    case.change_source(200, "right");
+    let dated = [(-9, Handling::Note), (50, Handling::Keep), (250, Handling::Fire)];
+    case.expect(Handling::Note, &dated);
+}
+
+#[test]
+fn a_source_that_is_changed_in_a_pause_catches_up_from_the_change() {
+    let mut case = Case::new("on_resume: catch_up");
+    case.check(10);
+    case.change(100, |record| record.paused = true);
+    case.change_source(200, "another");
+    case.change(300, |record| record.paused = false);
+    let dated = [(5, Handling::Note), (150, Handling::Keep), (250, Handling::Fire)];
+    case.expect(Handling::Note, &dated);
 }
 
 #[test]

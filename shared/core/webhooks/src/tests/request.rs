@@ -34,17 +34,25 @@ fn f15_the_query_is_readable_and_credentials_are_not() {
         ("X-Event-Key", "repo:push"),
         ("X-Author", "ann"),
         ("X-Original-URI", "/hooks/a/b?token=hush"),
+        ("X-Forwarded-Uri", "/hooks/a/b?job=7&client%5Fsecret=hush"),
+        ("X-Original-Query", "password=hush"),
+        ("Referer", "https://a.test/?page_token=2"),
     ];
     let credentials = "Authorization Proxy-Authorization Cookie X-Tripline-Token X-Api-Key api_key \
         X-Hub-Signature-256 X-Gitlab-Token X-Shopify-Hmac-Sha256 X-Hook-Secret X-Auth";
     pairs.extend(credentials.split(' ').map(|name| (name, "hush")));
-    let query =
-        "job=7&tag=a&tok%65n=hush&tag=b+c&api_key=hush&page_token=2&n=M%FCller&n=M%C3%BCller";
+    let query = "job=7&tag=a&tok%65n=hush&tag=b+c&api_key=hush&page_token=2&n=M%FCller&n=M%C3%BCller\
+        &clientSecret=hush&access-token=hush&secret%5B%5D=hush";
     let delivery = Delivery { method: &Method::POST, headers: &headers(&pairs), query, raw: b"" };
     let want = json!({
         "method": "POST",
-        "headers":
-            {"accept": "a, b", "idempotency-key": "k", "x-event-key": "repo:push", "x-author": "ann"},
+        "headers": {
+            "accept": "a, b",
+            "idempotency-key": "k",
+            "x-event-key": "repo:push",
+            "x-author": "ann",
+            "referer": "https://a.test/?page_token=2",
+        },
         "query": {"job": "7", "tag": ["a", "b c"], "page_token": "2", "n": ["Müller", "Müller"]},
     });
     assert_eq!(Value::from(describe_request(&delivery, |_| false)), want);

@@ -39,6 +39,10 @@ static OPERATORS: [Operator; 12] = [
 ];
 
 impl Operator {
+    pub fn is_in(&self) -> bool {
+        matches!(self.kind, Kind::In)
+    }
+
     pub fn named(name: &str) -> Option<&'static Self> {
         OPERATORS.iter().find(|operator| operator.name == name)
     }

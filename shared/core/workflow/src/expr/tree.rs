@@ -85,6 +85,14 @@ impl Tree {
     pub fn reads(&self, paths: &mut Vec<Vec<String>>) {
         let exact = match self {
             Tree::Has(of, name) => of.exact_path().map(|path| [path, vec![name]].concat()),
+            // Reading the whole query would have its credentials stored.
+            Tree::Binary(operator, terms) if operator.is_in() => match &**terms {
+                [Tree::Constant(Value::String(name)), of] => of
+                    .exact_path()
+                    .filter(|path| path == &["request", "query"])
+                    .map(|path| [path, vec![name]].concat()),
+                _ => None,
+            },
             _ => self.exact_path(),
         };
         match exact {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use tripline_ports::{Order, Range};
 use tripline_records::{Error, Result, keys};
-use tripline_rules::EventId;
+use tripline_rules::{EventId, Outcome};
 use tripline_runtime::log::LogLine;
 
 use super::Insight;
@@ -138,6 +138,10 @@ impl Insight {
                 }
                 clues
             }
+            FoundBy::Nothing => {
+                let others = self.clues(query.workflow.as_ref(), query).await?;
+                self.waiting_clue(query).await?.into_iter().chain(others).collect()
+            }
             _ => self.clues(query.workflow.as_ref(), query).await?,
         };
         if may_hide_a_later_one(&clues, &page.items) {
@@ -145,6 +149,25 @@ impl Insight {
         }
         let Page { items, next } = page;
         Ok(Why { id: query.id.clone(), found_by, summary, items, next, clues })
+    }
+
+    /// An event that is to be tried again holds up the later ones of its key, which have no record.
+    async fn waiting_clue(&self, query: &WhyQuery) -> Result<Option<Clue>> {
+        let (workflow, outcome) = (query.workflow.clone(), Some(Outcome::Error));
+        let filter = EventFilter { workflow, outcome, ..EventFilter::default() };
+        let found = self.history.search(self.history.event_search(&filter).await?, 1).await?;
+        let Some(keyed) = found.items.first() else { return Ok(None) };
+        let (origin, event) = (&keyed.entry.origin, keyed.event()?);
+        Ok(Some(Clue {
+            kind: ClueKind::Problem,
+            workflow: origin.workflow.clone(),
+            trigger: Some(origin.trigger.clone()),
+            at: None,
+            message: "An event is waiting for another try. Later ones of its key are listed only \
+                after it"
+                .to_owned(),
+            advice: Some(format!("See why with `tripline explain {}`.", event.id)),
+        }))
     }
 
     /// Whether a workflow that was deleted, and whose name another now has, had the id.

@@ -174,6 +174,7 @@ impl Workflows {
             recall_zones(txn, &mut record, &file.workflow, number, &actor.name).await?;
         }
 
+        record.has_enriched |= outgoing.as_ref().is_some_and(|old| old.workflow.enriches());
         let old_triggers = outgoing.iter().flat_map(|old| old.workflow.triggers.values());
         let waits = old_triggers.filter_map(|trigger| Some(trigger.bucket.as_ref()?.wait));
         let buckets_close_in = waits.max().unwrap_or_default();

@@ -13,7 +13,7 @@ use tripline_records::{
     Deadline, Document, Error, EventBatch, Handled, KeyedEntry, Result, Tenant, WakeUp,
     request_timeout,
 };
-use tripline_rules::{Event, Item, Json, Outcome, after, until};
+use tripline_rules::{Event, Item, Json, Origin, Outcome, after, until};
 
 use super::Batches;
 use super::claims::{Located, Lookup};
@@ -133,7 +133,7 @@ impl Batches {
                 return Ok(Handled::Later(wait));
             }
             progress.done += 1;
-            progress.failed += usize::from(event.as_ref().is_some_and(|event| event.tries > 0));
+            progress.failed += usize::from(event.as_ref().is_some_and(Event::has_failed));
             events.push(event.filter(|_| needs_signals));
         }
         if needs_signals {
@@ -205,23 +205,23 @@ impl Batches {
 
     /// Tries again to start an event whose outcome is `error`.
     pub(crate) async fn retry_event(&self, key: &Key) -> Result<Handled> {
-        let Some(keyed) = self.records.retrying(|| self.reserve_try(key)).await? else {
+        let Some((keyed, origin)) = self.records.retrying(|| self.reserve_try(key)).await? else {
             return Ok(Handled::Done);
         };
         let event = keyed.event()?;
         let item = event.item(self.records.load(&event.payload).await?);
         let request = self.records.load_optional(event.request.as_ref()).await?;
-        let file = self.records.file(&keyed.entry.origin.file).await?;
-        let arrival = arrival(&self.records, &file, keyed.entry.origin.clone(), request).await?;
+        let file = self.records.file(&origin.file).await?;
+        let arrival = arrival(&self.records, &file, origin, request).await?;
         self.admitter.admit(&arrival, &item, AdmitMode::Retry).await?;
         Ok(Handled::Done)
     }
 
     /// A try calls out, so of two wake-ups only one may make it.
-    async fn reserve_try(&self, key: &Key) -> Result<Option<KeyedEntry>> {
+    async fn reserve_try(&self, key: &Key) -> Result<Option<(KeyedEntry, Origin)>> {
         let mut txn = self.records.txn();
         let Some(mut keyed) = txn.entry_at(key).await? else { return Ok(None) };
-        let origin = &keyed.entry.origin;
+        let origin = self.admitter.origin_for_retry(&keyed.entry.origin).await?;
         let file = self.records.file(&origin.file).await?;
         let longest = file.trigger(&origin.trigger)?.enrich.values().map(request_timeout).max();
         let (event, now) = (keyed.event_mut()?, txn.now);
@@ -231,7 +231,7 @@ impl Batches {
         }
         event.trying_until = Some(after(now, longest.unwrap_or_default() + TRY_MARGIN));
         self.records.put_entry(&mut txn, &mut keyed).await?;
-        txn.commit().await.map(|()| Some(keyed))
+        txn.commit().await.map(|()| Some((keyed, origin)))
     }
 
     /// Records as `dead` the items of a batch that could not be decided. It reads no workflow

@@ -9,7 +9,7 @@ use tripline_workflow::SourceKind;
 
 use super::Admitter;
 use super::claims::{Located, Lookup};
-use super::screen::Screened;
+use super::screen::{Screened, Untaken};
 use crate::arrival::Arrival;
 use crate::lifecycle::{Opening, Refusal};
 
@@ -124,8 +124,9 @@ impl Admitter {
             Screened::Passed(passed) => {
                 self.pass_on(&mut txn, arrival, &mut keyed, passed, mode).await?
             }
-            Screened::Unavailable(why) => {
-                keyed.event_mut()?.record_outage(why, arrival.origin.created_at, txn.now);
+            Screened::Unavailable(Untaken { reason, retry_after }) => {
+                let arrived_at = arrival.origin.created_at;
+                keyed.event_mut()?.record_outage(reason, *retry_after, arrived_at, txn.now);
                 false
             }
             Screened::Stopped(obstacle) => {

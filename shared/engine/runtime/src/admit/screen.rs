@@ -1,13 +1,14 @@
 //! Takes an item through `enrich`, `when` and `select`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Map, Value};
 use tripline_ports::Progress;
 use tripline_records::{Error, PayloadLimit, Result, request_timeout};
 use tripline_rules::screening::{Passed, screen};
-use tripline_rules::{Item, Obstacle, Outcome};
+use tripline_rules::{Item, Obstacle, Origin, Outcome, Version};
 use tripline_workflow::{Call, Scope};
 
 use super::Admitter;
@@ -19,13 +20,18 @@ pub(super) enum Screened {
     Passed(Passed),
     /// One with the outcome `error` may be gone at the next try.
     Stopped(Obstacle),
-    /// Why a receiver did not take an `enrich` request.
-    Unavailable(String),
+    Unavailable(Untaken),
+}
+
+/// An `enrich` request that its receiver did not take.
+pub(super) struct Untaken {
+    pub reason: String,
+    pub retry_after: Option<Duration>,
 }
 
 enum NotEnriched {
     Stopped(Obstacle),
-    Unavailable(String),
+    Unavailable(Untaken),
     Broken(Error),
 }
 
@@ -66,16 +72,34 @@ impl Admitter {
         Ok(screened.map_or_else(Screened::Stopped, Screened::Passed))
     }
 
-    /// An event stops waiting for a request that the live version no longer makes. Otherwise a
-    /// mistyped address would hold up its key for days after it was mended.
-    async fn await_receiver(&self, arrival: &Arrival<'_>, reason: String) -> Result<Screened> {
-        let live = self.lifecycle.live_file_for(&arrival.origin).await?;
-        let trigger = live.as_ref().and_then(|it| it.workflow.listener(&arrival.origin.trigger));
-        Ok(if trigger.is_some_and(|it| it.enrich_as_written == arrival.trigger.enrich_as_written) {
-            Screened::Unavailable(reason)
+    /// An event waits only while its trigger is live. Otherwise nobody could mend a mistyped
+    /// address, and it would hold up its key for days.
+    async fn await_receiver(&self, arrival: &Arrival<'_>, untaken: Untaken) -> Result<Screened> {
+        let (origin, written) = (&arrival.origin, &arrival.trigger.enrich_as_written);
+        let live = self.lifecycle.live_file_for(origin).await?;
+        let trigger = live.as_ref().and_then(|it| it.workflow.listener(&origin.trigger));
+        Ok(if trigger.is_some_and(|it| !origin.by_hand() || it.enrich_as_written == *written) {
+            Screened::Unavailable(untaken)
         } else {
-            Screened::Stopped(Obstacle { outcome: Outcome::Error, reason })
+            Screened::Stopped(Obstacle { outcome: Outcome::Error, reason: untaken.reason })
         })
+    }
+
+    /// Where an event is tried again: on the live version, if that has changed its `enrich`. A run
+    /// by hand stays with the version that its caller was allowed to use.
+    pub(super) async fn origin_for_retry(&self, origin: &Origin) -> Result<Origin> {
+        let own = self.records.file(&origin.file).await?;
+        let record = self.records.find_workflow(&origin.workflow).await?;
+        let record = record.filter(|it| it.id == origin.workflow_id && !origin.by_hand());
+        if let Some((_, live)) = record.as_ref().and_then(|it| it.listener(&origin.trigger)) {
+            let file = self.records.file(&live.file).await?;
+            let [old, new] = [own.trigger(&origin.trigger)?, file.trigger(&origin.trigger)?];
+            if old.enrich_as_written != new.enrich_as_written {
+                let (version, file) = (Version::Number(live.version), live.file.clone());
+                return Ok(Origin { version, file, ..origin.clone() });
+            }
+        }
+        Ok(origin.clone())
     }
 
     async fn enrich(
@@ -114,7 +138,9 @@ impl Admitter {
             Ok(why) => {
                 let reason = format!("`enrich.{name}` failed: {why}");
                 match why.is_unavailable {
-                    true => NotEnriched::Unavailable(reason),
+                    true => {
+                        NotEnriched::Unavailable(Untaken { reason, retry_after: why.retry_after })
+                    }
                     false => NotEnriched::stopped(Outcome::Error, reason),
                 }
             }

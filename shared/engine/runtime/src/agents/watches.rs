@@ -4,9 +4,9 @@
 //! agent's call learns that nothing has changed from one query, and reads no workflow.
 
 use tripline_ports::{Index, Range};
-use tripline_protocol::{Subject, Watch};
+use tripline_protocol::{Subject, Watch, Watched};
 use tripline_records::{Result, WATCHING};
-use tripline_rules::{AgentRecord, digest};
+use tripline_rules::{AgentRecord, Span, digest};
 use tripline_workflow::{Scope, SourceKind};
 
 use super::AgentGateway;
@@ -40,13 +40,13 @@ impl AgentGateway {
                     continue;
                 };
                 let file = self.records.file(&live.file).await?;
-                let (mut scope, mut since) = (Scope::new(), listener.resumed_at);
+                let (mut scope, mut moved_at) = (Scope::new(), jiff::Timestamp::MIN);
                 scope.set("vars", settings.vars_of(&file.workflow)?);
                 let subject = match &file.trigger(name)?.source {
                     SourceKind::File { folder, pattern, recursive, settle, .. } => {
                         // A var that moves the folder must not make new files of what is there.
                         let moves = folder.vars().filter_map(|var| settings.var_changed_at(var));
-                        since = moves.fold(since, jiff::Timestamp::max);
+                        moved_at = moves.fold(moved_at, jiff::Timestamp::max);
                         let Ok(folder) = folder.render_text(&scope) else { continue };
                         let (pattern, settle_ms) = (pattern.clone(), settle.as_millis() as u64);
                         Subject::File { folder, pattern, recursive: *recursive, settle_ms }
@@ -57,7 +57,12 @@ impl AgentGateway {
                     _ => continue,
                 };
                 let (workflow, trigger) = (record.name.clone(), name.clone());
-                watches.push(Watch { workflow, trigger, since, subject });
+                let watched = |&Span(from, until): &Span| {
+                    (moved_at < until).then(|| Watched { since: from.max(moved_at), until })
+                };
+                let earlier = listener.breaks.watched.iter().filter_map(watched).collect();
+                let since = listener.resumed_at.max(moved_at);
+                watches.push(Watch { workflow, trigger, since, subject, earlier });
             }
         }
         Ok((revision, Some(watches)))

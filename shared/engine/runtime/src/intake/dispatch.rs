@@ -15,15 +15,8 @@ const SENT_SINGLY: usize = 10;
 /// Leaves room for an adapter's escapes, which can double a body.
 const MAX_BATCH_BYTES: usize = MAX_MESSAGE_BYTES / 2;
 
-/// The FIFO group of the items that compete for one record.
-///
-/// Keys share 64 groups a workflow, as admission is quick. With `enrich` it calls out, and a slow
-/// answer must hold up no other key, so each has its own.
-fn group(arrival: &Arrival, key: &str) -> String {
-    let enriches = arrival.file.workflow.listeners().any(|(_, trigger)| !trigger.enrich.is_empty());
-    if enriches {
-        return key.to_owned();
-    }
+/// The FIFO group that a key shares with others. A workflow has 64, as admission is quick.
+fn shared_group(arrival: &Arrival, key: &str) -> String {
     let share =
         key.bytes().fold(0usize, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
     format!("{}-{}", arrival.origin.workflow_id, share % 64)
@@ -39,13 +32,19 @@ pub(crate) fn workflow_of_stored(batch: &Json) -> &str {
 impl Intake {
     /// Returns once every item is durably queued.
     pub async fn dispatch(&self, arrival: &Arrival<'_>, items: Vec<Item>) -> Result<()> {
-        let mut unordered = Vec::new();
+        let (mut unordered, mut is_by_key) = (Vec::new(), false);
         let mut groups = BTreeMap::<String, Vec<Item>>::new();
         for item in items {
-            match arrival.keys(&item).ordering_key(&arrival.file.workflow, &arrival.origin) {
-                Some(record) => groups.entry(group(arrival, &record)).or_default().push(item),
-                None => unordered.push(item),
+            let key = arrival.keys(&item).ordering_key(&arrival.file.workflow, &arrival.origin);
+            let Some(key) = key else {
+                unordered.push(item);
+                continue;
+            };
+            if groups.is_empty() {
+                is_by_key = self.has_a_group_for_each_key(arrival).await?;
             }
+            let group = if is_by_key { key } else { shared_group(arrival, &key) };
+            groups.entry(group).or_default().push(item);
         }
         let mut loads: Vec<_> =
             groups.into_iter().map(|(group, items)| (Some(group), items)).collect();
@@ -60,6 +59,16 @@ impl Intake {
             (group, batch)
         };
         self.send_batches(loads.into_iter().map(batch).collect()).await
+    }
+
+    /// With `enrich` admission calls out, and a slow answer must hold up no other key. It stays
+    /// so once `enrich` is taken out, or new events would pass those that still wait.
+    async fn has_a_group_for_each_key(&self, arrival: &Arrival<'_>) -> Result<bool> {
+        if arrival.file.workflow.enriches() {
+            return Ok(true);
+        }
+        let record = self.records.cached_workflow(&arrival.origin.workflow).await?;
+        Ok(record.is_some_and(|record| record.has_enriched))
     }
 
     pub(crate) async fn send_batches(

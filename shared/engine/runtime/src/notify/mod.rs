@@ -43,6 +43,9 @@ impl Notifier {
         let (kind, what, period) = match event.outcome {
             Outcome::TooLarge => (NoticeKind::TooLarge, "was too large", "%F"),
             Outcome::Dead => (NoticeKind::EventDead, "could not be started", "%F %H"),
+            Outcome::Error if event.waits_long(origin.created_at) => {
+                (NoticeKind::EventWaiting, "is waiting, with the later ones of its key", "%F")
+            }
             _ => return Ok(()),
         };
         let message =

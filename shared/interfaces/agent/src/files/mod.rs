@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::json;
 use tripline_protocol::{Subject, Watch};
 
@@ -35,10 +36,10 @@ pub fn spawn(context: Arc<Context>, listener: Arc<Listener>, rules: WatchRules) 
         .map(|handle| handle.thread().clone())
 }
 
-/// The key under which a watch's known files are stored. It leaves out `settle`, so that changing
-/// that alone forgets no file.
-pub fn watch_key(watch: &Watch) -> String {
-    let mut watch = watch.clone();
+/// The key under which the files are stored that a watch knows while it listens from `since`. It
+/// leaves out `settle`, so that changing that alone forgets no file.
+pub fn watch_key(watch: &Watch, since: Timestamp) -> String {
+    let mut watch = Watch { since, earlier: Vec::new(), ..watch.clone() };
     if let Subject::File { settle_ms, .. } = &mut watch.subject {
         *settle_ms = 0;
     }

@@ -59,10 +59,20 @@ impl Tracker {
         Self { settle, known, unsettled, unread, scanned_at: None, findings }
     }
 
-    /// At a watch's first look, takes the files from before it as known.
-    pub fn skip_older(&mut self, listing: &DirListing, since: Timestamp) {
-        let mut older: Vec<_> =
-            listing.files.iter().filter(|(_, it)| it.arrived() < since).collect();
+    /// At a watch's first look, takes as known the files that came while it was not listening.
+    /// The others are compared with what it knew `before` its last pause.
+    pub fn skip_unwatched(
+        &mut self,
+        listing: &DirListing,
+        was_watched: impl Fn(Timestamp) -> bool,
+        before: &HashMap<String, Known>,
+    ) {
+        let (watched, mut older): (Vec<_>, Vec<_>) =
+            listing.files.iter().partition(|(_, it)| was_watched(it.arrived()));
+        for (path, known) in watched.iter().filter_map(|(path, _)| before.get_key_value(path)) {
+            self.remember(path, *known);
+            self.unread.push(path.clone());
+        }
         // Fingerprints are taken from the end of the list. The newest files go there, as they are
         // the likeliest to change.
         older.sort_by_key(|(_, stamp)| stamp.modified);

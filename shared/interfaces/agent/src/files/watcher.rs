@@ -1,21 +1,23 @@
 //! Keeps one watch in touch with its folder, which may come, go or be swapped at any time.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
-use tripline_protocol::AgentEvent;
+use tripline_protocol::{AgentEvent, Watch, Watched};
 
 use super::fs_events::FsEvents;
-use super::identity::FileStamp;
+use super::identity::{FileStamp, Known};
 use super::listing::{DirListing, RealDisk, WatchRules};
 use super::tracker::{ReadyFile, Tracker};
 use super::watch_key;
 use crate::context::{Context, hashed_id};
 use crate::listeners::Listener;
 use crate::settings::resolve;
+use crate::skew::Skew;
 use crate::store::{self, Findings};
 
 const LOOK_PAUSE: Duration = Duration::from_secs(1);
@@ -45,6 +47,8 @@ pub struct Watcher<'a> {
     /// The agent's own files are no events.
     state: PathBuf,
     has_baseline: bool,
+    /// What it knew when it was last paused. Only its first look needs that.
+    known_before: HashMap<String, Known>,
     tracker: Tracker,
     folder: Option<Folder>,
 }
@@ -55,12 +59,25 @@ impl<'a> Watcher<'a> {
         listener: &'a Listener,
         rules: &'a WatchRules,
     ) -> store::Result<Self> {
-        let key = watch_key(&listener.watch);
+        let key = watch_key(&listener.watch, listener.watch.since);
         let state = resolve(&context.settings.state)?;
         let known = context.store.known_files(&key)?;
         let has_baseline = known.is_some();
         let tracker = Tracker::new(known.unwrap_or_default(), rules.settle);
-        Ok(Self { context, listener, rules, key, state, has_baseline, tracker, folder: None })
+        let earlier = earlier_keys(&listener.watch).rev().filter(|_| !has_baseline);
+        let mut before = earlier.filter_map(|key| context.store.known_files(&key).transpose());
+        let (known_before, folder) = (before.next().transpose()?.unwrap_or_default(), None);
+        Ok(Self {
+            context,
+            listener,
+            rules,
+            key,
+            state,
+            has_baseline,
+            known_before,
+            tracker,
+            folder,
+        })
     }
 
     /// Catches up with the folder, and returns how long to wait if no notification comes.
@@ -77,11 +94,13 @@ impl<'a> Watcher<'a> {
                 (Vec::new(), Some(problem))
             }
         };
+        let is_first_look = self.has_baseline != had_baseline;
         let findings = Findings {
+            supersedes: earlier_keys(&self.listener.watch).take_while(|_| is_first_look).collect(),
             files: std::mem::take(&mut self.tracker.findings),
             events: complete.iter().map(|file| self.event(file)).collect(),
         };
-        let has_changes = !findings.files.is_empty() || self.has_baseline != had_baseline;
+        let has_changes = !findings.files.is_empty() || is_first_look;
         if has_changes && !self.listener.is_retired() {
             self.context.store.record(&self.key, &findings, self.context.now())?;
             self.context.spooled.notify_one();
@@ -120,8 +139,10 @@ impl<'a> Watcher<'a> {
         let (began, began_at) = (Instant::now(), Timestamp::now());
         let listing = self.rules.list(&folder.root, &self.state)?;
         if !std::mem::replace(&mut self.has_baseline, true) {
-            let since = self.context.skew.lock().earliest_here(self.listener.watch.since);
-            self.tracker.skip_older(&listing, since);
+            let (skew, watch) = (*self.context.skew.lock(), &self.listener.watch);
+            let was_watched = |time| listened_since(watch, skew, time).is_some();
+            let before = std::mem::take(&mut self.known_before);
+            self.tracker.skip_unwatched(&listing, was_watched, &before);
         }
         self.tracker.compare(&listing, Instant::now());
         self.tracker.scanned_at = Some(began_at);
@@ -178,10 +199,26 @@ impl<'a> Watcher<'a> {
         let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
         let event =
             json!({"path": path, "name": name, "size": stamp.size, "modified": stamp.modified});
-        let changed_at = changed_at.map(|time| self.context.skew.lock().earliest_there(time));
-        let id = hashed_id(&json!([self.key, path, stamp]));
+        let (skew, watch) = (*self.context.skew.lock(), &self.listener.watch);
+        let changed_at = changed_at.map(|time| skew.earliest_there(time));
+        // A file from before a pause has the id that it had then, in case it was sent after all.
+        let since = listened_since(watch, skew, stamp.arrived()).unwrap_or(watch.since);
+        let id = hashed_id(&json!([watch_key(watch, since), path, stamp]));
         AgentEvent { changed_at, ..self.listener.event(id, event) }
     }
+}
+
+fn earlier_keys(watch: &Watch) -> impl DoubleEndedIterator<Item = String> {
+    watch.earlier.iter().map(|span| watch_key(watch, span.since))
+}
+
+/// When the trigger had begun to listen, if it was listening at this machine's `time`.
+fn listened_since(watch: &Watch, skew: Skew, time: Timestamp) -> Option<Timestamp> {
+    let present = Watched { since: watch.since, until: Timestamp::MAX };
+    let holds = |span: &&Watched| {
+        skew.earliest_here(span.since) <= time && skew.earliest_there(time) < span.until
+    };
+    watch.earlier.iter().chain([&present]).rfind(holds).map(|span| span.since)
 }
 
 fn unreadable(folder: &Path, error: &io::Error) -> String {

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use rusqlite::OptionalExtension;
+use rusqlite::{Connection, OptionalExtension, params};
 use tripline_protocol::{AgentEvent, Watch};
 
 use super::{Result, Store, spool};
@@ -16,7 +16,12 @@ pub struct Findings {
     /// By path. `None` forgets the file.
     pub files: Vec<(String, Option<Known>)>,
     pub events: Vec<AgentEvent>,
+    /// The keys that the watch had before its pauses, whose files it has now taken over.
+    pub supersedes: Vec<String>,
 }
+
+/// The files of this many watches that have ended are kept, since one may only be paused.
+const ENDED_KEPT: usize = 1000;
 
 impl Store {
     pub fn watches(&self) -> Result<Vec<Watch>> {
@@ -26,16 +31,19 @@ impl Store {
         Ok(serde_json::from_str(text.as_deref().unwrap_or("[]"))?)
     }
 
-    /// Also forgets the files of every other watch.
     pub fn set_watches(&self, watches: &[Watch]) -> Result<()> {
-        let keys = serde_json::to_string(&watches.iter().map(watch_key).collect::<Vec<_>>())?;
+        let keys: Vec<_> = watches.iter().map(|watch| watch_key(watch, watch.since)).collect();
         let mut db = self.db.lock();
         let change = db.transaction()?;
         change.execute("REPLACE INTO orders VALUES (1, ?1)", [serde_json::to_string(watches)?])?;
-        for table in ["surveyed", "files"] {
-            let others = "watch NOT IN (SELECT value FROM json_each(?1))";
-            change.execute(&format!("DELETE FROM {table} WHERE {others}"), [&keys])?;
-        }
+        let oldest =
+            "SELECT watch FROM surveyed WHERE watch NOT IN (SELECT value FROM json_each(?1))
+            ORDER BY rowid DESC LIMIT -1 OFFSET ?2";
+        let oldest = change
+            .prepare(oldest)?
+            .query_map(params![serde_json::to_string(&keys)?, ENDED_KEPT], |row| row.get(0))?
+            .collect::<Result<Vec<String>, _>>()?;
+        forget(&change, &oldest)?;
         Ok(change.commit()?)
     }
 
@@ -58,6 +66,7 @@ impl Store {
         let mut db = self.db.lock();
         let change = db.transaction()?;
         change.execute("INSERT OR IGNORE INTO surveyed VALUES (?1)", [watch])?;
+        forget(&change, &findings.supersedes)?;
         for event in &findings.events {
             spool::append(&change, event, now)?;
         }
@@ -73,4 +82,12 @@ impl Store {
         }
         Ok(change.commit()?)
     }
+}
+
+fn forget(db: &Connection, watches: &[String]) -> Result<()> {
+    for watch in watches {
+        db.execute("DELETE FROM surveyed WHERE watch = ?1", [watch])?;
+        db.execute("DELETE FROM files WHERE watch = ?1", [watch])?;
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tokio::time::sleep;
 use tripline_agent::Allowed;
-use tripline_protocol::Subject;
+use tripline_protocol::{Subject, Watched};
 
 use crate::rig::{Rig, sorted};
 
@@ -79,6 +79,30 @@ async fn a_first_look_sends_what_arrived_since_the_trigger_began() {
     let _agent = rig.start();
     rig.settled().await;
     assert_eq!(rig.events(2, "name").await, ["moved", "written"]);
+}
+
+#[tokio::test]
+async fn a_file_that_was_settling_at_a_pause_is_sent_after_it_and_no_other_is() {
+    let rig = Rig::new().await;
+    rig.write("in/sent", "a");
+    rig.watch("t", rig.folder("in", 0));
+    let _agent = rig.start();
+    rig.events(1, "name").await;
+    rig.world.lock().watches[0].subject = rig.folder("in", 3_600_000);
+    rig.settled().await;
+    File::options().append(true).open(rig.path("in/sent")).unwrap().write_all(b"b").unwrap();
+    rig.write("in/settling", "a");
+
+    let mut watch = rig.world.lock().watches.remove(0);
+    watch.earlier.push(Watched { since: watch.since, until: Timestamp::now() });
+    rig.settled().await;
+    rig.write("in/paused", "a");
+    rig.settled().await;
+    (watch.since, watch.subject) = (Timestamp::now(), rig.folder("in", 0));
+    rig.world.lock().watches.push(watch);
+    rig.events(2, "name").await;
+    rig.settled().await;
+    assert_eq!(rig.events(2, "name").await, ["sent", "settling"]);
 }
 
 #[tokio::test]

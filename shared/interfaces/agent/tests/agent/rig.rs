@@ -84,7 +84,8 @@ impl Rig {
     }
 
     pub fn watch_since(&self, trigger: &str, subject: Subject, since: Timestamp) {
-        let watch = Watch { workflow: "w".into(), trigger: trigger.into(), since, subject };
+        let (workflow, trigger) = ("w".into(), trigger.into());
+        let watch = Watch { workflow, trigger, since, subject, earlier: Vec::new() };
         self.world.lock().watches.push(watch);
     }
 
