@@ -114,6 +114,9 @@ async fn events_that_wait_for_an_enrich_move_in_order_to_a_version_that_changes_
     rig.publish(&file.replace(", enrich: {a: $RECEIVER/wrong}", "")).await;
     send(&[7]).await;
     assert_eq!(rig.hurry(rig.receiver.bodies("out", 7)).await, json!([1, 2, 3, 4, 5, 6, 7]));
+    let asked = rig.receiver.seen("wrong");
+    let keys: HashSet<_> = asked.iter().map(|call| call.header("idempotency-key")).collect();
+    assert!(keys.len() < 3, "the events behind the first asked the old address too: {keys:?}");
 }
 
 async fn a_replay_uses_the_live_version_and_never_starts_a_second_run(rig: &Rig) {

@@ -23,6 +23,8 @@ pub struct Listening {
 pub struct Era {
     pub edition: Edition,
     pub spans: Vec<Span>,
+    /// When it was published, if it gave a poll another source.
+    pub adopted_at: Option<Timestamp>,
 }
 
 /// From a publish or a resume, until a pause or the end of the era.
@@ -90,7 +92,9 @@ impl Listening {
         }
         if self.eras.last().is_none_or(|era| !era.edition.listens_like(&edition)) {
             self.eras.iter_mut().for_each(|era| era.stop_listening(at, asked_at));
-            self.eras.push(Era { edition, spans: Vec::new() });
+            let was_polled = |era: &Era| matches!(era.edition.source, Source::Poll { .. });
+            let adopted_at = self.eras.last().is_some_and(was_polled).then_some(at.min(asked_at));
+            self.eras.push(Era { edition, spans: Vec::new(), adopted_at });
         }
         let (era, listener) = (self.eras.last_mut().unwrap(), &workflow["listeners"][TRIGGER]);
         let listens = workflow["paused"] == false && listener["off"] != true;

@@ -66,7 +66,10 @@ fn is_old(ledger: &Ledger, sent: &Sent, edition: &Edition, listed_at: Timestamp)
     // A poll goes by the clock of whoever asked for the publish or the resume.
     let is_before = |span: &Span| sent.at < span.committed_at.min(span.asked_at);
     let mut spans = iter::once(era).chain(alike.clone()).flat_map(|era| &era.spans);
-    if flow.start == "now" && spans.next().is_none_or(is_before) {
+    // A source that is changed during a pause is caught up on from the change.
+    let mut adoptions = iter::once(era).chain(alike.clone()).filter_map(|era| era.adopted_at);
+    let is_caught_up_on = flow.on_resume == "catch_up" && adoptions.any(|at| at <= sent.at);
+    if flow.start == "now" && !is_caught_up_on && spans.next().is_none_or(is_before) {
         return true;
     }
     let is_in_pause = |spans: &[Span]| {

@@ -19,8 +19,6 @@ const RETRY_SECONDS: [u64; 4] = [1, 3, 9, 27];
 /// The longest wait for an `enrich` receiver that is unavailable. On AWS each try of an ordered
 /// event uses some of its message's 1,000 receives.
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
-/// A mended `enrich` is noticed only at the next try.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// People are told of an event that has waited this long for an `enrich` receiver.
 const LONG_WAIT: Duration = Duration::from_secs(30);
 /// How many duplicates' receipts are kept, so that a redelivered one is not counted again.
@@ -286,9 +284,11 @@ fn count_once(count: &mut u32, repeats: &mut Vec<Receipt>, receipt: &Receipt) ->
     true
 }
 
+/// Past a minute it grows slowly, so that an event which keeps losing its turn at a connection's
+/// `rate` does not starve.
 fn outage_wait(untaken: u32, retry_after: Option<Duration>) -> Duration {
-    let backoff = Duration::from_secs(2u64.saturating_pow(untaken)).min(LONGEST_WAIT);
-    backoff.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
+    let backoff = 2u64.saturating_pow(untaken).min(30 + 5 * u64::from(untaken));
+    Duration::from_secs(backoff).max(retry_after.unwrap_or_default()).min(LONGEST_WAIT)
 }
 
 #[cfg(test)]
@@ -300,9 +300,9 @@ mod tests {
         for (untaken, retry_after, want) in [
             (0, None, 1),
             (0, Some(120), 120),
-            (8, Some(5), 256),
-            (40, None, 900),
-            (0, Some(9999), 3600),
+            (8, Some(5), 70),
+            (400, None, 900),
+            (0, Some(9999), 900),
         ] {
             let wait = outage_wait(untaken, retry_after.map(Duration::from_secs));
             assert_eq!(wait.as_secs(), want, "{untaken} {retry_after:?}");

@@ -18,12 +18,13 @@ const TOKEN_PARAMETER: &str = "token";
 const CREDENTIAL_PARAMETERS: [&str; 4] = [TOKEN_PARAMETER, "access_token", "api_key", "apikey"];
 /// These are left out too, however they are spelled, unless the workflow reads them, as it may to
 /// check its sender.
-const LIKELY_CREDENTIALS: [&str; 13] = [
+const LIKELY_CREDENTIALS: [&str; 14] = [
     "token",
     "secret",
     "password",
     "passwd",
     "apikey",
+    "xapikey",
     "apisecret",
     "apitoken",
     "accesstoken",
@@ -109,11 +110,19 @@ fn is_likely_credential(name: &str) -> bool {
     LIKELY_CREDENTIALS.iter().any(|known| known.bytes().eq(letters()))
 }
 
-/// Proxies copy the address, query and all, into headers such as `X-Original-URI`.
-fn quotes_a_credential(header: &str) -> bool {
-    let mut pairs = header.split(['?', '&']).filter(|pair| pair.contains('='));
-    let is_credential = |(name, _): (Cow<str>, _)| is_likely_credential(&name);
-    pairs.any(|pair| form_urlencoded::parse(pair.as_bytes()).any(is_credential))
+/// Whether the text has a credential's name before a `=`, or an address with a password, escaped
+/// or not. Proxies copy the whole address into headers such as `X-Original-URI`.
+fn quotes_a_credential(text: &str) -> bool {
+    if !text.contains(['=', '%', '@']) {
+        return false;
+    }
+    let plain = form::unescaped(text.as_bytes());
+    let plain = String::from_utf8_lossy(&plain);
+    let ends_a_name = |c: char| !c.is_ascii_alphabetic() && !"_-[]".contains(c);
+    let mut names = plain.rsplit('=').skip(1).filter_map(|part| part.rsplit(ends_a_name).next());
+    let mut hosts =
+        plain.split("://").skip(1).filter_map(|rest| rest.split(['/', '?', ' ']).next());
+    names.any(is_likely_credential) || hosts.any(|host| host.contains('@'))
 }
 
 /// `{method, headers, query}` without credentials. A repeated header is joined with commas, and
@@ -133,7 +142,7 @@ pub fn describe_request(delivery: &Delivery, is_read: impl Fn(&str) -> bool) -> 
         let [name, value] =
             [name, value].map(|it| decode_unlabelled(&form::unescaped(it)).into_owned());
         let secret = CREDENTIAL_PARAMETERS.iter().any(|known| name.eq_ignore_ascii_case(known))
-            || (is_likely_credential(&name) && !is_read(&name));
+            || ((is_likely_credential(&name) || quotes_a_credential(&value)) && !is_read(&name));
         if !secret && !name.starts_with(RESERVED_PREFIX) {
             add_field(&mut query, name, value.into());
         }

@@ -36,13 +36,17 @@ fn f15_the_query_is_readable_and_credentials_are_not() {
         ("X-Original-URI", "/hooks/a/b?token=hush"),
         ("X-Forwarded-Uri", "/hooks/a/b?job=7&client%5Fsecret=hush"),
         ("X-Original-Query", "password=hush"),
+        ("X-Escaped", "/login?rd=%2Fhooks%3Fa%3D1%26token%3Dhush"),
+        ("X-In-Html", "/hooks?a=1&amp;secret=hush"),
+        ("X-In-Json", r#"{"uri": "/hooks?a=1\u0026secret=hush"}"#),
+        ("X-Original-URL", "https://any:hush@a.test/hooks/a/b"),
         ("Referer", "https://a.test/?page_token=2"),
     ];
     let credentials = "Authorization Proxy-Authorization Cookie X-Tripline-Token X-Api-Key api_key \
         X-Hub-Signature-256 X-Gitlab-Token X-Shopify-Hmac-Sha256 X-Hook-Secret X-Auth";
     pairs.extend(credentials.split(' ').map(|name| (name, "hush")));
     let query = "job=7&tag=a&tok%65n=hush&tag=b+c&api_key=hush&page_token=2&n=M%FCller&n=M%C3%BCller\
-        &clientSecret=hush&access-token=hush&secret%5B%5D=hush";
+        &clientSecret=hush&access-token=hush&secret%5B%5D=hush&x-api-key=hush&a=1?secret=hush";
     let delivery = Delivery { method: &Method::POST, headers: &headers(&pairs), query, raw: b"" };
     let want = json!({
         "method": "POST",

@@ -24,6 +24,8 @@ use crate::memory::Permit;
 const FAN_OUT_BATCH: usize = 100;
 /// How many of a batch's failing events may hold up its key, each until its last try.
 const MAX_HOLDS: usize = 3;
+/// No sooner than this is a failed event tried again, and the next of its key reached.
+const HELD_UP: Duration = Duration::from_secs(1);
 /// What the lease on another try at an event allows for, besides its requests.
 const TRY_MARGIN: Duration = Duration::from_secs(15);
 
@@ -37,8 +39,14 @@ impl Batches {
         if !batch.ordered && batch.items.len() > 1 {
             return self.fan_out(&batch).await;
         }
-        let file = self.records.file(&batch.origin.file).await?;
-        let arrival = arrival(&self.records, &file, batch.origin, batch.request).await?;
+        let (mut origin, now) = (batch.origin, self.records.now());
+        let mut file = self.records.file(&origin.file).await?;
+        // Events that have waited behind a failing `enrich` follow the first one to its cure.
+        if batch.ordered && file.workflow.enriches() && after(origin.created_at, HELD_UP) < now {
+            origin = Box::pin(self.admitter.origin_for_retry(&origin)).await?;
+            file = self.records.file(&origin.file).await?;
+        }
+        let arrival = arrival(&self.records, &file, origin, batch.request).await?;
         match batch.items.as_slice() {
             [item] if !batch.ordered && permit.is_for_large_work() => {
                 self.admit_alone(&arrival, item).await

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use tripline_ports::Progress;
 use tripline_records::{Error, PayloadLimit, Result, request_timeout};
 use tripline_rules::screening::{Passed, screen};
-use tripline_rules::{Item, Obstacle, Origin, Outcome, Version};
+use tripline_rules::{Item, Obstacle, Origin, Outcome, Version, WorkflowRecord};
 use tripline_workflow::{Call, Scope};
 
 use super::Admitter;
@@ -89,12 +89,14 @@ impl Admitter {
     /// by hand stays with the version that its caller was allowed to use.
     pub(super) async fn origin_for_retry(&self, origin: &Origin) -> Result<Origin> {
         let own = self.records.file(&origin.file).await?;
-        let record = self.records.find_workflow(&origin.workflow).await?;
-        let record = record.filter(|it| it.id == origin.workflow_id && !origin.by_hand());
+        let Version::Number(version) = origin.version else { return Ok(origin.clone()) };
+        let is_current = |it: &WorkflowRecord| it.id == origin.workflow_id && version <= it.latest;
+        let record = self.records.workflow_if(&origin.workflow, is_current).await?;
+        let record = record.filter(|_| !origin.by_hand());
         if let Some((_, live)) = record.as_ref().and_then(|it| it.listener(&origin.trigger)) {
             let file = self.records.file(&live.file).await?;
             let [old, new] = [own.trigger(&origin.trigger)?, file.trigger(&origin.trigger)?];
-            if old.enrich_as_written != new.enrich_as_written {
+            if !old.enrich.is_empty() && old.enrich_as_written != new.enrich_as_written {
                 let (version, file) = (Version::Number(live.version), live.file.clone());
                 return Ok(Origin { version, file, ..origin.clone() });
             }

@@ -77,7 +77,22 @@ impl FileStamp {
     }
 
     pub fn is_same_file(&self, other: &Self) -> bool {
-        (self.born, self.inode) == (other.born, other.inode)
+        self.identity() == other.identity()
+    }
+
+    /// What stays the same when it is renamed.
+    pub fn identity(&self) -> (Option<Timestamp>, Option<u64>) {
+        (self.born, self.inode)
+    }
+
+    pub fn born(&self) -> Option<Timestamp> {
+        self.born
+    }
+
+    /// When a folder was last moved, unless its entries have changed since. A change of its owner
+    /// or mode looks the same.
+    pub fn moved(&self) -> Option<Timestamp> {
+        self.changed.filter(|changed| self.modified < *changed)
     }
 }
 

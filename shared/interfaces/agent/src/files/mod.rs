@@ -1,6 +1,7 @@
 //! File triggers. Each has a thread, so that a slow share holds up no other.
 
 mod fingerprint;
+mod first_look;
 mod fs_events;
 mod identity;
 mod listing;

@@ -64,11 +64,11 @@ impl Tracker {
     pub fn skip_unwatched(
         &mut self,
         listing: &DirListing,
-        was_watched: impl Fn(Timestamp) -> bool,
+        mut was_watched: impl FnMut(&str, &FileStamp) -> bool,
         before: &HashMap<String, Known>,
     ) {
         let (watched, mut older): (Vec<_>, Vec<_>) =
-            listing.files.iter().partition(|(_, it)| was_watched(it.arrived()));
+            listing.files.iter().partition(|(path, stamp)| was_watched(path, stamp));
         for (path, known) in watched.iter().filter_map(|(path, _)| before.get_key_value(path)) {
             self.remember(path, *known);
             self.unread.push(path.clone());

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
-use tripline_protocol::{AgentEvent, Watch, Watched};
+use tripline_protocol::{AgentEvent, Watch};
 
+use super::first_look::{came_while_listening, listened_since};
 use super::fs_events::FsEvents;
 use super::identity::{FileStamp, Known};
 use super::listing::{DirListing, RealDisk, WatchRules};
@@ -17,7 +18,6 @@ use super::watch_key;
 use crate::context::{Context, hashed_id};
 use crate::listeners::Listener;
 use crate::settings::resolve;
-use crate::skew::Skew;
 use crate::store::{self, Findings};
 
 const LOOK_PAUSE: Duration = Duration::from_secs(1);
@@ -140,8 +140,8 @@ impl<'a> Watcher<'a> {
         let listing = self.rules.list(&folder.root, &self.state)?;
         if !std::mem::replace(&mut self.has_baseline, true) {
             let (skew, watch) = (*self.context.skew.lock(), &self.listener.watch);
-            let was_watched = |time| listened_since(watch, skew, time).is_some();
             let before = std::mem::take(&mut self.known_before);
+            let was_watched = came_while_listening((watch, skew), &folder.root, &before);
             self.tracker.skip_unwatched(&listing, was_watched, &before);
         }
         self.tracker.compare(&listing, Instant::now());
@@ -210,15 +210,6 @@ impl<'a> Watcher<'a> {
 
 fn earlier_keys(watch: &Watch) -> impl DoubleEndedIterator<Item = String> {
     watch.earlier.iter().map(|span| watch_key(watch, span.since))
-}
-
-/// When the trigger had begun to listen, if it was listening at this machine's `time`.
-fn listened_since(watch: &Watch, skew: Skew, time: Timestamp) -> Option<Timestamp> {
-    let present = Watched { since: watch.since, until: Timestamp::MAX };
-    let holds = |span: &&Watched| {
-        skew.earliest_here(span.since) <= time && skew.earliest_there(time) < span.until
-    };
-    watch.earlier.iter().chain([&present]).rfind(holds).map(|span| span.since)
 }
 
 fn unreadable(folder: &Path, error: &io::Error) -> String {

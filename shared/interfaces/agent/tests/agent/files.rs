@@ -84,25 +84,47 @@ async fn a_first_look_sends_what_arrived_since_the_trigger_began() {
 #[tokio::test]
 async fn a_file_that_was_settling_at_a_pause_is_sent_after_it_and_no_other_is() {
     let rig = Rig::new().await;
+    rig.write("in/done", "a");
     rig.write("in/sent", "a");
     rig.watch("t", rig.folder("in", 0));
     let _agent = rig.start();
-    rig.events(1, "name").await;
+    rig.events(2, "name").await;
     rig.world.lock().watches[0].subject = rig.folder("in", 3_600_000);
     rig.settled().await;
     File::options().append(true).open(rig.path("in/sent")).unwrap().write_all(b"b").unwrap();
     rig.write("in/settling", "a");
+    rig.write("in/copying", "a");
 
     let mut watch = rig.world.lock().watches.remove(0);
     watch.earlier.push(Watched { since: watch.since, until: Timestamp::now() });
     rig.settled().await;
     rig.write("in/paused", "a");
+    rig.write("in/copying", "ab");
+    fs::rename(rig.path("in/done"), rig.path("in/done.bak")).unwrap();
     rig.settled().await;
     (watch.since, watch.subject) = (Timestamp::now(), rig.folder("in", 0));
     rig.world.lock().watches.push(watch);
-    rig.events(2, "name").await;
+    rig.events(4, "name").await;
     rig.settled().await;
-    assert_eq!(rig.events(2, "name").await, ["sent", "settling"]);
+    assert_eq!(rig.events(4, "name").await, ["done", "sent", "settling", "copying"]);
+}
+
+#[tokio::test]
+async fn a_first_look_dates_files_by_the_move_of_their_folder() {
+    let rig = Rig::new().await;
+    rig.write("in/old/before", "");
+    rig.write("staged/deep/moved", "");
+    // Files are dated by a clock that ticks only every few milliseconds.
+    sleep(Duration::from_millis(50)).await;
+    let all =
+        Subject::File { folder: rig.text("in"), pattern: None, recursive: true, settle_ms: 0 };
+    rig.watch_since("t", all, Timestamp::now());
+    sleep(Duration::from_millis(50)).await;
+    fs::rename(rig.path("staged"), rig.path("in/staged")).unwrap();
+    rig.write("in/old/written", "");
+    let _agent = rig.start();
+    rig.settled().await;
+    assert_eq!(rig.events(2, "name").await, ["moved", "written"]);
 }
 
 #[tokio::test]
