@@ -12,7 +12,7 @@ export async function startService() {
   let authorization;
   const server = createServer((request, response) => {
     authorization = request.headers.authorization;
-    const failure = request.url?.startsWith("/unavailable") ? 503 : 400;
+    const failure = request.url === "/broken" ? 500 : request.url?.startsWith("/unavailable") ? 503 : 400;
     if (mended.has(request.url)) response.writeHead(200, {"Content-Type": "application/json"}).end("[]");
     else response.writeHead(failure, {"Content-Type": "text/html"}).end(MARKUP);
   });

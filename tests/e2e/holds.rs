@@ -13,6 +13,9 @@ cases! {
         a_release_keeps_to_its_rate_also_within_one_key,
         concurrency_is_shared_by_all_workflows,
         a_rate_is_shared_by_all_workflows,
+        a_held_workflow_leaves_its_turns_to_others,
+        a_slow_release_gets_its_turns_under_a_limit_and_keeps_none_from_others,
+        retry_for_counts_for_runs_that_waited_for_a_release_or_a_limit,
         a_poll_takes_its_turn_under_the_limits,
         bad_limits_are_refused,
     ],
@@ -137,6 +140,62 @@ async fn a_rate_is_shared_by_all_workflows(rig: &Rig) {
     let ends = ends(&[rig.runs_are("succeeded", 4).await, other.runs_are("succeeded", 4).await]);
     assert!(ends[3] > began_at + 2 * SECOND && ends[6] > began_at + 4 * SECOND, "{ends:?}");
     rig.receiver.calls("out", 8).await;
+}
+
+/// Holds the workflow while seven of its runs wait for the connection, and returns its neighbour.
+async fn held_in_a_queue(rig: &Rig) -> Rig {
+    connect(rig, json!({"concurrency": 1})).await;
+    let other = neighbour(rig).await;
+    rig.receiver.hold(true);
+    rig.send("in", (0..8).collect()).await;
+    listed(rig, &rig.expand("$NAME"), json!([{"waiting": 7}])).await;
+    rig.receiver.calls("out", 1).await;
+    rig.act("/workflows/$W/hold").await.ok();
+    other
+}
+
+// In these two, a turn that was kept would last 30 seconds, and seven would outlast the test.
+async fn a_held_workflow_leaves_its_turns_to_others(rig: &Rig) {
+    let other = held_in_a_queue(rig).await;
+    other.run_to("waiting", "in", json!([100])).await;
+    rig.receiver.hold(false);
+    other.runs_are("succeeded", 1).await;
+    assert_eq!(rig.receiver.bodies("out", 2).await[1], 100);
+    rig.act("/workflows/$W/release").await.ok();
+    rig.runs_are("succeeded", 8).await;
+}
+
+async fn a_slow_release_gets_its_turns_under_a_limit_and_keeps_none_from_others(rig: &Rig) {
+    let other = held_in_a_queue(rig).await;
+    other.send("in", (100..104).collect()).await;
+    rig.act("/workflows/$W/release?rate=1/1h").await.ok();
+    rig.receiver.hold(false);
+    other.runs_are("succeeded", 4).await;
+    rig.list_becomes("/runs?workflow=$W&status=succeeded", json!([{}, {}])).await;
+    rig.receiver.calls("out", 6).await;
+    rig.act("/workflows/$W/release").await.ok();
+    rig.runs_are("succeeded", 8).await;
+}
+
+// A run that learned of the outage only by testing the receiver would take up to a minute each.
+async fn retry_for_counts_for_runs_that_waited_for_a_release_or_a_limit(rig: &Rig) {
+    connect(rig, json!({})).await;
+    publish(rig, &format!("{THROUGH}, retry: {{for: 3s}}"), "").await;
+    rig.receiver.answer("out", &[503]);
+    rig.act("/connections/$NAME/hold").await.ok();
+    rig.send("in", (0..15).collect()).await;
+    rig.runs_are("waiting", 15).await;
+    rig.act("/connections/$NAME/release").await.ok();
+    rig.runs_are("failed", 15).await;
+
+    let other = rig.sibling().await;
+    connect(&other, json!({"rate": "1/1s"})).await;
+    publish(&other, &format!("{THROUGH}, retry: {{for: 3s}}"), "").await;
+    other.receiver.answer("out", &[503]);
+    other.send("in", (0..15).collect()).await;
+    let runs = other.runs_are("failed", 15).await;
+    let late = |run: &&Value| time(&run["finished_at"]) > time(&run["started_at"]) + 55 * SECOND;
+    assert_eq!(runs.as_array().unwrap().iter().find(late), None);
 }
 
 async fn a_poll_takes_its_turn_under_the_limits(rig: &Rig) {

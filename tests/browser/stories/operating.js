@@ -10,7 +10,7 @@ const steps = [{name: "note", log: "done"}];
 
 /** @param {Pick<Scene, "server" | "service">} scene */
 export async function doomAnEvent({server, service}) {
-  const triggers = {in: {webhook: {provider: "none"}, id: "event.id", enrich: {stock: `${service.url}/unavailable`}}};
+  const triggers = {in: {webhook: {provider: "none"}, id: "event.id", enrich: {stock: `${service.url}/broken`}}};
   await server.publish({name: "doomed", triggers, steps});
   await server.deliver("doomed/in", {id: "D-1"});
 }
@@ -20,7 +20,7 @@ export async function replayTheDead({visit, server, service}) {
   await eventually("the event to die", async () => (await server.call("GET", "/v1/events?outcome=dead")).items[0], 90);
   await visit.page.getByRole("region", {name: "Recent failures"}).getByRole("link", {name: "doomed / in"}).click();
   await visit.page.locator(".heading").getByText("Dead").waitFor();
-  service.mend("/unavailable");
+  service.mend("/broken");
   await visit.button("Replay").click();
   await visit.page.getByRole("link", {name: "Open run"}).click();
   await visit.page.locator(".heading").getByText("Succeeded").waitFor();

@@ -100,6 +100,11 @@ impl Mask {
         self.former.take();
         self.known.add(bare);
         self.in_messages.add(bare);
+        // Errors name the host of a request, which can be all that a secret says.
+        let place = bare.split_once("://").map(|(_, rest)| rest.trim_end_matches('/'));
+        if let Some(host) = place.filter(|it| !it.is_empty() && !it.contains('/')) {
+            self.in_messages.add(host);
+        }
         if label == BASIC || !is_word(bare) {
             self.in_data.add(bare);
         } else if !bare.is_ascii() {

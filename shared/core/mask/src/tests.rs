@@ -220,3 +220,10 @@ fn a_secret_is_masked_in_a_web_page() {
     let page = "<p>s3&quot;c&amp;r&#039;e&#x2F;t&lt;9&#233;</p>".to_owned();
     assert_eq!(mask(&["s3\"c&r'e/t<9é"]).text(page), "<p>[secret]</p>");
 }
+
+#[test]
+fn a_secret_that_is_only_an_origin_hides_its_host() {
+    let secrets = ["https://k9f2.in.test/", "https://hooks.test/k9f2"].map(str::to_owned);
+    let text = Mask::new(secrets.iter()).text("k9f2.in.test and hooks.test failed".into());
+    assert_eq!(text, "[secret] and hooks.test failed");
+}

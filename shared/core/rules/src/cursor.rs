@@ -36,7 +36,10 @@ pub struct Cursor {
     pub(crate) untaken: u32,
     /// When that item began to wait for a receiver that is down.
     #[serde(skip_serializing_if = "is_default")]
-    pub down_since: Option<Timestamp>,
+    pub(crate) down_since: Option<Timestamp>,
+    /// When it began to wait for its turn at a gate.
+    #[serde(skip_serializing_if = "is_default")]
+    pub queued_since: Option<Timestamp>,
     /// When its sleep, its wait or its pending work ends.
     pub until: Option<Timestamp>,
     pub pending: Option<Json>,

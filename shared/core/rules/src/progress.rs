@@ -204,7 +204,8 @@ impl StepRecord {
     pub(crate) fn reopen(&mut self) {
         let Some(cursor) = &mut self.cursor else { return };
         (cursor.failures, cursor.untaken) = (0, 0);
-        (cursor.until, cursor.down_since) = (None, None);
+        cursor.until = None;
+        cursor.forget_waiting();
         self.status = StepStatus::Running;
     }
 }

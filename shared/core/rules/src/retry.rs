@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tripline_workflow::{OnError, Step, format_duration};
 
-use crate::{Closure, Cursor, MAX_REASON_BYTES, StepRecord, StepStatus, after, clip};
+use crate::{Closure, Cursor, MAX_REASON_BYTES, StepRecord, StepStatus, after, clip, until};
 
 const ATTEMPTS: u32 = 8;
 /// Tripling stops here, unless the step's own `delay` is longer.
@@ -15,6 +15,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(6 * 3600);
 const SHORTEST_UNCOUNTED_WAIT: Duration = Duration::from_millis(250);
 /// A run whose wait at a gate has no end looks at it again this often, as a safety net.
 const LOOK_AGAIN: Duration = Duration::from_secs(3 * 86_400);
+const QUICKEST_LOOK: Duration = Duration::from_secs(5);
+const SLOWEST_LOOK: Duration = Duration::from_secs(60);
 
 /// A failed attempt, as far as retrying is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,23 +98,42 @@ impl StepRecord {
     }
 
     /// When the run is to look at a closed gate again by itself. Once that is now, the step has
-    /// waited for all of its `retry.for`.
-    pub fn wait_at_gate(&mut self, step: &Step, closure: Closure, now: Timestamp) -> Timestamp {
+    /// waited for all of its `retry.for`. `outage` is when the receiver's began, if it has one.
+    pub fn wait_at_gate(
+        &mut self,
+        step: &Step,
+        closure: Closure,
+        outage: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Timestamp {
         let (cursor, patience) = (self.cursor(), step.retry.unwrap_or_default().patience);
         match closure {
-            Closure::Down => return cursor.gives_up_at(step, now),
-            Closure::Held => {}
-            // An outage may begin meanwhile.
-            _ if !patience.is_zero() => return after(now, patience.max(Duration::from_secs(60))),
-            _ => {}
+            Closure::Down => {
+                let waited_from = cursor.queued_since.take().zip(outage).map(|(a, b)| a.max(b));
+                cursor.gives_up_at(step, waited_from.unwrap_or(now))
+            }
+            Closure::Held => after(now, LOOK_AGAIN),
+            // An outage may begin meanwhile. In a long queue it looks for one more and more rarely.
+            Closure::Returning | Closure::Limited => {
+                let waited = until(now, *cursor.queued_since.get_or_insert(now));
+                after(now, patience.max(waited.clamp(QUICKEST_LOOK, SLOWEST_LOOK)))
+            }
         }
-        after(now, LOOK_AGAIN)
     }
 }
 
 impl Cursor {
-    fn gives_up_at(&mut self, step: &Step, now: Timestamp) -> Timestamp {
-        after(*self.down_since.get_or_insert(now), step.retry.unwrap_or_default().patience)
+    /// The earliest time from which its `retry.for` may count.
+    pub fn waiting_since(&self) -> Option<Timestamp> {
+        self.down_since.or(self.queued_since)
+    }
+
+    pub fn forget_waiting(&mut self) {
+        (self.down_since, self.queued_since) = (None, None);
+    }
+
+    fn gives_up_at(&mut self, step: &Step, since: Timestamp) -> Timestamp {
+        after(*self.down_since.get_or_insert(since), step.retry.unwrap_or_default().patience)
     }
 
     fn retry_at(
@@ -161,7 +182,6 @@ mod tests {
     use super::*;
     use crate::progress::tests::step;
     use crate::tests::at;
-    use crate::until;
 
     const TRANSIENT: Fault = Fault::Transient { retry_after: None };
 

@@ -29,6 +29,8 @@ pub struct Breaker {
     excused: Vec<RunId>,
     /// When the outage began that people have been told of, until they are told of its end.
     told: Option<Timestamp>,
+    /// When that outage ended. They are told only once the calls have risen again.
+    answered_at: Option<Timestamp>,
 }
 
 /// Failures with no answer between them.
@@ -104,6 +106,7 @@ impl Breaker {
                 report.is_probe || it.stopped_at.is_none_or(|at| at < report.began_at)
             };
             if let Some(Trouble { runs, .. }) = self.trouble.take_if(is_news) {
+                self.answered_at = self.told.map(|_| now);
                 self.excused.extend(runs);
                 self.excused.retain(|run| run != report.run);
                 self.excused.drain(..self.excused.len().saturating_sub(MAX_EXCUSED));
@@ -165,8 +168,9 @@ impl Breaker {
         self.down()
     }
 
-    /// When the outage began whose end people are now to be told of.
-    pub fn tell_of_end(&mut self) -> Option<Timestamp> {
-        self.told.take()
+    /// When the outage began whose end people are now to be told of, and how long it lasted.
+    pub fn tell_of_end(&mut self) -> Option<(Timestamp, Duration)> {
+        let since = self.told.take()?;
+        Some((since, until(self.answered_at.take().unwrap_or(since), since)))
     }
 }

@@ -51,6 +51,8 @@ pub struct Gate {
     probed_to: Option<String>,
     /// That of the newest run that has tested it.
     newest_probed: Option<String>,
+    /// During a release, that of the last run that was woken to learn of an outage; at first empty.
+    alerted_to: Option<String>,
     has_waiters: bool,
     waited_at_since: Option<Timestamp>,
     joined_at: Option<Timestamp>,
@@ -69,6 +71,8 @@ pub struct Applicant<'a> {
     pub keeps_order: bool,
     /// A person has asked for it to try now.
     pub is_hurried: bool,
+    /// It comes from a waitlist or the queue of calls, and not at a time of its own.
+    pub was_woken: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,6 +129,7 @@ impl Gate {
             next_round_at: None,
             probed_to: None,
             newest_probed: None,
+            alerted_to: None,
             has_waiters: false,
             waited_at_since: None,
             joined_at: None,
@@ -168,8 +173,10 @@ impl Gate {
             return Verdict::Wait(Closure::Held);
         }
         let must_probe = self.breaker.stops(applicant.run);
-        if must_probe && !applicant.is_hurried && self.breaker.probe_at().is_some_and(|at| now < at)
-        {
+        let is_early = self.breaker.probe_at().is_some_and(|at| now < at);
+        // A run that keeps failing is due again just when the next test is, and would take them all.
+        let is_out_of_turn = self.has_waiters && !applicant.was_woken;
+        if must_probe && !applicant.is_hurried && (is_early || is_out_of_turn) {
             return Verdict::Wait(Closure::Down);
         }
         let was_released = self.released_to.as_deref().is_some_and(|to| applicant.order <= to);
@@ -203,6 +210,20 @@ impl Gate {
             self.next_round_at = None;
         }
         is_probe
+    }
+
+    /// Passes on the turn of a run that was let go but cannot call.
+    pub fn forgo(&mut self, run: &RunId) {
+        self.passes.end_reservation(run.0.as_str());
+        if self.breaker.down().is_some() && self.alerted_to.is_none() {
+            self.next_round_at = None;
+        }
+    }
+
+    /// Keeps the turn that a run took under a release's rate, while it waits for another under its
+    /// connection's limits. Otherwise it might never have both at once.
+    pub fn keep_turn(&mut self, run: &RunId, taken_at: Timestamp, now: Timestamp) {
+        self.passes.reserve_again(run.0.as_str(), taken_at, now);
     }
 
     /// Notes a call that is no run's, and so cannot join the waitlist, if there is room for it.
@@ -241,6 +262,7 @@ impl Gate {
 
     pub fn release(&mut self, pace: Option<Rate>, now: Timestamp) {
         if self.holds.release(pace, now) {
+            self.alerted_to = Some(String::new());
             self.begin_return(if pace.is_some() { LARGEST_ROUND } else { 1 }, now);
         }
     }

@@ -155,6 +155,13 @@ impl Passes {
         has_room
     }
 
+    /// Turns a start under the pace back into a reservation.
+    pub fn reserve_again(&mut self, holder: &str, taken_at: Timestamp, now: Timestamp) {
+        if self.reserved.insert(holder.to_owned(), after(now, RESERVED_FOR)).is_none() {
+            self.starts[1].withdraw(taken_at);
+        }
+    }
+
     pub fn end_reservation(&mut self, holder: &str) {
         self.reserved.remove(holder);
     }

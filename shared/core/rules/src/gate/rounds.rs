@@ -26,6 +26,8 @@ const MEMORY: Duration = Duration::from_secs(86_400);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wanted {
     Oldest(usize),
+    /// The oldest of those that arrived after this.
+    After(String, usize),
     /// One to test the receiver: the first that any of these ranges has.
     Probe(Vec<ProbeRange>),
 }
@@ -50,6 +52,9 @@ impl Gate {
     /// A test goes to the newest run if that has had none, and otherwise, as does every fourth, to
     /// the next old one. So bad events keep no good one waiting, and no run bears all the tests.
     pub fn wanted(&self) -> Wanted {
+        if let Some(order) = self.unalerted_after() {
+            return Wanted::After(order.to_owned(), LARGEST_ROUND as usize);
+        }
         match self.breaker.down() {
             Some(_) => {
                 let ranges =
@@ -70,6 +75,12 @@ impl Gate {
         }
     }
 
+    /// A held run has no time of its own, so it learns of an outage, and starts its `retry.for`,
+    /// only if it is woken. That is done once for each release, while all calls are stopped.
+    pub(super) fn unalerted_after(&self) -> Option<&str> {
+        self.alerted_to.as_deref().filter(|_| self.breaker.stops_all())
+    }
+
     /// A run has had its test only once it has taken it, as another may get there first.
     pub fn note_probe(&mut self, order: &str) {
         self.newest_probed = self.newest_probed.take().max(Some(order.to_owned()));
@@ -87,9 +98,18 @@ impl Gate {
             return 0;
         }
         let (wanted, limits) = (self.wanted(), self.limits_in_force());
-        if let Some(probe_at) = self.breaker.probe_at() {
+        if self.breaker.down().is_some() {
             // From here on the runs wait for the outage, and no longer for a release.
             self.holds.end(now);
+        }
+        if let Wanted::After(_, most) = wanted {
+            let last = waiters.last().filter(|_| waiters.len() == most);
+            self.alerted_to = last.map(|(order, _)| (*order).to_owned());
+            self.next_round_at = Some(after(now, ROUND));
+            self.note_join(now);
+            return waiters.len();
+        }
+        if let Some(probe_at) = self.breaker.probe_at() {
             let Some((order, _)) = waiters.first().filter(|_| probe_at <= now) else { return 0 };
             let order = Some((*order).to_owned());
             if !(self.is_turn_of_newest() && order > self.newest_probed) {
@@ -114,7 +134,7 @@ impl Gate {
         self.next_round_at =
             (!is_last && (!is_paced || count == waiters.len())).then(|| after(now, pause));
         if self.round.is_none() {
-            self.released_to = None;
+            (self.released_to, self.alerted_to) = (None, None);
         }
         // They stay listed until each is woken, which a later look makes sure of.
         if count > 0 {
@@ -134,8 +154,11 @@ impl Gate {
         let limits = self.limits_in_force();
         self.passes.forget_lapsed(now);
         self.waited_at_since = self.closure().map(|_| self.closed_since().unwrap_or(now));
-        let open_at =
-            self.breaker.probe_at().unwrap_or_else(|| self.passes.room_for_run_at(&limits, now));
+        let open_at = match self.breaker.probe_at() {
+            Some(_) if self.unalerted_after().is_some() => now,
+            Some(probe_at) => probe_at,
+            None => self.passes.room_for_run_at(&limits, now),
+        };
         let quiet_for = self.joined_at.map_or(Duration::MAX, |at| until(now, at));
         let pause = if quiet_for < JOINS_NOTED_EVERY * 2 { ROUND } else { quiet_for };
         self.due = if self.holds.is_held() {

@@ -7,8 +7,13 @@ fn gate() -> Gate {
 }
 
 fn verdict(gate: &Gate, run: &str, second: i64) -> Verdict {
-    let applicant =
-        Applicant { run: &run_id(run), order: run, keeps_order: false, is_hurried: false };
+    let applicant = Applicant {
+        run: &run_id(run),
+        order: run,
+        keeps_order: false,
+        is_hurried: false,
+        was_woken: false,
+    };
     gate.verdict(&applicant, at(second))
 }
 
@@ -240,7 +245,60 @@ fn a_release_keeps_its_pace_for_older_runs_that_call_later() {
     round(&mut gate, &mut Vec::new(), 60);
     let owes = |second| {
         let (run, order) = (&run_id("r"), &crate::stamp(at(second)));
-        gate.owes_pace(&Applicant { run, order, keeps_order: false, is_hurried: false })
+        gate.owes_pace(&Applicant {
+            run,
+            order,
+            keeps_order: false,
+            is_hurried: false,
+            was_woken: false,
+        })
     };
     assert_eq!((gate.holds.pace(), owes(9), owes(11)), (None, true, false));
+}
+
+#[test]
+fn a_run_that_has_just_tested_the_receiver_leaves_the_next_test_to_those_that_wait() {
+    let mut gate = stopped();
+    gate.note_join(at(1));
+    assert_eq!(verdict(&gate, "a", 2), Verdict::Wait(Closure::Down));
+    let run = &run_id("d");
+    let woken =
+        Applicant { run, order: "d", keeps_order: false, is_hurried: false, was_woken: true };
+    assert_eq!(gate.verdict(&woken, at(2)), Verdict::Take);
+}
+
+#[test]
+fn a_run_that_cannot_call_passes_on_its_turn() {
+    let (mut limited, mut waiting) = (gate(), waitlist(3));
+    limited.limits = Limits::new(None, Some(1));
+    assert_eq!(round(&mut limited, &mut waiting, 0), 1);
+    limited.forgo(&run_id("00000"));
+    assert_eq!(round(&mut limited, &mut waiting, 0), 1);
+
+    let (mut down, run) = (stopped(), run_id("d"));
+    assert_eq!(down.let_go(&[("d", &run)], at(2)), 1);
+    down.forgo(&run);
+    down.reschedule(at(2));
+    assert_eq!(down.due, Some(at(2)));
+}
+
+#[test]
+fn an_outage_that_meets_a_release_wakes_each_of_its_runs_once() {
+    let (mut gate, waiting) = (stopped(), waitlist(2500));
+    gate.holds.hold(at(0));
+    gate.release(None, at(1));
+    let (ids, mut woken) = (Vec::from_iter(waiting.iter().map(|it| run_id(it))), Vec::new());
+    while let Wanted::After(order, most) = gate.wanted() {
+        let later = waiting.iter().map(String::as_str).zip(&ids).filter(|(it, _)| **it > *order);
+        woken.push(gate.let_go(&Vec::from_iter(later.take(most)), at(1)));
+    }
+    assert_eq!(woken, [1000, 1000, 500]);
+}
+
+#[test]
+fn an_outage_lasts_until_the_answer_and_not_through_the_return() {
+    let mut gate = stopped();
+    assert!(gate.breaker.tell_of_outage(at(5)).is_some());
+    assert!(call(&mut gate, "d", 10, Answer::Fine));
+    assert_eq!(gate.breaker.tell_of_end(), Some((at(0), Duration::from_secs(10))));
 }

@@ -27,16 +27,17 @@ pub(crate) struct Permission {
     pub pass: Option<Pass>,
     /// When the first of its gates was asked.
     pub asked_at: Timestamp,
+    /// When its call was noted in the gate, if it was.
+    pub taken_at: Option<Timestamp>,
 }
 
 impl Gates {
-    /// `timeout` is that of the call. A run that `was_woken` may have been let go by a change that
+    /// `timeout` is that of the call. A run that was woken may have been let go by a change that
     /// the cache does not show yet.
     pub(crate) async fn enter(
         &self,
         (subject, limits): (&Subject, Limits),
         applicant: &Applicant<'_>,
-        was_woken: bool,
         timeout: Duration,
     ) -> Result<Entrance> {
         let is_current = |gate: &Gate| {
@@ -51,7 +52,7 @@ impl Gates {
         };
         match verdict {
             Verdict::Go => return Ok(Entrance::Open(Permission::default())),
-            Verdict::Wait(closure) if !was_woken => return Ok(Entrance::Closed(closure)),
+            Verdict::Wait(closure) if !applicant.was_woken => return Ok(Entrance::Closed(closure)),
             _ => {}
         }
         let take = |gate: &mut Gate, now| {
@@ -69,7 +70,12 @@ impl Gates {
                         gate.note_probe(applicant.order);
                     }
                     let pass = (!limits.is_none()).then_some(pass);
-                    Entrance::Open(Permission { is_probe, pass, asked_at: now })
+                    Entrance::Open(Permission {
+                        is_probe,
+                        pass,
+                        asked_at: now,
+                        taken_at: Some(now),
+                    })
                 }
             }
         };

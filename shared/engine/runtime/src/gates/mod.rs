@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tripline_records::{Cache, File, Records, Result, Txn, keys};
-use tripline_rules::{Gate, Holds, Notice, NoticeKind, Origin, Subject, until};
+use tripline_rules::{Gate, Holds, Notice, NoticeKind, Origin, Subject};
 use tripline_workflow::{StepKind, format_duration};
 
 use crate::notify::Notifier;
@@ -67,9 +67,8 @@ impl Gates {
         gate.take_over(self.records.sole_process(), now);
         gate.sole_process = self.records.sole_process().map(str::to_owned);
         let news = if gate.has_returned() {
-            gate.breaker.tell_of_end().map(|since| {
-                let lasted = std::time::Duration::from_secs(until(now, since).as_secs());
-                let lasted = format_duration(lasted);
+            gate.breaker.tell_of_end().map(|(since, lasted)| {
+                let lasted = format_duration(std::time::Duration::from_secs(lasted.as_secs()));
                 (
                     NoticeKind::ReceiverUp,
                     since,

@@ -72,6 +72,14 @@ impl Gates {
             .await
     }
 
+    /// Lets the next run have the turn that this one may have been woken for.
+    pub(crate) async fn forgo(&self, id: &str, run: &RunId) -> Result<()> {
+        match self.records.peek::<Gate>(&keys::gate(id)).await? {
+            Some(gate) => self.edit(&gate.subject, |gate, _| gate.forgo(run)).await,
+            None => Ok(()),
+        }
+    }
+
     /// Ends the waits that the receiver's earlier answers gave single runs. They are few, as only a
     /// run whose own call has failed has one.
     pub async fn end_back_offs(&self, id: &str) -> Result<()> {
@@ -105,6 +113,10 @@ impl Gates {
         let Some(mut gate) = txn.get(&key).await?.filter(is_due) else { return Ok(Vec::new()) };
         let mut waiters = match gate.wanted() {
             Wanted::Oldest(count) => self.waiters(id, count, Order::Ascending, None).await?,
+            Wanted::After(order, count) => {
+                let above = Some(order).filter(|order| !order.is_empty());
+                self.waiters(id, count, Order::Ascending, above).await?
+            }
             Wanted::Probe(ranges) => self.first_of(id, ranges).await?,
         };
         let listed: Vec<(&str, &RunId)> =

@@ -109,6 +109,9 @@ impl Runner {
                 } else {
                     answers.count(work.advance()).await?
                 };
+                if work.is_awaited {
+                    Box::pin(work.forgo_turn(&stop)).await?;
+                }
                 let may_go_on = self.records.now() < drain_until && !self.shutdown.has_begun();
                 let handover = if may_go_on { Handover::ToCaller } else { Handover::ByWakeUp };
                 match self.commit_progress(&mut work, &mut revision, &stop, handover).await? {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tripline_mask::Mask;
 use tripline_ports::{ActionCall, Progress, Severity};
 use tripline_rules::{
-    Applicant, CallReport, Closure, FailedCall, Fault, Holds, Limits, StepStatus, Subject,
+    Applicant, CallReport, Closure, FailedCall, Fault, Gate, Holds, Limits, StepStatus, Subject,
     SubjectKind,
 };
 use tripline_workflow::{Call, Request, Scope, Step, format_duration};
@@ -63,11 +63,11 @@ impl Work<'_> {
         receiver: Option<&Subject>,
         timeout: Duration,
     ) -> Result<Permission, NoOutput> {
-        if let Some(since) = self.record()?.cursor().down_since {
+        if let Some(since) = self.record()?.cursor().waiting_since() {
             // A hold starts the step's `retry.for` afresh.
             let holds = self.runner.gates.holds_of(&self.keyed.entry.origin, self.file).await?;
             if !Holds::time_held(&holds, since, self.runner.records.now()).is_zero() {
-                self.record()?.cursor().down_since = None;
+                self.record()?.cursor().forget_waiting();
             }
         }
         let (runner, entry, run) = (self.runner, &self.keyed.entry, self.keyed.run()?);
@@ -77,6 +77,7 @@ impl Work<'_> {
             order: &entry.arrival_order(),
             keeps_order: run.overlap_key.is_some() && run.slot.is_none(),
             is_hurried: run.is_hurried,
+            was_woken: self.turn.is_some(),
         };
         let (mut permission, asked_at) = (Permission::default(), runner.records.now());
         for subject in [Some(&workflow), receiver].into_iter().flatten() {
@@ -84,28 +85,49 @@ impl Work<'_> {
                 SubjectKind::Connection => runner.caller.connections.limits(&subject.name).await?,
                 _ => Limits::default(),
             };
-            let was_woken = self.turn.is_some();
-            match runner.gates.enter((subject, limits), &applicant, was_woken, timeout).await? {
+            let tenant = &receiver.unwrap_or(&workflow).id;
+            self.is_awaited &= subject.id != *tenant;
+            match runner.gates.enter((subject, limits), &applicant, timeout).await? {
                 Entrance::Open(given) => permission = given,
                 Entrance::Closed(closure) => {
-                    let tenant = receiver.unwrap_or(&workflow).id.clone();
-                    return self.wait_at(step, subject.clone(), closure, tenant);
+                    if let (Closure::Limited, Some(at)) = (closure, permission.taken_at) {
+                        let keep = |gate: &mut Gate, now| gate.keep_turn(applicant.run, at, now);
+                        Box::pin(runner.gates.edit(&workflow, keep)).await?;
+                    }
+                    return self.wait_at(step, subject.clone(), closure, tenant.clone()).await;
                 }
             }
         }
+        self.record()?.cursor().queued_since = None;
         self.keyed.run_mut()?.is_hurried = false;
         Ok(Permission { asked_at, ..permission })
     }
 
-    fn wait_at<T>(
+    /// A run that stops short of the gate that woke it must not keep others waiting for its call.
+    pub(super) async fn forgo_turn(&mut self, stop: &Stop) -> tripline_records::Result<()> {
+        let (gates, now) = (&self.runner.gates, self.runner.records.now());
+        if matches!(stop, Stop::Renew) || matches!(stop, Stop::Park { until, .. } if *until <= now)
+        {
+            return Ok(());
+        }
+        self.is_awaited = false;
+        for gate in self.turn.iter().chain([&self.keyed.entry.origin.workflow_id]) {
+            gates.forgo(gate, &self.keyed.run()?.id).await?;
+        }
+        Ok(())
+    }
+
+    async fn wait_at<T>(
         &mut self,
         step: &Step,
         gate: Subject,
         closure: Closure,
         tenant: String,
     ) -> Result<T, NoOutput> {
+        let stored = self.runner.gates.cached(&gate.id).await?;
+        let outage = stored.and_then(|it| Some(it.breaker.down()?.since));
         let (now, record) = (self.runner.records.now(), self.record()?);
-        let until = record.wait_at_gate(step, closure, now);
+        let until = record.wait_at_gate(step, closure, outage, now);
         if until <= now {
             let patience = format_duration(step.retry.unwrap_or_default().patience);
             let last = record.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
@@ -130,7 +152,7 @@ impl Work<'_> {
     pub(super) async fn call_receiver(
         &mut self,
         (step, call): (&Step, &Call),
-        (receiver, Permission { is_probe, pass, asked_at }): (&Subject, Permission),
+        (receiver, Permission { is_probe, pass, asked_at, .. }): (&Subject, Permission),
         secrets: &SecretValues,
         outbound: ActionCall,
     ) -> Result<Progress, CallError> {

@@ -99,6 +99,8 @@ pub(super) struct Work<'e> {
     pub lost_leases: u32,
     /// The receiver for which the queue of calls has given the run a slot.
     pub turn: Option<String>,
+    /// It may have been woken by a gate, which has yet to hear from it.
+    pub is_awaited: bool,
     /// The receiver of the last call, if that found it to be down.
     pub down: Option<Subject>,
     pub trace: Trace,
@@ -118,6 +120,7 @@ impl<'e> Work<'e> {
         let lost_leases = keyed.run()?.lost_leases;
         let turn = keyed.run_mut()?.calls_next.take();
         Ok(Self {
+            is_awaited: turn.is_some(),
             turn,
             down: None,
             runner,
