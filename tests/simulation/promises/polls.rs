@@ -171,7 +171,8 @@ impl Polls {
                 && (first.is_filtered || first.is_paused || fire.is_paused || !has_run);
             // A poll that comes back to its source knows an unmarked item only by its run's claim.
             let came_back = !was_checked_since(first, true) && was_checked_since(first, false);
-            let is_claimed = !first.is_filtered && fire.listed_at < first.at + edition.remember;
+            let is_claimed =
+                has_run && !first.is_filtered && fire.listed_at < first.at + edition.remember;
             (is_judged_anew && is_cut_short(first)) || (came_back && !is_claimed)
         };
         let first = self.fires(sent, edition).find(|it| !is_screened_again(it)).map(|it| &it.event);
@@ -228,7 +229,8 @@ impl Polls {
                 may_be_noted || self.fires(history[k], edition).any(counts)
             };
             // Two revisions may both be queued before either is marked, and be decided in any order.
-            let mut later = (n + 1..history.len()).take_while(is_alike);
+            let was_listed = |k: &usize| first_listed_at(watch.ledger, history[*k]).is_some();
+            let mut later = (n + 1..history.len()).filter(was_listed).take_while(is_alike);
             let is_used = |fire: &Fire| !fire.is_filtered && !fire.is_paused;
             let is_overtaken = later.any(|k| self.fires(history[k], edition).any(is_used));
             let (serial, is_changed) = (revision.item.serial, n > 0);

@@ -16,7 +16,8 @@ use crate::server::Hook;
 pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let mut rig = Rig::with_receiver_down(setup, &setup.cache).await?;
     let mut file = rig.relay("retried", json!({"id": "event.n"}));
-    file["steps"][0]["retry"] = json!({"attempts": 3, "delay": "100ms"});
+    // Once its calls have stopped, a run uses no attempt, and fails only at the end of `for`.
+    file["steps"][0]["retry"] = json!({"attempts": 3, "delay": "100ms", "for": "2s"});
     let retried = send(&rig, &rig.server.publish_hook(&file).await?, setup.size(5000)).await?;
     let count = retried.len();
     let failed = rig.finished_runs("retried", count).await?;
@@ -25,7 +26,7 @@ pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let value = format!("{explained} of {count} runs failed, with a cause");
     report.verdict("while down", value, "all", [explained, failed.len()] == [count; 2]);
 
-    // These still have attempts left when the receiver is back.
+    // These are still waiting when the receiver is back.
     let hook = rig.server.publish_hook(&rig.relay("patient", json!({}))).await?;
     let patient = send(&rig, &hook, setup.size(500)).await?;
     let have_tried = |runs: &[Run]| runs.len() == patient.len();
