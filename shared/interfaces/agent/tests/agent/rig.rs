@@ -25,6 +25,7 @@ pub struct Rig {
 pub struct Agent {
     stop: oneshot::Sender<()>,
     running: JoinHandle<Result<(), Error>>,
+    state: PathBuf,
 }
 
 impl Rig {
@@ -56,7 +57,9 @@ impl Rig {
     pub fn start(&self) -> Agent {
         let (stop, stopped) = oneshot::channel();
         let agent = tripline_agent::run(self.settings.clone(), async { _ = stopped.await });
-        Agent { stop, running: tokio::spawn(agent) }
+        let agent =
+            async { agent.await.inspect_err(|error| eprintln!("the agent ended: {error}")) };
+        Agent { stop, running: tokio::spawn(agent), state: self.settings.state.clone() }
     }
 
     /// Runs the calling test again in a process of its own, where `become_agent` takes it over.
@@ -144,6 +147,11 @@ impl Agent {
     pub async fn stop(self) {
         _ = self.stop.send(());
         self.running.await.unwrap().unwrap();
+        // This process lives on, as a real agent's does not. So the lock can outlast the agent, in
+        // a thread that waits for the disk or in a child that another test has just forked.
+        let lock = std::fs::File::open(self.state.join("agent.lock")).unwrap();
+        until("the state folder", || lock.try_lock().is_ok()).await;
+        lock.unlock().unwrap();
     }
 
     pub async fn error(self) -> String {
