@@ -135,6 +135,7 @@ impl Stack {
                 ..tripline_connectors::connectors(Guard::development())
             },
             bus: None,
+            background: None,
         };
         let (public_url, owner_key) = ("http://127.0.0.1".to_owned(), Some("key".to_owned()));
         let settings = Settings {

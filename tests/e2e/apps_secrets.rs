@@ -77,6 +77,7 @@ async fn a_secret_that_is_late_is_never_taken_for_an_empty_one() {
             entropy: Arc::new(SystemEntropy),
             connectors: tripline_connectors::connectors(guard),
             bus: None,
+            background: None,
         };
         let public_url = "https://tripline.test".into();
         Engine::new(

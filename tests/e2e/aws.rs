@@ -260,6 +260,7 @@ fn engine_aside(rig: &Rig, account: &Account) -> (Engine, Arc<Diverted>) {
         entropy: Arc::new(SystemEntropy),
         connectors: Default::default(),
         bus: None,
+        background: None,
     };
     let owner_key = Some(KEY_ASIDE.into());
     let settings = Settings {

@@ -259,6 +259,7 @@ async fn queue_calls(trigger_keys: &str, count: usize) -> Vec<usize> {
         entropy: Arc::new(SystemEntropy),
         connectors: Default::default(),
         bus: None,
+        background: None,
     };
     let (public_url, owner_key) = ("https://tripline.test".into(), Some("key".into()));
     let engine = Engine::new(

@@ -61,6 +61,7 @@ fn engines(world: &Arc<World>) -> [Engine; 2] {
             entropy: Arc::new(SystemEntropy),
             connectors: tripline_connectors::connectors(Guard::development()),
             bus: None,
+            background: None,
         };
         let public_url = "https://tripline.test".into();
         Engine::new(

@@ -72,7 +72,7 @@ impl Tables {
             Change::Add { key, amount, .. } => {
                 let body = json!({"count": self.count(&key) + amount}).to_string();
                 let revision = Revision(0);
-                self.insert(Record { key, revision, expires: None, places: Vec::new(), body });
+                self.insert(Record::new(key, revision, body));
             }
         }
     }
@@ -100,11 +100,6 @@ impl Tables {
     }
 }
 
-fn found(record: &Record) -> Found {
-    let Record { key, revision, expires, body, .. } = record;
-    Found { key: key.clone(), revision: *revision, expires: *expires, body: body.clone() }
-}
-
 /// The entries of `map` between the bounds of `range`, in its order.
 fn within<'a, V>(
     map: &'a BTreeMap<Key, V>,
@@ -127,17 +122,17 @@ fn within<'a, V>(
 #[async_trait]
 impl Store for MemoryStore {
     async fn get(&self, key: &Key) -> Result<Option<Found>, Error> {
-        Ok(self.tables.lock().records.get(key).map(found))
+        Ok(self.tables.lock().records.get(key).map(Record::to_found))
     }
 
     async fn get_many(&self, keys: &[Key]) -> Result<Vec<Option<Found>>, Error> {
         let tables = self.tables.lock();
-        Ok(keys.iter().map(|key| tables.records.get(key).map(found)).collect())
+        Ok(keys.iter().map(|key| tables.records.get(key).map(Record::to_found)).collect())
     }
 
     async fn query(&self, range: &Range) -> Result<Vec<Found>, Error> {
         let tables = self.tables.lock();
-        Ok(within(&tables.records, range).take(range.limit).map(|(_, it)| found(it)).collect())
+        Ok(within(&tables.records, range).take(range.limit).map(|(_, it)| it.to_found()).collect())
     }
 
     async fn query_index(&self, index: Index, range: &Range) -> Result<Vec<Hit>, Error> {

@@ -1,5 +1,6 @@
 //! The whole product in one process: `tripline dev`, `tripline serve`, and [`Server`] beneath both.
 
+mod background;
 mod consume;
 mod credentials;
 mod dev;
@@ -62,6 +63,7 @@ pub struct Server {
     local: Arc<Local>,
     http: TaskGroup,
     consumers: TaskGroup,
+    background: Arc<background::Tasks>,
     upkeep: JoinSet<()>,
 }
 
@@ -89,7 +91,7 @@ impl Server {
         // Requests go first, because they may be waiting for a decision from the consumers.
         self.http.stop().await;
         self.engine.runtime.shutdown.begin();
-        self.consumers.stop().await;
+        tokio::join!(self.consumers.stop(), self.background.stop(GRACE));
         upkeep::flush(&self.engine).await;
         self.upkeep.shutdown().await;
     }
@@ -107,6 +109,7 @@ impl Server {
         let url = local_url(listener.local_addr()?);
         let public_url = public_url.as_deref().unwrap_or(&url).trim_end_matches('/').to_owned();
 
+        let background = Arc::new(background::Tasks::new());
         let ports = Ports {
             store: local.clone(),
             queue: local.clone(),
@@ -116,6 +119,7 @@ impl Server {
             entropy: Arc::new(SystemEntropy),
             connectors: tripline_connectors::connectors(guard).and(extras.connectors),
             bus: None,
+            background: Some(background.clone()),
         };
         let owner_key = Some(key.clone());
         let described = [tripline_connectors::descriptions(), extras.descriptions].concat();
@@ -138,7 +142,7 @@ impl Server {
             consumers.tasks.spawn(consume::run(local.clone(), lane, engine.clone(), stopping));
         }
         let upkeep = upkeep::start(&engine, &local, &clock);
-        Ok(Self { url, key, data, engine, local, http, consumers, upkeep })
+        Ok(Self { url, key, data, engine, local, http, consumers, background, upkeep })
     }
 
     fn announce(&self) -> anyhow::Result<()> {
@@ -151,6 +155,7 @@ impl Drop for Server {
     /// Tasks end one by one, and the last must not record as a failure that the first have gone.
     fn drop(&mut self) {
         self.local.close();
+        self.background.abort();
     }
 }
 

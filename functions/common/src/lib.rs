@@ -49,6 +49,7 @@ pub fn ports(stack: &Stack) -> Result<Ports, Error> {
         entropy: Arc::new(SystemEntropy),
         connectors: Connectors::default(),
         bus: None,
+        background: None,
     })
 }
 

@@ -6,7 +6,7 @@ use tripline_admin::Admin;
 pub use tripline_admin::{
     Bulk, MAX_ANSWER_BYTES, OpenAudit, SESSION_LIFE, answer_bytes, new_key, simulate, wire,
 };
-use tripline_ports::{Blobs, Bus, Clock, Connectors, Entropy, Queue, Secrets, Store};
+use tripline_ports::{Background, Blobs, Bus, Clock, Connectors, Entropy, Queue, Secrets, Store};
 use tripline_records::Records;
 pub use tripline_records::{Error, Handled, LONGEST_CALL, Settings};
 pub use tripline_rules::Actor;
@@ -25,6 +25,8 @@ pub struct Ports {
     pub entropy: Arc<dyn Entropy>,
     pub connectors: Connectors,
     pub bus: Option<Arc<dyn Bus>>,
+    /// With it, an event may be decided within its request.
+    pub background: Option<Arc<dyn Background>>,
 }
 
 pub struct Engine {
@@ -34,9 +36,10 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(ports: Ports, settings: Settings) -> Self {
-        let Ports { store, queue, blobs, secrets, clock, entropy, connectors, bus } = ports;
+        let Ports { store, queue, blobs, secrets, clock, entropy, connectors, bus, background } =
+            ports;
         let records = Records::new(store, queue, blobs, secrets, clock, entropy, settings);
-        let runtime = Runtime::new(records, connectors, bus);
+        let runtime = Runtime::new(records, connectors, bus, background);
         Self { admin: Admin::new(&runtime), runtime }
     }
 

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tripline_aws::DynamoStore;
 use tripline_local::Local;
-use tripline_ports::{Change, Condition, Index, Key, Range, Record, Store, SystemClock};
+use tripline_ports::{
+    Change, Condition, FIRST_FORMAT, Found, Index, Key, Range, Record, Store, SystemClock,
+};
 use tripline_tests::stack::loopback_config;
 
 use super::{TABLE, dynamodb};
@@ -18,6 +20,7 @@ async fn records_in(folder: &Path) -> Vec<Record> {
     let copy = tempfile::tempdir().unwrap();
     std::fs::copy(folder.join("tripline.db"), copy.path().join("tripline.db")).unwrap();
     let database = rusqlite::Connection::open(copy.path().join("tripline.db")).unwrap();
+    let format = database.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
     let mut rows =
         database.prepare("SELECT partition, sort, places FROM records ORDER BY 1, 2").unwrap();
     let row = |row: &rusqlite::Row<'_>| <(String, String, Vec<u8>)>::try_from(row);
@@ -33,8 +36,9 @@ async fn records_in(folder: &Path) -> Vec<Record> {
             Some((index, Key::new(parts.next()?, parts.next()?)))
         };
         let places = places.split(|byte| *byte == 0xFF).filter_map(place).collect();
-        let (key, revision, expires, body) = (found.key, found.revision, found.expires, found.body);
-        records.push(Record { key, revision, expires, places, body });
+        let Found { key, revision, expires, body, texts } = found;
+        let format = if key.partition.starts_with("event#") { format } else { FIRST_FORMAT };
+        records.push(Record { key, revision, expires, places, body, texts, format });
     }
     records
 }

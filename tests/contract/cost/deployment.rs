@@ -79,6 +79,7 @@ impl Deployment {
                 entropy: Arc::new(SystemEntropy),
                 connectors: tripline_connectors::connectors(Guard::development()),
                 bus: None,
+                background: None,
             };
             let (public_url, owner_key) = (url.clone(), Some("key".to_owned()));
             Engine::new(

@@ -110,7 +110,7 @@ async fn sweeps_neither_multiply_a_backlog_nor_read_it_each_minute() {
     let list = async |name: String, due: Timestamp| {
         let places = vec![(Index::Due, Key::new("due#0", stamp(due) + &name))];
         let (key, body) = (Key::new(format!("event#{name}"), "-"), "{}".to_owned());
-        let record = Record { key, revision: Revision(1), expires: None, places, body };
+        let record = Record { places, ..Record::new(key, Revision(1), body) };
         stack.world.write(vec![Change::Put(record, Condition::Any)]).await.unwrap();
     };
     for number in 0..2000 {

@@ -69,6 +69,7 @@ async fn processes(answer: fn(usize) -> Result<Progress, Failure>) -> (Arc<Watch
             entropy: Arc::new(SystemEntropy),
             connectors: Connectors { actions: vec![webhook], ..Connectors::default() },
             bus: Some(watched.clone()),
+            background: None,
         };
         let settings = Settings {
             public_url: "http://127.0.0.1".into(),

@@ -105,8 +105,8 @@ impl Store for World {
         self.call().await;
         for change in &changes {
             *self.usage.lock().writes.entry(change.key().clone()).or_default() += 1;
-            let Change::Put(Record { key, body, .. }, _) = change else { continue };
-            self.usage.lock().bytes_written += body.len();
+            let Change::Put(record @ Record { key, .. }, _) = change else { continue };
+            self.usage.lock().bytes_written += record.bytes();
             while self.stall.lock().is_some_and(|prefix| key.partition.starts_with(prefix)) {
                 yield_now().await;
             }
@@ -170,6 +170,7 @@ impl Stack {
                 entropy: world.clone(),
                 connectors: tripline_connectors::connectors(Guard::development()),
                 bus: None,
+                background: None,
             };
             let settings = Settings {
                 public_url: "http://127.0.0.1".into(),

@@ -20,7 +20,7 @@ pub fn key(sort: &str) -> Key {
 
 pub fn record(key: Key, revision: u64) -> Record {
     let body = json!({"n": revision}).to_string();
-    Record { key, revision: Revision(revision), expires: None, places: Vec::new(), body }
+    Record::new(key, Revision(revision), body)
 }
 
 /// A record whose body is exactly `bytes` long.

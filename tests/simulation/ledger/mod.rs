@@ -50,6 +50,8 @@ pub struct Ledger {
     pub last_tried: BTreeSet<u64>,
     /// The serials of the items whose message has been moved to the dead-letter queue.
     pub dead_letters: BTreeSet<u64>,
+    /// The payload with which each event was first queued, as a brief entry leaves that out.
+    queued: BTreeMap<String, Value>,
     /// Each file's edition, by its hash.
     files: BTreeMap<String, usize>,
     /// By workflow.
@@ -79,6 +81,7 @@ impl Ledger {
             prioritized: BTreeSet::new(),
             last_tried: BTreeSet::new(),
             dead_letters: BTreeSet::new(),
+            queued: BTreeMap::new(),
             files: BTreeMap::new(),
             listening: BTreeMap::new(),
             events: BTreeMap::new(),
@@ -94,7 +97,14 @@ impl Ledger {
         for change in changes {
             match change {
                 Change::Put(record, _) if kind(&record.key) == "event" => {
-                    let entry = serde_json::from_str(&record.body).expect("an entry");
+                    let mut entry: Entry = serde_json::from_str(&record.body).expect("an entry");
+                    if let Some(event) = entry.event.as_mut().filter(|it| it.payload.is_null()) {
+                        let text = record.texts.iter().find(|(name, _)| name == "payload");
+                        event.payload = match text {
+                            None if entry.is_brief => self.queued[&event.id].clone(),
+                            text => text.expect("a payload").1.as_ref().into(),
+                        };
+                    }
                     commit.entries.push(self.note_entry(Entry { written_at: at, ..entry }));
                 }
                 Change::Put(record, _) => {
@@ -171,13 +181,24 @@ impl Ledger {
         }
     }
 
-    /// Notes the items of a message that has a last try, in its place or after it was moved.
-    pub fn note_last_try(&mut self, body: &str, is_moved: bool) {
+    fn items_of(&self, body: &str) -> Vec<Value> {
         let mut envelope: Value = body.parse().expect("JSON");
         if let Some(stored) = envelope["message"].get("freight") {
             envelope = self.load(stored);
         }
-        for item in envelope["message"]["parcel"]["items"].as_array().expect("items") {
+        envelope["message"]["parcel"]["items"].as_array().expect("items").clone()
+    }
+
+    pub fn note_queued(&mut self, body: &str) {
+        for mut item in self.items_of(body) {
+            let id = item["id"].as_str().expect("an id").to_owned();
+            self.queued.entry(id).or_insert(item["payload"].take());
+        }
+    }
+
+    /// Notes the items of a message that has a last try, in its place or after it was moved.
+    pub fn note_last_try(&mut self, body: &str, is_moved: bool) {
+        for item in self.items_of(body) {
             let serial = self.load::<Item>(&item["payload"]).serial;
             self.last_tried.insert(serial);
             self.dead_letters.extend(is_moved.then_some(serial));

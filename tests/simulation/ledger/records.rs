@@ -35,6 +35,7 @@ pub struct Entry {
     pub fence: u64,
     pub slot: Value,
     pub mailbox: Option<String>,
+    pub is_brief: bool,
     #[serde(skip)]
     pub written_at: Timestamp,
 }
@@ -45,6 +46,7 @@ pub struct Event {
     pub outcome: String,
     pub reason: String,
     pub received_at: Timestamp,
+    #[serde(default)]
     pub payload: Value,
     pub run: Option<String>,
 }

@@ -24,6 +24,7 @@ pub fn all_is_finished(world: &World) -> Verdict {
     let oracle = world.oracle.lock();
     for (run, entry) in &oracle.ledger.runs {
         ensure!(entry.is_over(), "{run} is still {}", entry.status);
+        ensure!(!entry.is_brief, "{run} was never recorded with its payload");
     }
     for (_, event, _) in oracle.ledger.each_event() {
         ensure!(event.outcome != "error", "{} is still being tried", event.id);
@@ -53,13 +54,14 @@ pub fn history_is_gone(world: &World) -> Verdict {
         "settings", "workflow", "version", "file", "reader", "stats", "usage", "sweep", "poll",
         "seen", "backfill", "revision",
     ];
-    for Record { key, body, expires, .. } in world.table.records() {
+    for Record { key, body, expires, texts, .. } in world.table.records() {
         // A replay's marker holds no payload, and stays a month longer for the sake of a long run.
         let is_marker = kind(&key) == "replayed"
             && expires.is_some_and(|at| at < world.now() + secs(30 * 86_400));
         // So does a bare claim, for the sake of a copy that is still queued.
         let is_claim = kind(&key) == "event"
-            && !body.contains("payload")
+            && texts.is_empty()
+            && !body.contains(r#""outcome""#)
             && !body.contains("run_id")
             && expires.is_some_and(|at| at < world.now() + secs(14 * 86_400));
         // A gate remembers its last few holds for good, and all else for a day after its last look.

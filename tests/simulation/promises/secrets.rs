@@ -15,7 +15,12 @@ pub struct Secrets;
 pub fn are_kept_out(changes: &[Change]) -> Verdict {
     for change in changes {
         let Change::Put(record, _) = change else { continue };
-        ensure!(!record.body.contains(SECRET_PREFIX), "{:?} holds the secret", record.key);
+        let mut parts = record.texts.iter().map(|(_, text)| &**text).chain([&*record.body]);
+        ensure!(
+            !parts.any(|part| part.contains(SECRET_PREFIX)),
+            "{:?} holds the secret",
+            record.key
+        );
     }
     Ok(())
 }

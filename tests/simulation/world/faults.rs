@@ -75,7 +75,8 @@ impl Faults {
             port_error: pick(rng, &[0.0, 0.01, 0.06]),
             lost_reply: pick(rng, &[0.0, 0.01, 0.06]),
             conflict: pick(rng, &[0.0, 0.02, 0.15]),
-            index_lag: secs(pick(rng, &[0, 3, 90])),
+            // One process is on SQLite, whose indexes change with the record.
+            index_lag: secs(pick(rng, &[0, 3, 90]) * u64::from(scenario.processes > 1)),
             skew: pick(rng, &[Duration::ZERO, MAX_SKEW]),
             lost_wake_up: pick(rng, &[0.0, 0.05, 0.4]),
             doubled_message: pick(rng, &[0.0, 0.05, 0.3]),

@@ -81,6 +81,7 @@ impl Host {
                 ..Connectors::default()
             },
             bus: None,
+            background: sole_process.then(|| process.clone() as _),
         };
         let settings = Settings {
             public_url: "https://tripline.test".to_owned(),

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::future::{AbortHandle, abortable};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
-use tripline_ports::{Blobs, Clock, Entropy, Error};
+use tripline_ports::{Background, BackgroundTask, Blobs, Clock, Entropy, Error};
 
 use super::World;
 use crate::scenario::{pick, secs};
@@ -150,6 +150,14 @@ impl Clock for Process {
     async fn sleep(&self, duration: Duration) {
         self.world.executor.sleep(duration).await;
         self.resume().await;
+    }
+}
+
+impl Background for Process {
+    fn spawn(&self, task: BackgroundTask) {
+        if self.replaced_at().is_none() {
+            self.spawn(task);
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use futures::future::{Either, select};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tripline_engine::Handled;
-use tripline_ports::{Clock, Error, Lane, MAX_DELAY, Outgoing, Queue, Route};
+use tripline_ports::{Clock, Error, Lane, Outgoing, Queue, Route, delay_in_seconds};
 
 use super::Host;
 use super::lanes::Place;
@@ -73,12 +73,19 @@ impl Queue for Process {
         })
         .await
     }
+
+    async fn is_drained(&self, group: &str) -> Result<bool, Error> {
+        self.request(async { Ok(!self.world.queues.groups.lock().contains_key(group)) }).await
+    }
 }
 
 impl Host {
     fn enqueue(self: &Arc<Self>, route: Route, tenant: String, body: String) {
         let (world, queues, host) = (&self.world, &self.world.queues, self.clone());
         let is_parcel = !body.contains(r#"{"wake":"#) && !body.contains(r#"{"sweep":"#);
+        if is_parcel && !world.scenario.is_scripted() {
+            world.oracle.lock().ledger.note_queued(&body);
+        }
         let (lane, deleted) = (route.lane(), AtomicBool::new(false));
         let message = Arc::new(Message { body, lane, tenant, is_parcel, deleted });
         match route {
@@ -90,7 +97,7 @@ impl Host {
                     let (host, message) = (host.clone(), message.clone());
                     queues.parcels.fetch_add(is_parcel.into(), Relaxed);
                     world.executor.spawn(async move {
-                        let ready_at = host.arrival() + secs(delay.min(MAX_DELAY).as_secs());
+                        let ready_at = host.arrival() + secs(delay_in_seconds(delay));
                         host.world.executor.sleep_until(ready_at).await;
                         host.carry(message, 1, &mut None).await;
                     });

@@ -11,6 +11,8 @@ pub(crate) const FILE_NAME: &str = "tripline.db";
 /// Only another program, such as a backup, holds a lock for more than a moment.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
 const WRITER_CACHE_KIB: i64 = 4096;
+/// What makes each format of the one before.
+const FORMATS: [&str; FORMAT as usize] = [include_str!("schema.sql"), include_str!("format_2.sql")];
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -92,9 +94,9 @@ fn prepare(path: &Path) -> Result<Connection, Cause> {
     // Overwriting the log syncs faster than growing it, so only an unusually long one is cut back.
     connection.pragma_update(None, "journal_size_limit", 256 << 20)?;
     connection.pragma_update(None, "temp_store", "MEMORY")?;
-    if format == 0 {
+    if format < FORMAT {
         let transaction = connection.transaction()?;
-        transaction.execute_batch(include_str!("schema.sql"))?;
+        FORMATS[format as usize..].iter().try_for_each(|sql| transaction.execute_batch(sql))?;
         transaction.pragma_update(None, "user_version", FORMAT)?;
         transaction.commit()?;
     }

@@ -13,6 +13,7 @@ mod secrets;
 mod store;
 #[cfg(test)]
 mod tests;
+mod texts;
 mod txn;
 mod writer;
 

@@ -1,3 +1,5 @@
+-- Format 1. Each later format is a file of changes to it.
+--
 -- Tables with large rows are rowid tables, so that new rows are appended whatever their keys are.
 -- The large column comes last, so that the others are read without it.
 

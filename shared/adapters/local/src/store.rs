@@ -11,7 +11,7 @@ use tripline_ports::{
 };
 
 use crate::txn::Sql;
-use crate::{Local, place};
+use crate::{Local, place, texts};
 
 #[async_trait]
 impl Store for Local {
@@ -44,7 +44,13 @@ impl Store for Local {
 
     async fn write(&self, changes: Vec<Change>) -> Result<(), WriteError> {
         check_limits(&changes)?;
-        let applied = self.writer.commit(move |txn| write(txn, &changes)).await?;
+        // All that can be done beforehand is, since there is one writer.
+        let encode = |change: &Change| match change {
+            Change::Put(record, _) => Encoded::of(record),
+            _ => Encoded::default(),
+        };
+        let encoded = Vec::from_iter(changes.iter().map(encode));
+        let applied = self.writer.commit(move |txn| write(txn, &changes, &encoded)).await?;
         if applied { Ok(()) } else { Err(WriteError::Conflict) }
     }
 }
@@ -52,17 +58,21 @@ impl Store for Local {
 fn found(key: Key, row: &Row) -> rusqlite::Result<Found> {
     let expires = row.get::<_, Option<i64>>(1)?.and_then(|it| Timestamp::from_second(it).ok());
     let revision = Revision(row.get::<_, i64>(0)?.cast_unsigned());
-    Ok(Found { key, revision, expires, body: row.get(2)? })
+    let texts = row.get_ref(3)?.as_blob_or_null()?.map(texts::unpack).transpose()?;
+    Ok(Found { key, revision, expires, body: row.get(2)?, texts: texts.unwrap_or_default() })
 }
 
 fn get(connection: &Connection, key: Key) -> rusqlite::Result<Option<Found>> {
-    let sql = "SELECT revision, expires, body FROM records WHERE partition = ? AND sort = ?";
+    let sql = "SELECT revision, expires, body, packed
+               FROM records LEFT JOIN texts ON texts.id = records.texts
+               WHERE partition = ? AND sort = ?";
     connection.first(sql, (&key.partition, &key.sort), |row| found(key.clone(), row))
 }
 
 fn query(connection: &Connection, range: &Range) -> rusqlite::Result<Vec<Found>> {
     let sql = in_order(
-        "SELECT revision, expires, body, sort FROM records
+        "SELECT revision, expires, body, packed, sort
+         FROM records LEFT JOIN texts ON texts.id = records.texts
          WHERE partition = ? AND sort > ? AND sort < ? ORDER BY sort",
         range.order,
     );
@@ -70,7 +80,7 @@ fn query(connection: &Connection, range: &Range) -> rusqlite::Result<Vec<Found>>
     let below: &dyn rusqlite::ToSql = range.below.as_ref().map_or(&place::LAST, |below| below);
     let bounds = params![range.partition, range.above.as_deref().unwrap_or(""), below];
     connection.up_to(range.limit, &sql, bounds, |row| {
-        found(Key::new(&range.partition, row.get::<_, String>(3)?), row)
+        found(Key::new(&range.partition, row.get::<_, String>(4)?), row)
     })
 }
 
@@ -102,24 +112,49 @@ struct Stored {
     revision: Revision,
     expires: Option<i64>,
     places: Vec<u8>,
+    texts: Option<i64>,
+}
+
+/// The parts of a record that are stored as bytes.
+#[derive(Default)]
+struct Encoded {
+    places: Vec<u8>,
+    texts: Option<Vec<u8>>,
+}
+
+impl Encoded {
+    fn of(record: &Record) -> Self {
+        Self { places: place::join(&record.places), texts: texts::pack(&record.texts) }
+    }
 }
 
 fn stored(row: &Row) -> rusqlite::Result<Stored> {
     let revision = Revision(row.get::<_, i64>(1)?.cast_unsigned());
-    Ok(Stored { id: row.get(0)?, revision, expires: row.get(2)?, places: row.get(3)? })
+    Ok(Stored {
+        id: row.get(0)?,
+        revision,
+        expires: row.get(2)?,
+        places: row.get(3)?,
+        texts: row.get(4)?,
+    })
 }
 
 /// Whether every condition held. If one did not, nothing was written.
-fn write(connection: &Connection, changes: &[Change]) -> rusqlite::Result<bool> {
-    let sql = "SELECT id, revision, expires, places FROM records WHERE partition = ? AND sort = ?";
+fn write(
+    connection: &Connection,
+    changes: &[Change],
+    encoded: &[Encoded],
+) -> rusqlite::Result<bool> {
+    let sql =
+        "SELECT id, revision, expires, places, texts FROM records WHERE partition = ? AND sort = ?";
     // Each record that is to change: what it will be, or `None` if it goes, and what it is.
     let mut effects = Vec::with_capacity(changes.len());
-    for change in changes {
+    for (change, encoded) in changes.iter().zip(encoded) {
         let old = connection.first(sql, (&change.key().partition, &change.key().sort), stored)?;
         let holds = |condition: &Condition| condition.holds(old.as_ref().map(|old| old.revision));
         match change {
             Change::Put(record, condition) if holds(condition) => {
-                effects.push((Some(Cow::Borrowed(record)), old));
+                effects.push((Some((Cow::Borrowed(record), encoded)), old));
             }
             Change::Delete(_, condition) if holds(condition) => effects.push((None, old)),
             Change::Check(_, condition) if holds(condition) => {}
@@ -128,13 +163,13 @@ fn write(connection: &Connection, changes: &[Change]) -> rusqlite::Result<bool> 
                 let sum = count(connection, key)?.checked_add(*amount);
                 let sum = sum.filter(|sum| cap.is_none_or(|cap| *sum <= cap));
                 let Some(sum) = sum else { return Ok(false) };
-                effects.push((Some(Cow::Owned(counter(key, sum))), old));
+                effects.push((Some((Cow::Owned(counter(key, sum)), encoded)), old));
             }
         }
     }
     for effect in effects {
         match effect {
-            (Some(record), old) => put(connection, &record, old)?,
+            (Some((record, encoded)), old) => put(connection, &record, encoded, old)?,
             (None, Some(old)) => delete(connection, &old)?,
             (None, None) => {}
         }
@@ -149,33 +184,41 @@ fn count(connection: &Connection, key: &Key) -> rusqlite::Result<u64> {
 
 fn counter(key: &Key, count: u64) -> Record {
     let body = format!(r#"{{"count":{count}}}"#);
-    Record { key: key.clone(), revision: Revision(0), expires: None, places: Vec::new(), body }
+    Record::new(key.clone(), Revision(0), body)
 }
 
-fn put(connection: &Connection, record: &Record, old: Option<Stored>) -> rusqlite::Result<()> {
+fn put(
+    connection: &Connection,
+    record: &Record,
+    encoded: &Encoded,
+    old: Option<Stored>,
+) -> rusqlite::Result<()> {
     let Record { key, body, .. } = record;
     let revision = record.revision.0.cast_signed();
     let expires = record.expires.map(Timestamp::as_second);
-    let places = place::join(&record.places);
+    let (places, packed) = (&encoded.places, encoded.texts.as_deref());
+    let texts = texts::replace(connection, old.as_ref().and_then(|old| old.texts), packed)?;
     let Some(old) = old else {
-        let sql = "INSERT INTO records (partition, sort, revision, expires, places, body)
-                   VALUES (?, ?, ?, ?, ?, ?)";
-        connection.run(sql, (&key.partition, &key.sort, revision, expires, &places, body))?;
-        return move_places(connection, connection.last_insert_rowid(), &[], &places);
+        let sql = "INSERT INTO records (partition, sort, revision, expires, places, body, texts)
+                   VALUES (?, ?, ?, ?, ?, ?, ?)";
+        connection.run(sql, (&key.partition, &key.sort, revision, expires, places, body, texts))?;
+        return move_places(connection, connection.last_insert_rowid(), &[], places);
     };
     // SQLite rewrites the index entry of each column that is set, changed or not.
     if old.expires == expires {
-        let sql = "UPDATE records SET revision = ?, places = ?, body = ? WHERE id = ?";
-        connection.run(sql, (revision, &places, body, old.id))?;
+        let sql = "UPDATE records SET revision = ?, places = ?, body = ?, texts = ? WHERE id = ?";
+        connection.run(sql, (revision, places, body, texts, old.id))?;
     } else {
-        let sql = "UPDATE records SET revision = ?, places = ?, body = ?, expires = ? WHERE id = ?";
-        connection.run(sql, (revision, &places, body, expires, old.id))?;
+        let sql = "UPDATE records SET revision = ?, places = ?, body = ?, texts = ?, expires = ?
+                   WHERE id = ?";
+        connection.run(sql, (revision, places, body, texts, expires, old.id))?;
     }
-    move_places(connection, old.id, &old.places, &places)
+    move_places(connection, old.id, &old.places, places)
 }
 
 fn delete(connection: &Connection, old: &Stored) -> rusqlite::Result<()> {
     connection.run("DELETE FROM records WHERE id = ?", [old.id])?;
+    texts::replace(connection, old.texts, None)?;
     move_places(connection, old.id, &old.places, &[])
 }
 
@@ -197,7 +240,7 @@ pub(crate) fn purge(
     limit: usize,
 ) -> rusqlite::Result<usize> {
     // Expiry was rounded down to its second, so all of that second must have passed.
-    let sql = "SELECT id, revision, expires, places FROM records WHERE expires < ?";
+    let sql = "SELECT id, revision, expires, places, texts FROM records WHERE expires < ?";
     let expired = connection.up_to(limit, sql, [now.as_second()], stored)?;
     expired.iter().try_for_each(|old| delete(connection, old))?;
     Ok(expired.len())

@@ -78,7 +78,7 @@ impl Rig {
     ) -> Result<(), WriteError> {
         let (key, body) = (Key::new("p", sort), format!(r#"{{"a":"{}"}}"#, "x".repeat(bytes)));
         let places = vec![(Index::Time, key.clone())];
-        let record = Record { key, revision: Revision(1), expires, places, body };
+        let record = Record { expires, places, ..Record::new(key, Revision(1), body) };
         self.local.write(vec![Change::Put(record, Condition::Any)]).await
     }
 

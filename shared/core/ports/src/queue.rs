@@ -41,12 +41,21 @@ impl Lane {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// On any lane but the ordered one. SQS counts whole seconds, so its adapter rounds the delay
-    /// down and the engine waits out the rest.
+    /// On any lane but the ordered one. SQS counts [whole seconds](delay_in_seconds).
     Unordered { lane: Lane, delay: Duration },
     /// On the ordered lane: one group's messages are handled in order, by one consumer at a time.
     /// A repeated `dedupe` id may be dropped. Both are up to 128 visible ASCII characters.
     Ordered { group: String, dedupe: String },
+}
+
+/// A delay for a queue that counts whole seconds. It is rounded up, since a function that waited out
+/// the rest would be billed for it. Less than a second is left to the engine to wait out, so that a
+/// `rate` of many runs a second keeps its pace.
+pub fn delay_in_seconds(delay: Duration) -> u64 {
+    match delay.min(MAX_DELAY) {
+        short if short.as_secs() == 0 => 0,
+        delay => delay.as_secs() + u64::from(delay.subsec_nanos() > 0),
+    }
 }
 
 impl Route {
@@ -91,6 +100,11 @@ impl Outgoing {
 pub trait Queue: Send + Sync {
     /// Returns once every message is durable. After an error, any of them may have been sent.
     async fn send(&self, messages: Vec<Outgoing>) -> Result<(), Error>;
+
+    /// True only if every message that was sent to this group has been deleted. SQS cannot tell.
+    async fn is_drained(&self, _group: &str) -> Result<bool, Error> {
+        Ok(false)
+    }
 }
 
 #[derive(Clone, Debug)]

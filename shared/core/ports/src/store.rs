@@ -2,7 +2,9 @@
 //!
 //! Invariant: every adapter refuses what DynamoDB would refuse, so what works locally works deployed.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -10,8 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-/// The version of stored records and queue messages. Adapters store it and refuse a newer one.
-pub const FORMAT: u32 = 1;
+/// The newest version of stored records and queue messages. Adapters refuse a newer one.
+pub const FORMAT: u32 = 2;
+/// What has not changed since is still marked with this, so that the functions of an earlier
+/// release can go on with it during a deploy.
+pub const FIRST_FORMAT: u32 = 1;
 pub const MAX_CHANGES: usize = 100;
 /// DynamoDB's 400 KB, less room for the keys and the adapter's own attributes.
 pub const MAX_RECORD_BYTES: usize = 380 * 1024;
@@ -59,6 +64,10 @@ impl Index {
     }
 }
 
+/// The parts of a record that may be long and seldom change, by name and in order of name. They are
+/// apart from its body so that a store can pack them, and need not write them again.
+pub type Texts = Vec<(Cow<'static, str>, Arc<str>)>;
+
 /// A record to write.
 #[derive(Clone, Debug)]
 pub struct Record {
@@ -69,8 +78,31 @@ pub struct Record {
     /// Its place in each index that lists it. No two records share a place.
     pub places: Vec<(Index, Key)>,
     /// A JSON object, whose fields become plain attributes in DynamoDB and may come back in another
-    /// order. None is named `pk`, `sk`, `revision`, `format` or `ttl`, or ends in `_pk` or `_sk`.
+    /// order. None is named `pk`, `sk`, `revision`, `format`, `ttl` or `texts`, or ends in `_pk` or
+    /// `_sk`.
     pub body: String,
+    pub texts: Texts,
+    /// The oldest format whose readers understand it.
+    pub format: u32,
+}
+
+impl Record {
+    /// One that has only a body.
+    pub fn new(key: Key, revision: Revision, body: String) -> Self {
+        let (places, texts) = (Vec::new(), Vec::new());
+        Self { key, revision, expires: None, places, body, texts, format: FIRST_FORMAT }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let texts = self.texts.iter().map(|(name, text)| name.len() + text.len());
+        self.body.len() + texts.sum::<usize>()
+    }
+
+    /// What a read of it gives.
+    pub fn to_found(&self) -> Found {
+        let Self { key, revision, expires, body, texts, .. } = self.clone();
+        Found { key, revision, expires, body, texts }
+    }
 }
 
 /// A record as read.
@@ -80,6 +112,7 @@ pub struct Found {
     pub revision: Revision,
     pub expires: Option<Timestamp>,
     pub body: String,
+    pub texts: Texts,
 }
 
 /// An index entry: its sort key there, and the record that it points to.
@@ -210,8 +243,8 @@ pub fn check_limits(changes: &[Change]) -> Result<(), Error> {
         }
         let Change::Put(record, _) = change else { continue };
         record.places.iter().try_for_each(|(_, place)| check_key(place))?;
-        total += record.body.len();
-        if record.body.len() > MAX_RECORD_BYTES {
+        total += record.bytes();
+        if record.bytes() > MAX_RECORD_BYTES {
             return refuse(format!("a record may hold {MAX_RECORD_BYTES} bytes at most"));
         }
     }

@@ -19,7 +19,7 @@ pub const MAX_EVENTS: usize = 500;
 /// The size of each part of a task's input but the last. It fits in a Lambda function's answer.
 pub const PART_BYTES: usize = 3 * 1024 * 1024;
 
-/// Sent about once a second, and at least every 5 s while the server cannot be reached.
+/// Sent about once a second unless the agent may rest, and at least every 5 s while the server cannot be reached.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Presence {
     /// Names this process. It is drawn at each start.
@@ -35,6 +35,9 @@ pub struct Presence {
     /// This is its last call, so it should be given no more runs.
     #[serde(default)]
     pub is_leaving: bool,
+    /// It has had nothing to do for a while, and would rest if it may.
+    #[serde(default)]
+    pub is_idle: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -56,6 +59,8 @@ pub struct Orders {
     pub task: Option<Task>,
     /// The server's clock, which dates [`Watch::since`] and [`AgentEvent::changed_at`].
     pub now: Option<Timestamp>,
+    /// How long it may wait before it calls again, in place of the usual second.
+    pub rest_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

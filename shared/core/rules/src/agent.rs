@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_workflow::Overlap;
 
-use crate::{Json, RunId, after};
+use crate::{Json, RunId, after, is_default};
 
 /// An agent calls each second, but `seen_at` is written only this often, to save writes.
 const PRESENCE_WRITTEN_EVERY: Duration = Duration::from_secs(5);
@@ -31,6 +31,9 @@ pub struct AgentRecord {
     pub session: Option<String>,
     /// That session has said that it is stopping.
     pub has_left: bool,
+    /// It calls only every [`Self::REST`], so runs wait in its queue until it does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_resting: bool,
     pub system: Option<String>,
     pub seen_at: Option<Timestamp>,
     pub problems: Vec<AgentProblem>,
@@ -89,6 +92,9 @@ pub struct Backlog {
 }
 
 impl AgentRecord {
+    /// Between an idle agent's calls, where each is billed.
+    pub const REST: Duration = Duration::from_secs(20);
+
     /// Its own name, then its groups.
     pub fn pools(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.name).chain(&self.groups)
@@ -99,15 +105,23 @@ impl AgentRecord {
     }
 
     pub fn is_present(&self, now: Timestamp) -> bool {
-        !self.has_left && self.seen_at.is_some_and(|at| now < after(at, ABSENT_AFTER))
+        !self.has_left
+            && self.seen_at.is_some_and(|at| now < after(at, ABSENT_AFTER + 2 * self.rest()))
+    }
+
+    pub fn rest(&self) -> Duration {
+        if self.is_resting { Self::REST } else { Duration::ZERO }
     }
 
     pub fn is_free(&self, now: Timestamp) -> bool {
-        self.run.is_none() && self.is_present(now)
+        self.run.is_none() && !self.is_resting && self.is_present(now)
     }
 
     pub fn note_presence(&mut self, now: Timestamp) {
-        if self.seen_at.is_none_or(|at| after(at, PRESENCE_WRITTEN_EVERY) <= now || now < at) {
+        if self
+            .seen_at
+            .is_none_or(|at| after(at, PRESENCE_WRITTEN_EVERY + self.rest()) <= now || now < at)
+        {
             self.seen_at = Some(now);
         }
     }

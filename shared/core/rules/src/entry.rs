@@ -108,6 +108,10 @@ pub struct Entry {
     /// It has blobs or failed attempts, which have to be deleted with it.
     #[serde(skip_serializing_if = "is_default")]
     pub owns_blobs: bool,
+    /// It is stored without its payload and request, which its queue message still holds, and is in
+    /// no list. A short run is thus written whole only once, at its end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_brief: bool,
 }
 
 impl<'de> Deserialize<'de> for Entry {
@@ -135,7 +139,7 @@ impl Entry {
     }
 
     pub fn new(origin: Origin) -> Self {
-        Self { origin, run: None, event: None, claim: None, owns_blobs: false }
+        Self { origin, run: None, event: None, claim: None, owns_blobs: false, is_brief: false }
     }
 
     /// Reads each part on its own: a flattened `Option` would turn a damaged run into no run.
@@ -147,10 +151,20 @@ impl Entry {
             claim: Option<Claim>,
             #[serde(default)]
             owns_blobs: bool,
+            #[serde(default)]
+            is_brief: bool,
         }
-        let Rest { run_id, event, claim, owns_blobs } = serde_json::from_str(text)?;
+        let Rest { run_id, event, claim, owns_blobs, is_brief } = serde_json::from_str(text)?;
         let run = run_id.map(|_| serde_json::from_str(text)).transpose()?;
-        Ok(Self { origin: serde_json::from_str(text)?, run, event, claim, owns_blobs })
+        Ok(Self { origin: serde_json::from_str(text)?, run, event, claim, owns_blobs, is_brief })
+    }
+
+    /// Gives a brief entry what it was stored without.
+    pub fn complete(&mut self, payload: Json, request: Option<Json>) {
+        if let Some(event) = &mut self.event {
+            (event.payload, event.request) = (payload, request);
+        }
+        self.is_brief = false;
     }
 
     /// Absent when only the claim is left.

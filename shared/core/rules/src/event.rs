@@ -87,6 +87,7 @@ impl Item {
     }
 }
 
+/// Its payload and request, unless they are blobs, are stored as its entry's texts.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
@@ -96,8 +97,10 @@ pub struct Event {
     pub received_at: Timestamp,
     pub source_id: Option<String>,
     /// As it arrived until it is used; then as `enrich` and `select` left it.
+    #[serde(default, skip_serializing_if = "Json::is_inline")]
     pub payload: Json,
     pub size: usize,
+    #[serde(skip_serializing_if = "is_no_blob")]
     pub request: Option<Json>,
     /// The run of its bucket, or the first run that it resumed.
     pub run: Option<RunId>,
@@ -119,6 +122,10 @@ pub struct Event {
     pub retry_at: Option<Timestamp>,
     /// When the lease of whoever is making the retry ends.
     pub trying_until: Option<Timestamp>,
+}
+
+fn is_no_blob(json: &Option<Json>) -> bool {
+    json.as_ref().is_none_or(Json::is_inline)
 }
 
 /// What an existing record means for an item with its id.

@@ -43,6 +43,10 @@ impl Json {
         }
     }
 
+    pub(crate) fn is_inline(&self) -> bool {
+        self.inline().is_some()
+    }
+
     pub fn inline(&self) -> Option<&Arc<str>> {
         match self {
             Self::Inline(text) => Some(text),

@@ -53,8 +53,12 @@ pub enum NextStep<'a> {
 
 impl Run {
     pub fn next<'a>(&self, steps: &'a [Step]) -> NextStep<'a> {
-        for step in steps {
-            let Some(record) = self.step(&step.name) else { return NextStep::Step(step) };
+        for (position, step) in steps.iter().enumerate() {
+            // As a rule its record has the same position, which spares a long run a search for each.
+            let in_place = self.steps.get(position).filter(|record| record.name == step.name);
+            let Some(record) = in_place.or_else(|| self.step(&step.name)) else {
+                return NextStep::Step(step);
+            };
             match (record.status, &record.cursor) {
                 (StepStatus::Failed, Some(_)) => {
                     let cause = record.error.as_deref().unwrap_or_default();

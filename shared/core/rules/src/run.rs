@@ -68,7 +68,8 @@ pub struct Lease {
     pub until: Timestamp,
     /// The process that holds it.
     pub holder: String,
-    /// The undeleted message will come back if the holder dies, so no due time is needed.
+    /// No due time is needed. If the holder dies, its undeleted message comes back or, with one
+    /// process, the next finds the run among those that are running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timed_by_message: bool,
 }
@@ -104,6 +105,13 @@ pub struct Run {
     pub inputs: Option<Json>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepRecord>,
+    /// Names the blobs that hold the steps before those in `steps`, so that a long run does not
+    /// write them again with each step. A run that ends under a lease takes them back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub step_pages: Vec<String>,
+    /// How many of the first `steps` have been read back from those blobs.
+    #[serde(skip)]
+    pub paged_steps: usize,
     pub bucket: Option<BucketRef>,
     pub waiting_for: Option<String>,
     pub wake_at: Option<Timestamp>,
@@ -155,6 +163,8 @@ impl Run {
             error: None,
             inputs,
             steps: Vec::new(),
+            step_pages: Vec::new(),
+            paged_steps: 0,
             bucket: None,
             waiting_for: None,
             wake_at: None,
@@ -207,7 +217,9 @@ impl Run {
 
     pub(crate) fn due(&self) -> Option<Timestamp> {
         match &self.lease {
-            Some(lease) => (!lease.timed_by_message).then_some(lease.until),
+            // A cancelled run is no longer among those that are running.
+            Some(lease) if lease.timed_by_message && !self.status.is_final() => None,
+            Some(lease) => Some(lease.until),
             None if self.status.is_final() => self.finished_at,
             None => self.wake_at,
         }

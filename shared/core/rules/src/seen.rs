@@ -176,8 +176,13 @@ impl SeenRecord {
 }
 
 impl SeenLookup {
+    /// From when a check that lists the record's item writes the record anew.
+    pub fn refresh_at(&self, seen: &SeenRecord) -> Timestamp {
+        after(seen.listed_at, self.remember / 2)
+    }
+
     fn is_half_expired(&self, seen: &SeenRecord) -> bool {
-        after(seen.listed_at, self.remember / 2) <= self.started_at
+        self.refresh_at(seen) <= self.started_at
     }
 
     fn counts(&self, seen: &SeenRecord) -> bool {

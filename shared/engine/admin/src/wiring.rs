@@ -38,8 +38,9 @@ impl Admin {
     /// Each object is given those that it calls, so none can call one that is made after it.
     pub fn new(runtime: &Runtime) -> Self {
         let Runtime { records, connectors, log, timers, stats, gates, connections, .. } = runtime;
-        let Runtime { lifecycle, intake, subscriptions, monitor, changes, tombstones, .. } =
-            runtime;
+        let Runtime {
+            lifecycle, intake, direct, subscriptions, monitor, changes, tombstones, ..
+        } = runtime;
         let audit = wire!(Audit: records);
         let access = wire!(Access: records, connections, changes; team = Arc::default());
         let history = wire!(History: records, gates, tombstones);
@@ -53,9 +54,9 @@ impl Admin {
             connection_admin: wire!(ConnectionAdmin: records, connectors, timers, connections,
                 subscriptions, access, receivers),
             roster: wire!(Roster: records),
-            manual: wire!(Manual: records, log, intake, access, needs),
-            recovery: wire!(Recovery: records, stats, lifecycle, intake, access, history),
-            insight: wire!(Insight: records, stats, intake, access, history, triggers),
+            manual: wire!(Manual: records, log, intake, direct, access, needs),
+            recovery: wire!(Recovery: records, stats, lifecycle, intake, direct, access, history),
+            insight: wire!(Insight: records, stats, direct, access, history, triggers),
             workflows: wire!(Workflows: records, log, timers, subscriptions, changes, tombstones,
                 audit, access, needs, triggers, receivers),
             receivers,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::Value;
-use tripline_ports::TRANSIT_PREFIX;
+use tripline_ports::{Key, TRANSIT_PREFIX};
 use tripline_rules::{Entry, EntryId, Json, clip, digest};
 
 use crate::{Error, KeyedEntry, Prepared, Records, Result, Txn};
@@ -38,6 +38,16 @@ fn readable(json: Arc<str>) -> Arc<str> {
         Cow::Owned(mended) => mended.into(),
         Cow::Borrowed(_) => json,
     }
+}
+
+/// Leaves out the steps that are in pages.
+fn prepare(key: &Key, entry: &mut Entry) -> Result<Prepared> {
+    let paged = entry.run.as_mut().map(|run| Vec::from_iter(run.steps.drain(..run.paged_steps)));
+    let prepared = Prepared::new(key, entry);
+    if let Some((run, paged)) = entry.run.as_mut().zip(paged) {
+        run.steps.splice(..0, paged);
+    }
+    prepared
 }
 
 impl Records {
@@ -84,10 +94,11 @@ impl Records {
     pub async fn put_entry(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
         let KeyedEntry { key, entry } = keyed;
         self.offload_values(entry, usize::MAX).await?;
-        let mut prepared = Prepared::new(key, entry)?;
+        self.write_step_page(entry).await?;
+        let mut prepared = prepare(key, entry)?;
         if prepared.bytes() > ROOMY_ENTRY_BYTES {
             self.offload_values(entry, TINY_BYTES).await?;
-            prepared = Prepared::new(key, entry)?;
+            prepared = prepare(key, entry)?;
         }
         if prepared.bytes() > ROOMY_ENTRY_BYTES {
             // A step that the run has gone past has its whole error in its output as well.
@@ -95,7 +106,7 @@ impl Records {
             for step in steps.filter(|step| step.cursor.is_none()) {
                 step.error = step.error.as_deref().map(|error| clip(error, TINY_BYTES));
             }
-            prepared = Prepared::new(key, entry)?;
+            prepared = prepare(key, entry)?;
         }
         txn.put_prepared(prepared);
         Ok(())

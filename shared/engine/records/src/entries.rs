@@ -1,14 +1,23 @@
 //! Finds entries by id, and says where each is listed.
 
+use std::time::Duration;
+
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use tripline_ports::{Hit, Index, Key, Order, Range};
-use tripline_rules::{Collected, Entry, EntryId, Event, Run, RunId, Status};
+use tripline_ports::{Hit, Index, Key, Order, Range, Texts};
+use tripline_rules::{Collected, Entry, EntryId, Event, Json, Run, RunId, Status};
 
 use crate::{Document, Error, Records, Result, Tenant, Txn, keys};
 
 /// Each list is spread over this many index partitions, so that none is hot.
 pub const LIST_SHARDS: u8 = 4;
+/// Entries that arrive this close together share a partition, and so a page of a local file. Over a
+/// second, by which DynamoDB limits a partition, they are spread evenly.
+const SHARD_TURN_MS: i64 = 16;
+const PAYLOAD: &str = "payload";
+const REQUEST: &str = "request";
+/// Longer than a live run's entry stays brief.
+const WAIT_FOR_WHOLE: Duration = Duration::from_secs(3);
 const ORDER_LEN: usize = 28;
 /// For each shard of a state, where all of its entries are wanted.
 const MAX_IN_STATE: usize = 25_000;
@@ -87,8 +96,27 @@ impl<'a> ListKey<'a> {
 }
 
 impl Document for Entry {
-    fn decode(body: &str) -> serde_json::Result<Self> {
-        Self::decode(body)
+    const FORMAT: u32 = 2;
+
+    fn decode(body: &str, texts: &Texts) -> serde_json::Result<Self> {
+        let mut entry = Self::decode(body)?;
+        for (name, text) in texts {
+            match (&mut entry.event, &**name) {
+                (Some(event), PAYLOAD) => event.payload = Json::Inline(text.clone()),
+                (Some(event), REQUEST) => event.request = Some(Json::Inline(text.clone())),
+                _ => {}
+            }
+        }
+        Ok(entry)
+    }
+
+    fn texts(&self) -> Texts {
+        let Some(event) = self.event.as_ref().filter(|_| !self.is_brief) else { return Vec::new() };
+        let named = [(PAYLOAD, Some(&event.payload)), (REQUEST, event.request.as_ref())];
+        let inline = |(name, json): (&'static str, Option<&Json>)| {
+            Some((name.into(), json?.inline()?.clone()))
+        };
+        named.into_iter().filter_map(inline).collect()
     }
 
     fn due(&self) -> Option<Timestamp> {
@@ -113,8 +141,12 @@ impl Document for Entry {
     }
 
     fn places(&self) -> Vec<(Index, Key)> {
-        let Some(id) = self.id() else { return Vec::new() };
-        let shard = id.first_receipt().as_bytes()[0] % LIST_SHARDS;
+        if self.id().is_none() || self.is_brief {
+            return Vec::new();
+        }
+        let position = self.event.as_ref().map_or(0, |event| event.position);
+        let turn = self.origin.created_at.as_millisecond() / SHARD_TURN_MS + i64::from(position);
+        let shard = turn.rem_euclid(LIST_SHARDS.into());
         let place = |name: &str, sort: &str| Key::new(format!("{name}#{shard}"), sort);
         let (workflow, trigger) = (&self.origin.workflow, &self.origin.trigger);
         let sort = format!("{}#{workflow}#{trigger}", self.arrival_order());
@@ -151,6 +183,25 @@ impl Txn<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// The same, for whoever shows or changes it, and so has to wait while it is brief.
+    pub async fn whole_entry(&mut self, id: &EntryId) -> Result<Option<KeyedEntry>> {
+        let key = match self.entry(id).await? {
+            Some(keyed) if keyed.entry.is_brief => keyed.key,
+            found => return Ok(found),
+        };
+        let (records, is_whole) = (self.records, |entry: &Entry| !entry.is_brief);
+        let look = || async { Ok(records.peek::<Entry>(&key).await?.filter(is_whole)) };
+        if records.watch_entry(id, (Duration::ZERO, WAIT_FOR_WHOLE), look).await.is_none() {
+            let cause = "its run has begun, and is not yet recorded in full; try again";
+            return Err(
+                tripline_ports::Error::unavailable("could not read the event", cause).into()
+            );
+        }
+        self.forget(&key);
+        self.now = records.now();
+        self.entry_at(&key).await
     }
 
     pub async fn entry_at(&mut self, key: &Key) -> Result<Option<KeyedEntry>> {

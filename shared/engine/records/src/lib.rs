@@ -12,15 +12,18 @@ mod duplicates;
 mod entries;
 mod error;
 mod files;
+mod key_locks;
 pub mod keys;
 mod message;
 mod records;
 mod revisions;
 mod secrets;
 mod settings;
+mod step_pages;
 mod txn;
 mod versions;
 mod wake_ups;
+mod watching;
 
 pub use blobs::{INLINE_BYTES, INLINE_OUTPUT_BYTES, entry_folder, transit_folder};
 pub use cache::{Cache, MAX_AGE};

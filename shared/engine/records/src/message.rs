@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tripline_ports::{FORMAT, Key, Lane, Outgoing, Route};
+use tripline_ports::{FIRST_FORMAT, FORMAT, Key, Lane, Outgoing, Route};
 use tripline_rules::{Item, Json, Origin, after, digest};
 
 use crate::Result;
@@ -66,7 +66,7 @@ struct Envelope<M> {
 
 impl Message {
     pub fn by(&self, route: Route, tenant: String) -> Result<Outgoing> {
-        let body = serde_json::to_string(&Envelope { format: FORMAT, message: self })?;
+        let body = serde_json::to_string(&Envelope { format: FIRST_FORMAT, message: self })?;
         Ok(Outgoing { route, tenant, body })
     }
 

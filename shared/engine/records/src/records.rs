@@ -5,16 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::Mutex;
 use tripline_ports::{Blobs, Clock, Entropy, Queue, Secrets, Store};
-use tripline_rules::{Lease, after, digest, until};
+use tripline_rules::{Lease, after, digest};
 use tripline_workflow::Catalogue;
 
-use crate::Result;
 use crate::cache::Caches;
-
-const FIRST_LOOK: Duration = Duration::from_millis(1);
-const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_millis(200);
+use crate::key_locks::KeyLocks;
+use crate::watching::Watchers;
 
 pub struct Settings {
     /// What webhook addresses start with, with no final slash.
@@ -39,9 +36,8 @@ pub struct Records {
     /// Names this process in leases.
     process: String,
     pub(crate) caches: Caches,
-    /// They let one task of this process at a time change a busy record. Conditions alone would be
-    /// correct, but would waste a write on every lost race.
-    pub(crate) key_locks: Vec<Mutex<()>>,
+    pub(crate) key_locks: KeyLocks,
+    pub(crate) watchers: Watchers,
 }
 
 impl Records {
@@ -55,8 +51,20 @@ impl Records {
         settings: Settings,
     ) -> Self {
         let process = random_text(entropy.as_ref())[..10].to_owned();
-        let (caches, key_locks) = (Caches::default(), (0..1024).map(|_| Mutex::new(())).collect());
-        Self { store, queue, blobs, secrets, clock, entropy, settings, process, caches, key_locks }
+        let (caches, key_locks, watchers) = (Caches::default(), KeyLocks::new(), Watchers::new());
+        Self {
+            store,
+            queue,
+            blobs,
+            secrets,
+            clock,
+            entropy,
+            settings,
+            process,
+            caches,
+            key_locks,
+            watchers,
+        }
     }
 
     pub fn public_url(&self) -> &str {
@@ -99,25 +107,6 @@ impl Records {
 
     pub fn hook_url(&self, workflow: &str, trigger: &str) -> String {
         format!("{}/hooks/{workflow}/{trigger}", self.settings.public_url)
-    }
-
-    /// Looks, more and more slowly, until `look` finds something or `patience` runs out.
-    pub async fn watch<T, F>(&self, patience: Duration, look: impl Fn() -> F) -> Option<T>
-    where
-        F: Future<Output = Result<Option<T>>>,
-    {
-        let give_up_at = after(self.now(), patience);
-        let mut pause = FIRST_LOOK;
-        loop {
-            self.clock.sleep(pause).await;
-            if let Ok(Some(seen)) = look().await {
-                return Some(seen);
-            }
-            pause = (pause * 2).min(LONGEST_BETWEEN_LOOKS).min(until(give_up_at, self.now()));
-            if pause.is_zero() {
-                return None;
-            }
-        }
     }
 }
 

@@ -4,15 +4,16 @@
 //! Due times are written with the change, so the wake-ups sent after it are only the fast path.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::MutexGuard;
-use tripline_ports::{Change, Condition, Found, Index, Key, Range, Record, Revision};
+use tripline_ports::{
+    Change, Condition, FIRST_FORMAT, Found, Index, Key, Range, Record, Revision, Texts,
+};
 
+use crate::key_locks::KeyLock;
 use crate::revisions::note_of;
 use crate::{Error, Records, Result, Tenant, WakeUp};
 
@@ -20,8 +21,16 @@ const MAX_CONFLICTS: u32 = 50;
 
 /// A kind of record.
 pub trait Document: Serialize + DeserializeOwned {
-    fn decode(body: &str) -> serde_json::Result<Self> {
+    /// The format in which it last changed so that an earlier release would misread it.
+    const FORMAT: u32 = FIRST_FORMAT;
+
+    fn decode(body: &str, _texts: &Texts) -> serde_json::Result<Self> {
         serde_json::from_str(body)
+    }
+
+    /// What it leaves out of its JSON, to be stored apart.
+    fn texts(&self) -> Texts {
+        Vec::new()
     }
 
     /// When it next needs attention.
@@ -66,6 +75,8 @@ impl Prepared {
             expires: document.expires(),
             places: document.places(),
             body: serde_json::to_string(document)?,
+            texts: document.texts(),
+            format: T::FORMAT,
         };
         let (due, wants_wake_up) = (document.due(), document.wants_wake_up());
         Ok(Self { record, due, wants_wake_up, tenant: document.tenant() })
@@ -80,7 +91,7 @@ impl Prepared {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.record.body.len()
+        self.record.bytes()
     }
 }
 
@@ -90,6 +101,7 @@ struct Read {
     due: Option<Timestamp>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly all writes are puts")]
 enum Write {
     Put(Prepared),
     Delete,
@@ -110,28 +122,33 @@ impl Write {
 type Effect = Box<dyn FnOnce(&Records) + Send + Sync>;
 
 pub struct Txn<'e> {
-    records: &'e Records,
+    pub(crate) records: &'e Records,
     pub now: Timestamp,
     /// What every record that it puts will be at.
     pub revision: Revision,
     reads: BTreeMap<Key, Read>,
     writes: BTreeMap<Key, Write>,
     effects: Vec<Effect>,
-    key_lock: Option<MutexGuard<'e, ()>>,
+    key_lock: Option<KeyLock<'e>>,
 }
 
 impl<'e> Txn<'e> {
     /// Reads a record, as this transaction has left it, and depends on it.
     pub async fn get<T: Document>(&mut self, key: &Key) -> Result<Option<T>> {
         match self.writes.get(key) {
-            Some(Write::Put(prepared)) => return Ok(Some(T::decode(&prepared.record.body)?)),
+            Some(Write::Put(Prepared { record, .. })) => {
+                return Ok(Some(T::decode(&record.body, &record.texts)?));
+            }
             Some(_) => return Ok(None),
             None => {}
         }
         if let Some(read) = self.reads.get(key) {
             return self.records.open(read.found.as_ref());
         }
-        let found = self.records.store.get(key).await?;
+        let found = match self.key_lock.as_mut().and_then(|lock| lock.read_ahead(key)) {
+            Some(found) => Some(found),
+            None => self.records.store.get(key).await?,
+        };
         let condition = found.as_ref().map_or(Condition::Absent, |f| Condition::At(f.revision));
         let document: Option<T> = self.records.open(found.as_ref())?;
         let due = document.as_ref().and_then(T::due);
@@ -153,6 +170,11 @@ impl<'e> Txn<'e> {
     /// A record as this transaction found it. Absent if it has not read it.
     pub fn as_read<T: Document>(&self, key: &Key) -> Option<T> {
         self.records.open(self.reads.get(key)?.found.as_ref()).ok()?
+    }
+
+    /// Whether it has read the record, and found it at this revision.
+    pub fn found_at(&self, key: &Key, revision: Revision) -> bool {
+        self.reads.get(key).is_some_and(|read| read.condition == Condition::At(revision))
     }
 
     pub fn has_read(&self, key: &Key) -> bool {
@@ -197,10 +219,26 @@ impl<'e> Txn<'e> {
     /// such lock at most, so none can deadlock.
     pub async fn lock_key(&mut self, key: &Key) {
         if self.key_lock.is_none() {
-            let key_locks = &self.records.key_locks;
-            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(key);
-            self.key_lock = Some(key_locks[hash as usize % key_locks.len()].lock().await);
+            self.key_lock = Some(self.records.key_locks.lock(key, false).await);
             self.now = self.records.now();
+        }
+    }
+
+    /// The same, but with one process it need not wait for the disk: the record may then be read as
+    /// a commit that is still under way will leave it. So a busy record's changes share commits.
+    pub async fn lock_key_ahead(&mut self, key: &Key) {
+        if self.key_lock.is_none() {
+            let Records { key_locks, settings, .. } = self.records;
+            self.key_lock = Some(key_locks.lock(key, settings.sole_process).await);
+            self.now = self.records.now();
+        }
+    }
+
+    /// Waits for the commits that it has read ahead of. Call it before reading, without depending on
+    /// them, the records that change with the locked one.
+    pub async fn catch_up(&self) {
+        if let Some(lock) = &self.key_lock {
+            lock.catch_up().await;
         }
     }
 
@@ -233,11 +271,18 @@ impl<'e> Txn<'e> {
             let notes = changes.iter().filter_map(|change| note_of(change).transpose());
             changes.extend(notes.collect::<Result<Vec<_>>>()?);
         }
-        if !changes.is_empty() {
+        let watchers = records.watchers_of(&changes);
+        // What was read ahead may never be committed, so even a decision to do nothing is checked.
+        if !changes.is_empty() || key_lock.as_ref().is_some_and(KeyLock::has_read_ahead) {
             changes.extend(reads.into_iter().map(|(key, read)| Change::Check(key, read.condition)));
-            records.store.write(changes).await?;
+            match key_lock {
+                Some(lock) => lock.write(&*records.store, changes).await?,
+                None => records.store.write(changes).await?,
+            }
+        } else {
+            drop(key_lock);
         }
-        drop(key_lock);
+        watchers.iter().for_each(|watchers| watchers.notify_waiters());
         effects.into_iter().for_each(|effect| effect(records));
         if let Err(error) = records.send_wake_ups(wake_ups).await {
             tracing::warn!(%error, "a wake-up was not sent; the next sweep will make up for it");
@@ -379,7 +424,7 @@ impl Records {
     /// A store deletes expired records late, so they are hidden here.
     pub fn open<T: Document>(&self, found: Option<&Found>) -> Result<Option<T>> {
         let live = found.filter(|found| found.expires.is_none_or(|at| self.now() < at));
-        Ok(live.map(|found| T::decode(&found.body)).transpose()?)
+        Ok(live.map(|found| T::decode(&found.body, &found.texts)).transpose()?)
     }
 
     pub async fn delete_partition(&self, partition: &str) -> Result<()> {

@@ -2,7 +2,7 @@
 //! through admission to the end of its run.
 //!
 //! It reads records, asks `tripline_rules` what should happen, and commits that under conditions.
-//! It never spawns, takes time and chance only from its ports, and may not know of administration.
+//! It takes tasks, time and chance only from its ports, and may not know of administration.
 
 mod admit;
 pub mod agents;
@@ -30,5 +30,6 @@ mod wiring;
 pub mod worker;
 pub mod workflows;
 
+pub use admit::Direct;
 pub use shutdown::Shutdown;
 pub use wiring::Runtime;

@@ -1,6 +1,6 @@
 //! Accepts a webhook delivery.
 //!
-//! Invariant: no success is answered before every item is durably queued.
+//! Invariant: no success is answered before every item is durable: queued, or decided.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +18,7 @@ use tripline_webhooks::{
 };
 use tripline_workflow::{Provider, Respond, SourceKind, Trigger, Webhook};
 
+use crate::admit::Direct;
 use crate::arrival::{Arrival, arrival, live_origin};
 use crate::intake::{
     Decision, HookAnswer, HookRequest, Incoming, Intake, paused_obstacle, unknown_hook,
@@ -95,6 +96,7 @@ pub struct Webhooks {
     pub(crate) records: Arc<Records>,
     pub(crate) log: TriggerLog,
     pub(crate) intake: Intake,
+    pub(crate) direct: Direct,
     pub(crate) deliveries: Deliveries,
 }
 
@@ -211,7 +213,7 @@ impl Webhooks {
         let awaited = awaited.map(|(first, others)| {
             (first.clone(), others.iter().map(|item| item.id.to_string()).collect())
         });
-        self.intake.dispatch(&arrival, items).await?;
+        let decided = self.direct.submit(&arrival, items).await?;
 
         let acknowledge = |json| match sender {
             Some(sender) => sender.acknowledge(json),
@@ -220,20 +222,24 @@ impl Webhooks {
         let Some((first, others)) = awaited else {
             return Ok(acknowledge(json!({"status": "accepted"})));
         };
-        self.answer(&arrival, &first, others, webhook.respond, acknowledge).await
+        self.answer(&arrival, (&first, decided), others, webhook.respond, acknowledge).await
     }
 
     async fn answer(
         &self,
         arrival: &Arrival<'_>,
-        first: &Item,
+        (first, decided): (&Item, Option<Decision>),
         other_events: Vec<String>,
         respond: Respond,
         acknowledge: impl FnOnce(Value) -> Reply,
     ) -> Result<HookAnswer> {
         let patience = if respond == Respond::Result { RESULT_PATIENCE } else { DECISION_PATIENCE };
         let give_up_at = after(self.records.now(), patience);
-        let decision = self.intake.await_decision_for_sender(arrival, first, patience).await;
+        // The waits are boxed, so that a plain webhook's task stays small.
+        let decision = match decided {
+            Some(decision) => decision,
+            None => Box::pin(self.intake.await_decision_for_sender(arrival, first, patience)).await,
+        };
         // Other reasons quote the workflow, which is not the sender's to see.
         let reason = decision.reason.filter(|_| decision.status == Outcome::TooLarge.as_str());
         let events = [decision.events, other_events].concat();
@@ -242,7 +248,7 @@ impl Webhooks {
         if respond == Respond::Result
             && let Some(id) = decision.run.as_deref().and_then(RunId::parse)
             && let Some(entry) =
-                self.intake.await_finish(&id, until(give_up_at, self.records.now())).await
+                Box::pin(self.intake.await_finish(&id, until(give_up_at, self.records.now()))).await
             && let Some(run) = entry.run
         {
             if matches!(run.status, Status::Succeeded | Status::Ended) {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tripline_ports::{Bus, Connectors};
+use tripline_ports::{Background, Bus, Connectors};
 use tripline_records::Records;
 
 use crate::Shutdown;
-use crate::admit::{Admitter, Batches, Buckets};
+use crate::admit::{Admitter, Batches, Buckets, Direct, Places};
 use crate::agents::{AgentGateway, Tasks};
 use crate::announce::Announcer;
 use crate::attachments::Attachments;
@@ -49,6 +49,7 @@ pub struct Runtime {
     pub connections: Connections,
     pub lifecycle: Lifecycle,
     pub intake: Intake,
+    pub direct: Direct,
     pub agents: AgentGateway,
     pub subscriptions: Subscriptions,
     pub monitor: SubscriptionMonitor,
@@ -61,7 +62,12 @@ pub struct Runtime {
 
 impl Runtime {
     /// Each object is given those that it calls, so none can call one that is made after it.
-    pub fn new(records: Records, connectors: Connectors, bus: Option<Arc<dyn Bus>>) -> Self {
+    pub fn new(
+        records: Records,
+        connectors: Connectors,
+        bus: Option<Arc<dyn Bus>>,
+        background: Option<Arc<dyn Background>>,
+    ) -> Self {
         let (records, connectors) = (Arc::new(records), Arc::new(connectors));
         let (shutdown, memory) = (Shutdown::default(), Arc::new(Memory::default()));
         let log = wire!(TriggerLog: records; refusals = Arc::default());
@@ -78,7 +84,8 @@ impl Runtime {
         let mailboxes = wire!(Mailboxes: records, stats);
         let pool = wire!(AgentPool: records);
         let lifecycle = wire!(Lifecycle: records, notifier, stats, gates, pool);
-        let intake = wire!(Intake: records, mailboxes; unanswered = Arc::default());
+        let intake = wire!(Intake: records, mailboxes; unanswered = Arc::default(),
+            usual_wait = Arc::default());
         let tasks = wire!(Tasks: records);
         let agents = wire!(AgentGateway: records, log, lifecycle, intake, tasks);
         let runner = wire!(Runner: records, connectors, shutdown, caller, gates, attachments, mailboxes,
@@ -87,6 +94,9 @@ impl Runtime {
         let admitter = wire!(Admitter: records, memory, notifier, stats, caller, mailboxes, lifecycle,
             buckets; floods = Arc::default());
         let batches = wire!(Batches: records, mailboxes, lifecycle, intake, runner, admitter);
+        let places = background.map(|background| Places::new(records.clone(), background));
+        let direct =
+            wire!(Direct: lifecycle, intake, admitter, places; runner = Arc::new(runner.clone()));
         let scheduler = wire!(Scheduler: records, log, lifecycle, runner, admitter);
         let poller = wire!(Poller: records, connectors, shutdown, log, notifier, connections,
             caller, attachments, intake, memory);
@@ -95,13 +105,13 @@ impl Runtime {
         let deliveries = wire!(Deliveries: records, log, connections, intake, subscriptions);
         let monitor = wire!(SubscriptionMonitor: records, log, notifier, timers, subscriptions,
             deliveries);
-        let webhooks = wire!(Webhooks: records, log, intake, deliveries);
+        let webhooks = wire!(Webhooks: records, log, intake, direct, deliveries);
         let changes = wire!(WorkflowChanges: records, log, notifier, timers, subscriptions);
         let tombstones = wire!(Tombstones: records, stats);
         let sweeper = wire!(Sweeper: records; has_ticked = Arc::default());
         let worker = wire!(Worker: records, stats, gates, announcer, mailboxes, lifecycle, runner, buckets,
             batches, scheduler, poller, deliveries, monitor, changes, tombstones, sweeper, memory);
         wire!(Runtime: records, connectors, shutdown, log, timers, stats, gates, connections, lifecycle,
-            intake, agents, subscriptions, monitor, webhooks, changes, tombstones, worker, sweeper)
+            intake, direct, agents, subscriptions, monitor, webhooks, changes, tombstones, worker, sweeper)
     }
 }

@@ -18,6 +18,8 @@ pub struct Context {
     pub store: Store,
     /// Wakes the uploader.
     pub spooled: Notify,
+    /// Ends a rest, since an event that was just sent may well lead to a task.
+    pub reported: Notify,
     /// The server's clock against this machine's, as measured by the last call that was answered.
     pub skew: Mutex<Skew>,
     /// Dropped last, when every thread has let go and the state folder is free again.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use reqwest::StatusCode;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -19,6 +20,8 @@ use crate::tasks::TaskRunner;
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 /// Right after a task, when the next is likeliest. It doubles back up to the usual one.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+/// With no task, event or change of triggers for this long, it asks to rest.
+const IDLE_AFTER: Duration = Duration::from_secs(120);
 
 pub struct Session {
     context: Arc<Context>,
@@ -26,6 +29,7 @@ pub struct Session {
     revision: Option<String>,
     listeners: Listeners,
     runner: TaskRunner,
+    busy_at: Timestamp,
 }
 
 impl Session {
@@ -37,7 +41,8 @@ impl Session {
         let mut listeners = Listeners::new(context.clone());
         listeners.follow(watches);
         let runner = TaskRunner::new(context.clone(), task);
-        Ok(Self { context, id: random_id(), revision: None, listeners, runner })
+        let busy_at = context.now();
+        Ok(Self { context, id: random_id(), revision: None, listeners, runner, busy_at })
     }
 
     /// Goes on until the server sends the agent away.
@@ -55,7 +60,9 @@ impl Session {
                     if let Some(now) = orders.now {
                         *self.context.skew.lock() = Skew::measure(sent, now, Timestamp::now());
                     }
+                    let rest = orders.rest_ms.map(Duration::from_millis);
                     self.apply_orders(orders).await;
+                    pause = rest.filter(|_| self.is_idle()).unwrap_or(pause);
                 }
                 Err(ServerError::Status(StatusCode::CONFLICT)) => return Error::Replaced,
                 Err(ServerError::Status(StatusCode::UNAUTHORIZED)) => return Error::KeyRefused,
@@ -69,6 +76,10 @@ impl Session {
             pause = tokio::select! {
                 () = sleep_until(began + pause) => (pause * 2).min(USUAL_PAUSE),
                 () = self.runner.freed() => SHORTEST_PAUSE,
+                () = self.context.reported.notified(), if pause > USUAL_PAUSE => {
+                    self.busy_at = self.context.now();
+                    USUAL_PAUSE
+                }
             };
         }
     }
@@ -86,6 +97,10 @@ impl Session {
         self.runner
     }
 
+    fn is_idle(&self) -> bool {
+        self.context.now().duration_since(self.busy_at).unsigned_abs() >= IDLE_AFTER
+    }
+
     fn presence(&self) -> Presence {
         Presence {
             session: self.id.clone(),
@@ -94,10 +109,15 @@ impl Session {
             problems: self.listeners.problems(),
             task: self.runner.task().map(str::to_owned),
             is_leaving: false,
+            is_idle: self.is_idle(),
         }
     }
 
     async fn apply_orders(&mut self, orders: Orders) {
+        let has_reported = self.context.reported.notified().now_or_never().is_some();
+        if has_reported || orders.watches.is_some() || orders.task.is_some() {
+            self.busy_at = self.context.now();
+        }
         if let Some(watches) = orders.watches {
             let kept = watches.clone();
             if let Err(error) = self.context.with_store(move |store| store.set_watches(&kept)).await

@@ -33,6 +33,7 @@ async fn drain(context: &Arc<Context>) -> Result<(), Box<dyn Error + Send + Sync
         let next = context.with_store(move |store| store.next_batch(now)).await?;
         let Some(batch) = next else { return Ok(()) };
         context.client.report(&batch.body).await?;
+        context.reported.notify_one();
         let late = batch.body.events.iter().filter(|event| event.is_late).count();
         if late > 0 {
             tracing::warn!("{late} events waited for over an hour, so they start only if replayed");

@@ -8,6 +8,8 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tripline_ports::{Error, FORMAT, Found, Hit, Index, Key, Record, Revision};
 
+use super::texts;
+
 pub(super) type Item = HashMap<String, AttributeValue>;
 
 pub(super) const PARTITION: &str = "pk";
@@ -15,6 +17,7 @@ const SORT: &str = "sk";
 pub(super) const REVISION: &str = "revision";
 pub(super) const FORMAT_VERSION: &str = "format";
 const TTL: &str = "ttl";
+const TEXTS: &str = "texts";
 
 /// The names of the partition and sort attributes of an index, or of the table.
 pub(super) fn key_names(index: Option<Index>) -> (String, String) {
@@ -25,7 +28,7 @@ pub(super) fn key_names(index: Option<Index>) -> (String, String) {
 }
 
 fn is_reserved(name: &str) -> bool {
-    [PARTITION, SORT, REVISION, FORMAT_VERSION, TTL].contains(&name)
+    [PARTITION, SORT, REVISION, FORMAT_VERSION, TTL, TEXTS].contains(&name)
         || name.ends_with("_pk")
         || name.ends_with("_sk")
 }
@@ -74,7 +77,10 @@ pub(super) fn from_record(record: &Record) -> Result<Item, Error> {
     item.extend(place(None, &record.key));
     item.extend(record.places.iter().flat_map(|(index, key)| place(Some(*index), key)));
     item.insert(REVISION.into(), number(record.revision.0));
-    item.insert(FORMAT_VERSION.into(), number(FORMAT));
+    item.insert(FORMAT_VERSION.into(), number(record.format));
+    if !record.texts.is_empty() {
+        item.insert(TEXTS.into(), texts::attribute(&record.texts)?);
+    }
     item.extend(record.expires.map(|at| (TTL.into(), number(at.as_second()))));
     Ok(item)
 }
@@ -90,11 +96,13 @@ pub(super) fn found(mut item: Item) -> Result<Found, Error> {
         .contains_key(TTL)
         .then(|| Timestamp::from_second(read_number(&item, TTL)?).map_err(|_| malformed(TTL)));
     let expires = expires.transpose()?;
+    let texts = item.remove(TEXTS).map(|it| texts::read(it).ok_or_else(|| malformed(TEXTS)));
+    let texts = texts.transpose()?.unwrap_or_default();
     item.retain(|name, _| !is_reserved(name));
     let body: Value = serde_dynamo::from_item(item).map_err(|_| {
         Error::Refused(format!("the item {}/{} is not JSON", key.partition, key.sort))
     })?;
-    Ok(Found { key, revision, expires, body: body.to_string() })
+    Ok(Found { key, revision, expires, body: body.to_string(), texts })
 }
 
 pub(super) fn hit(index: Index, entry: &Item) -> Result<Hit, Error> {
@@ -129,11 +137,9 @@ mod tests {
 
     fn record(body: &str) -> Record {
         Record {
-            key: Key::new("run#1", "run"),
-            revision: Revision(u64::MAX),
             expires: Timestamp::from_second(1_800_000_000).ok(),
             places: vec![(Index::Due, Key::new("due#3", "2027"))],
-            body: body.into(),
+            ..Record::new(Key::new("run#1", "run"), Revision(u64::MAX), body.into())
         }
     }
 
@@ -146,7 +152,7 @@ mod tests {
             ("due_pk", text("due#3")),
             ("due_sk", text("2027")),
             ("revision", number(u64::MAX)),
-            ("format", number(FORMAT)),
+            ("format", number(1)),
             ("ttl", number(1_800_000_000)),
             ("status", text("queued")),
             ("version", number(2)),

@@ -2,6 +2,7 @@
 
 mod item;
 mod read;
+mod texts;
 mod write;
 
 use async_trait::async_trait;

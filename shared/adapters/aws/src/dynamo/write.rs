@@ -10,7 +10,7 @@ use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{
     ConditionCheck, Delete, Put, ReturnValuesOnConditionCheckFailure, TransactWriteItem, Update,
 };
-use tripline_ports::{Change, Condition, Error, FORMAT, Revision, WriteError};
+use tripline_ports::{Change, Condition, Error, FIRST_FORMAT, Revision, WriteError};
 
 use super::DynamoStore;
 use super::item::{self, Item};
@@ -65,7 +65,7 @@ impl Clause {
         Ok(Self::new(
             "attribute_not_exists(#count) OR #count <= :room",
             &[item::REVISION, item::FORMAT_VERSION, "count"],
-            &[(":zero", 0), (":format", FORMAT.into()), (":amount", amount), (":room", room)],
+            &[(":zero", 0), (":format", FIRST_FORMAT.into()), (":amount", amount), (":room", room)],
         ))
     }
 }

@@ -1,10 +1,9 @@
 //! Arranges messages into batches that SQS accepts, and that keep each group's order.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
-use tripline_ports::{Error, Lane, MAX_DELAY, Outgoing, Route};
+use tripline_ports::{Error, Lane, Outgoing, Route, delay_in_seconds};
 
 const MAX_ENTRIES: usize = 10;
 const MAX_GROUP_ID: usize = 128;
@@ -30,7 +29,9 @@ pub(super) fn plan(messages: Vec<Outgoing>) -> Result<SendPlan, Error> {
             // On a standard queue a group id orders nothing: it names a tenant of a fair queue.
             Route::Unordered { lane, delay } => (
                 &mut plan.unordered[lane as usize],
-                entry.delay_seconds(seconds(delay)).set_message_group_id(group_id(&tenant)),
+                entry
+                    .delay_seconds(delay_in_seconds(delay) as i32)
+                    .set_message_group_id(group_id(&tenant)),
             ),
             Route::Ordered { group, dedupe } => {
                 let round = next_rounds.entry(group.clone()).or_default();
@@ -50,10 +51,6 @@ pub(super) fn plan(messages: Vec<Outgoing>) -> Result<SendPlan, Error> {
 fn group_id(tenant: &str) -> Option<String> {
     let id: String = tenant.chars().filter(char::is_ascii_graphic).take(MAX_GROUP_ID).collect();
     (!id.is_empty()).then_some(id)
-}
-
-fn seconds(delay: Duration) -> i32 {
-    delay.min(MAX_DELAY).as_secs() as i32
 }
 
 /// SQS refuses these two characters, which JSON allows raw inside a string.
@@ -82,6 +79,8 @@ pub(super) fn split(entries: Vec<Entry>) -> Vec<Vec<Entry>> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn work(delay_ms: u64, body: String) -> Outgoing {
@@ -90,8 +89,10 @@ mod tests {
     }
 
     #[test]
-    fn a_delay_is_rounded_down_and_clamped() {
-        for (delay_ms, want) in [(0, 0), (999, 0), (1999, 1), (900_000, 900), (901_000, 900)] {
+    fn a_delay_of_a_second_or_more_is_rounded_up_and_clamped() {
+        for (delay_ms, want) in
+            [(0, 0), (999, 0), (1000, 1), (1001, 2), (900_000, 900), (901_000, 900)]
+        {
             let plan = plan(vec![work(delay_ms, "{}".into())]).unwrap();
             assert_eq!(plan.unordered[0][0].delay_seconds, Some(want), "{delay_ms} ms");
         }

@@ -36,6 +36,10 @@ impl Queue for Local {
         });
         send.await
     }
+
+    async fn is_drained(&self, group: &str) -> Result<bool, Error> {
+        self.readers.read_now(|it| tables::has_messages(it, group)).map(|has| !has)
+    }
 }
 
 #[async_trait]

@@ -63,7 +63,7 @@ pub(super) fn due_at(now: Timestamp, delay: Duration) -> i64 {
 /// Finds the tails after a restart, and makes what had been released due at once: whatever it was
 /// waiting out belonged to the process that has gone.
 pub(crate) fn recover(connection: &Connection) -> Result<Tails> {
-    // Release 0.1.0 had no shares. It can still use a file that has this column.
+    // Release 0.1.0 had no shares.
     if !connection.column_exists(None, "delayed", "share")? {
         connection.execute("ALTER TABLE delayed ADD share INTEGER NOT NULL DEFAULT 0", [])?;
     }
@@ -168,7 +168,7 @@ fn enqueue(
     txn.run(sql, (id, receives, body)).map(drop)
 }
 
-fn has_messages(connection: &Connection, group: &str) -> Result<bool> {
+pub(super) fn has_messages(connection: &Connection, group: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM ordered WHERE group_name = ?";
     Ok(connection.first(sql, [group], |_| Ok(()))?.is_some())
 }

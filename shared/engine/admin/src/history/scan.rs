@@ -243,7 +243,7 @@ impl History {
         let keys: Vec<_> = hits.iter().map(|hit| hit.key.clone()).collect();
         let (entries, now) = (self.records.peek_many::<Entry>(&keys).await?, self.records.now());
         let listed = |(hit, entry): (&'h Hit, Option<Entry>)| {
-            let entry = entry.filter(|entry| entry.is_listed(now))?;
+            let entry = entry.filter(|entry| entry.is_listed(now) && !entry.is_brief)?;
             Some((hit, KeyedEntry { key: hit.key.clone(), entry }))
         };
         Ok(hits.iter().zip(entries).filter_map(listed).collect())

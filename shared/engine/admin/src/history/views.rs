@@ -39,7 +39,7 @@ async fn listed(
     has: fn(&Entry) -> bool,
 ) -> Result<KeyedEntry> {
     let missing = || Error::NotFound(format!("there is no such {kind}; they are kept for 30 days"));
-    let keyed = txn.entry(&id.ok_or_else(missing)?).await?;
+    let keyed = txn.whole_entry(&id.ok_or_else(missing)?).await?;
     keyed.filter(|it| has(&it.entry) && it.entry.is_listed(txn.now)).ok_or_else(missing)
 }
 
@@ -73,7 +73,8 @@ impl History {
     }
 
     pub(super) async fn run_view(&self, keyed: &KeyedEntry, extent: Extent) -> Result<RunView> {
-        let (origin, run) = (keyed.entry.origin.clone(), keyed.run()?);
+        let (origin, mut run) = (keyed.entry.origin.clone(), keyed.run()?.clone());
+        self.records.read_step_pages(&mut run).await?;
         let events = match &keyed.entry.event {
             Some(event) => vec![event.id.to_string()],
             None => {
@@ -101,7 +102,7 @@ impl History {
             started_by: origin.started_by,
             status: run.status,
             waiting_for: run.waiting_for.clone(),
-            next_try_at: self.next_try_at(run).await?,
+            next_try_at: self.next_try_at(&run).await?,
             agent: run.agent.clone(),
             created_at: origin.created_at,
             started_at: run.started_at,

@@ -19,7 +19,7 @@ mod why;
 use std::sync::Arc;
 
 use tripline_records::Records;
-use tripline_runtime::intake::Intake;
+use tripline_runtime::Direct;
 use tripline_runtime::stats::Statistics;
 
 use crate::history::History;
@@ -32,7 +32,7 @@ pub use simulate::simulate;
 pub struct Insight {
     pub(crate) records: Arc<Records>,
     pub(crate) stats: Statistics,
-    pub(crate) intake: Intake,
+    pub(crate) direct: Direct,
     pub(crate) access: Access,
     pub(crate) history: History,
     pub(crate) triggers: Triggers,

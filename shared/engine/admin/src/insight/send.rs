@@ -121,6 +121,6 @@ impl Insight {
                 return Ok(false);
             }
         }
-        self.intake.dispatch(&arrival, vec![item]).await.map(|()| true)
+        self.direct.submit(&arrival, vec![item]).await.map(|_| true)
     }
 }

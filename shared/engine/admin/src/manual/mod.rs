@@ -6,6 +6,7 @@ mod run;
 use std::sync::Arc;
 
 use tripline_records::Records;
+use tripline_runtime::Direct;
 use tripline_runtime::intake::Intake;
 use tripline_runtime::log::TriggerLog;
 
@@ -17,6 +18,7 @@ pub struct Manual {
     pub(crate) records: Arc<Records>,
     pub(crate) log: TriggerLog,
     pub(crate) intake: Intake,
+    pub(crate) direct: Direct,
     pub(crate) access: Access,
     pub(crate) needs: Needs,
 }

@@ -96,9 +96,10 @@ impl Manual {
         let items = arrival.split(&incoming)?;
         let first = items.first().cloned();
         let item = first.ok_or_else(|| Error::Damaged("a run by hand has no item".to_owned()))?;
-        self.intake.dispatch(&arrival, items).await?;
-
-        let mut decision = self.intake.await_decision(&arrival, &item, PATIENCE).await;
+        let mut decision = match self.direct.submit(&arrival, items).await? {
+            Some(decision) => decision,
+            None => self.intake.await_decision(&arrival, &item, PATIENCE).await,
+        };
         if decision.status == "accepted" {
             decision.run = Some(RunId(item.id.0).to_string());
         }

@@ -9,6 +9,7 @@ mod runs;
 use std::sync::Arc;
 
 use tripline_records::Records;
+use tripline_runtime::Direct;
 use tripline_runtime::intake::Intake;
 use tripline_runtime::lifecycle::Lifecycle;
 use tripline_runtime::stats::Statistics;
@@ -24,6 +25,7 @@ pub struct Recovery {
     pub(crate) stats: Statistics,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) intake: Intake,
+    pub(crate) direct: Direct,
     pub(crate) access: Access,
     pub(crate) history: History,
 }

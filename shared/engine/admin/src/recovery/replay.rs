@@ -94,7 +94,7 @@ impl Recovery {
                 Some(held) => {
                     self.hold_item(held, &arrival, event.received_at, item.clone()).await?
                 }
-                None => self.intake.dispatch(&arrival, vec![item.clone()]).await?,
+                None => drop(self.direct.submit(&arrival, vec![item.clone()]).await?),
             }
         }
         if mode != Mode::Single {

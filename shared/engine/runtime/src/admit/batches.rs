@@ -274,7 +274,7 @@ impl Batches {
                 let may_lack_signal = batch.items.len() > 1
                     && known.entry.event.is_some_and(|event| event.outcome == Outcome::NoListener);
                 let is_needed = may_lack_signal || lease.is_some_and(|l| l.timed_by_message);
-                return Ok(is_needed.then_some(Duration::from_secs(60)));
+                return txn.commit().await.map(|()| is_needed.then_some(Duration::from_secs(60)));
             }
             Located::Settled(_) => return txn.commit().await.map(|()| None),
         };

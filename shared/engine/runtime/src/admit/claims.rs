@@ -50,8 +50,14 @@ impl Admitter {
                 None => txn.entry_at(&keys::later_entry(&item.id.0)).await?,
             };
             match earlier {
-                Some(earlier) => match earlier.event()?.state_of(item, is_retrying, txn.now) {
-                    ItemState::Decided => return Ok(Located::Settled(Admitted::Known(earlier))),
+                Some(mut earlier) => match earlier.event()?.state_of(item, is_retrying, txn.now) {
+                    ItemState::Decided => {
+                        if earlier.entry.is_brief {
+                            earlier.entry.complete(Json::Inline(item.payload.clone()), request);
+                            self.records.put_entry(txn, &mut earlier).await?;
+                        }
+                        return Ok(Located::Settled(Admitted::Known(earlier)));
+                    }
                     ItemState::Open if earlier.entry.can_be_decided_again() => keyed = earlier,
                     ItemState::Open | ItemState::Overtaken => {
                         return Ok(Located::Settled(Admitted::Overtaken));

@@ -4,7 +4,7 @@ use serde_json::Value;
 use tripline_ports::Revision;
 use tripline_records::{Error, INLINE_BYTES, KeyedEntry, Prepared, Result, Txn};
 use tripline_rules::screening::{Passed, request_for_steps};
-use tripline_rules::{Item, Json, Lease, Obstacle, Outcome, Run, RunId, Status};
+use tripline_rules::{Entry, Item, Json, Lease, Obstacle, Outcome, Run, RunId, Status};
 use tripline_workflow::SourceKind;
 
 use super::Admitter;
@@ -50,6 +50,16 @@ pub(crate) enum Admitted {
     Nothing,
     /// Another replay got there first, or its source has changed.
     Overtaken,
+}
+
+/// Whether a leased run's message has all that is needed to go on with it, and no other run can be
+/// waiting for it.
+fn is_held_by_message(entry: &Entry, as_it_came: &Entry) -> bool {
+    let events = entry.event.as_ref().zip(as_it_came.event.as_ref());
+    let stands_alone = |run: &Run| run.slot.is_none() && run.agent_claim.is_none() && !run.present;
+    events.is_some_and(|(now, was)| now.payload == was.payload && now.request == was.request)
+        && entry.run.as_ref().is_some_and(stands_alone)
+        && entry.run.iter().flat_map(|run| &run.lease).any(|lease| lease.timed_by_message)
 }
 
 impl Admitter {
@@ -179,6 +189,7 @@ impl Admitter {
         mode: AdmitMode<'_>,
     ) -> Result<bool> {
         let as_it_came = keyed.entry.clone();
+        let is_first_try = !txn.has_read(&keyed.key);
         let event = keyed.event_mut()?;
         event.payload = Json::Inline(passed.payload.clone());
         let request = arrival.request.as_ref().map(|text| request_for_steps(arrival.trigger, text));
@@ -210,6 +221,10 @@ impl Admitter {
                 (mode, run.status)
             {
                 run.take_lease(self.lifecycle.renewed(lease, arrival.file));
+                // One process writes the payload only once in any case.
+                keyed.entry.is_brief = !self.records.settings.sole_process
+                    && is_first_try
+                    && is_held_by_message(&keyed.entry, &as_it_came);
             }
             return Ok(true);
         };

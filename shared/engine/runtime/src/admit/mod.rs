@@ -4,6 +4,7 @@ mod batches;
 mod buckets;
 mod claims;
 mod decide;
+mod direct;
 mod progress;
 mod screen;
 
@@ -21,6 +22,7 @@ use crate::run::Runner;
 use crate::stats::Statistics;
 
 pub(crate) use decide::{AdmitMode, Admitted, SourceUpdate};
+pub(crate) use direct::Places;
 
 /// Decides one item.
 #[derive(Clone)]
@@ -42,6 +44,17 @@ pub struct Admitter {
 pub struct Buckets {
     pub(crate) records: Arc<Records>,
     pub(crate) lifecycle: Lifecycle,
+}
+
+/// Takes in the items of a request, and decides one at once where it can.
+#[derive(Clone)]
+pub struct Direct {
+    pub(crate) lifecycle: Lifecycle,
+    pub(crate) intake: Intake,
+    pub(crate) runner: Arc<Runner>,
+    pub(crate) admitter: Admitter,
+    /// Absent on a host where nothing runs once a request is answered.
+    pub(crate) places: Option<Arc<Places>>,
 }
 
 /// Takes the items of one queue message through admission.

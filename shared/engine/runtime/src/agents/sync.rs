@@ -33,8 +33,11 @@ fn order(agent: &AgentRecord) -> Option<Task> {
 }
 
 impl AgentGateway {
-    pub async fn sync(&self, key: &str, presence: Presence) -> Result<Orders> {
+    pub async fn sync(&self, key: &str, mut presence: Presence) -> Result<Orders> {
         let known = self.authenticate_agent(key).await?;
+        presence.is_idle = presence.is_idle
+            && !self.records.settings.sole_process
+            && self.lifecycle.pool.next_for(&known).await?.is_none();
         let mut agent = known.clone();
         // Most calls change nothing, and cost no second read.
         if self.apply_presence(&mut agent, &presence)?.is_some()
@@ -43,12 +46,13 @@ impl AgentGateway {
         {
             agent = self.records.retrying(|| self.record_presence(&known, &presence)).await?;
         }
-        if agent.run.is_none() {
+        if agent.run.is_none() && !agent.is_resting {
             self.lifecycle.offer_agent(&agent.name).await?;
         }
         let (revision, watches) = self.watches(&agent, presence.revision.as_deref()).await?;
         let now = Some(self.records.now());
-        Ok(Orders { task: order(&agent), name: agent.name, revision, watches, now })
+        let rest_ms = agent.is_resting.then_some(agent.rest().as_millis() as u64);
+        Ok(Orders { task: order(&agent), name: agent.name, revision, watches, now, rest_ms })
     }
 
     /// Takes in what the agent says. Returns a verdict if it has lost its task.
@@ -68,6 +72,7 @@ impl AgentGateway {
         agent.session.clone_from(&session);
         agent.system = Some(clip(&presence.system, 40));
         agent.problems = presence.problems.iter().take(MAX_PROBLEMS).map(problem).collect();
+        agent.is_resting = presence.is_idle && agent.run.is_none();
         agent.note_presence(self.records.now());
         let (name, has_left) = (agent.name.clone(), agent.has_left);
         let Some(task) = agent.open_task().filter(|_| !has_left) else { return Ok(None) };

@@ -42,6 +42,7 @@ impl Gates {
     ) -> Result<T> {
         let edited = self.records.retrying(|| async {
             let mut txn = self.records.txn();
+            txn.lock_key_ahead(&keys::gate(&subject.id)).await;
             let stored = self.read(&mut txn, subject).await?;
             let mut gate = stored.clone();
             gate.take_over(self.records.sole_process(), txn.now);

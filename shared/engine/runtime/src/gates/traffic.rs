@@ -134,6 +134,11 @@ impl Gates {
         self.traffic.note_crowding(workflow, self.records.now());
     }
 
+    /// Whether a workflow's runs are taken to be unable to call at present.
+    pub(crate) fn is_crowded(&self, workflow: &str) -> bool {
+        self.traffic.turns(workflow, self.records.now()).is_some()
+    }
+
     /// Paces a workflow whose runs cannot call at present. No call may be made during the turn.
     pub(crate) async fn turn(&self, workflow: &str) -> Option<OwnedSemaphorePermit> {
         self.traffic.turns(workflow, self.records.now())?.acquire_owned().await.ok()

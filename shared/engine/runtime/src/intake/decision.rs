@@ -1,11 +1,13 @@
 //! Waits to see what the executor makes of an item, for callers that want to be told.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tripline_records::Result;
+use tripline_records::{Result, keys};
 use tripline_rules::screening::MailboxId;
-use tripline_rules::{Entry, EventId, Item, Origin, Outcome, RunId};
+use tripline_rules::{Entry, Event, EventId, Item, Origin, Outcome, RunId};
 use utoipa::ToSchema;
 
 use super::Intake;
@@ -16,6 +18,11 @@ const ACCEPTED: &str = "accepted";
 impl Decision {
     pub(super) fn accepted(item: &Item) -> Self {
         Self::of(&item.id, ACCEPTED, None)
+    }
+
+    pub(crate) fn on(event: &Event, entry: &Entry) -> Self {
+        let decision = Self::of(&event.id, event.outcome.as_str(), Some(entry));
+        Self { reason: Some(event.reason.clone()), ..decision }
     }
 
     pub(super) fn is_pending(&self) -> bool {
@@ -53,8 +60,16 @@ impl Intake {
         patience: Duration,
     ) -> Decision {
         let (origin, mailbox) = (&arrival.origin, arrival.keys(item).mailbox);
-        let decided =
-            self.records.watch(patience, || self.decision(item, origin, mailbox.as_ref())).await;
+        let (looks, is_remote) = (AtomicU32::new(0), !self.records.settings.sole_process);
+        let look = || {
+            looks.fetch_add(1, Relaxed);
+            self.decision(item, origin, mailbox.as_ref())
+        };
+        let delay = if is_remote { self.usual_wait.get() } else { Duration::ZERO };
+        let decided = self.records.watch_entry(&item.id.0, (delay, patience), look).await;
+        if is_remote && arrival.trigger.enrich.is_empty() && mailbox.is_none() {
+            self.usual_wait.note(looks.into_inner() == 1);
+        }
         decided.unwrap_or_else(|| Decision::accepted(item))
     }
 
@@ -63,7 +78,7 @@ impl Intake {
         let look = || async {
             Ok(self.records.txn().entry(&run.0).await?.map(|it| it.entry).filter(is_over))
         };
-        self.records.watch(patience, look).await
+        self.records.watch_entry(&run.0, (Duration::ZERO, patience), look).await
     }
 
     pub(super) async fn decision(
@@ -77,16 +92,22 @@ impl Intake {
             Some(mailbox) => self.mailboxes.has_waiters(mailbox, origin).await?,
             None => false,
         };
-        if let Some(keyed) = self.records.txn().entry(&item.id.0).await? {
+        // As a rule one read tells: the first entry of the item's id is missing, or is its own.
+        let mut txn = self.records.txn();
+        let first = txn.entry_at(&keys::claim(&item.id.0.claim())).await?;
+        let is_new = item.replaces.is_none() && item.twin_claim(origin).is_none();
+        let own = match first {
+            Some(first) if first.entry.id() == Some(&item.id.0) => Some(first),
+            None if is_new => return Ok(None),
+            _ => txn.entry_at(&keys::later_entry(&item.id.0)).await?,
+        };
+        if let Some(keyed) = own {
             let event = keyed.event()?;
             let is_settled = item.replaces.as_ref() != Some(&event.receipt)
                 && !(is_awaited && event.outcome == Outcome::NoListener);
-            let decision = Decision::of(&event.id, event.outcome.as_str(), Some(&keyed.entry));
-            return Ok(
-                is_settled.then(|| Decision { reason: Some(event.reason.clone()), ..decision })
-            );
+            return Ok(is_settled.then(|| Decision::on(event, &keyed.entry)));
         }
-        let holder = self.records.claim_holder(&mut self.records.txn(), item, origin).await?;
+        let holder = self.records.claim_holder(&mut txn, item, origin).await?;
         Ok(holder.map(|first| {
             Decision::of(&first.event, "duplicate", first.keyed.map(|f| f.entry).as_ref())
         }))

@@ -61,6 +61,19 @@ impl Intake {
         self.send_batches(loads.into_iter().map(batch).collect()).await
     }
 
+    /// Whether the queue may hold an event that has to be decided before this one.
+    pub(crate) async fn has_queued_rivals(
+        &self,
+        arrival: &Arrival<'_>,
+        item: &Item,
+    ) -> Result<bool> {
+        let key = arrival.keys(item).ordering_key(&arrival.file.workflow, &arrival.origin);
+        let Some(key) = key else { return Ok(false) };
+        let is_by_key = self.has_a_group_for_each_key(arrival).await?;
+        let group = if is_by_key { key } else { shared_group(arrival, &key) };
+        Ok(!self.records.queue.is_drained(&group).await?)
+    }
+
     /// With `enrich` admission calls out, and a slow answer must hold up no other key. It stays
     /// so once `enrich` is taken out, or new events would pass those that still wait.
     async fn has_a_group_for_each_key(&self, arrival: &Arrival<'_>) -> Result<bool> {

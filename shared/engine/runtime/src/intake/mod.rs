@@ -5,6 +5,7 @@ mod decision;
 mod dispatch;
 mod patience;
 mod request;
+mod usual_wait;
 
 use std::sync::Arc;
 
@@ -24,4 +25,5 @@ pub struct Intake {
     pub(crate) mailboxes: Mailboxes,
     /// By workflow.
     pub(crate) unanswered: Arc<Cache<Arc<patience::Unanswered>>>,
+    pub(crate) usual_wait: Arc<usual_wait::UsualWait>,
 }

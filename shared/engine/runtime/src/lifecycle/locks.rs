@@ -1,7 +1,7 @@
 //! Applies an overlap lock's decisions to the runs that it concerns.
 //!
 //! Invariant: every change to a queue also writes its lock, so a transaction that has read the
-//! lock can trust what it sees of the queue.
+//! lock, and has caught up with it, can trust what it sees of the queue.
 
 use tripline_ports::{Key, Range};
 use tripline_records::{Error, KeyedEntry, Result, RunPointer, Txn, keys};
@@ -16,7 +16,7 @@ pub const WAITED_TOO_LONG: &str = "It was queued for longer than `max_wait`.";
 
 pub(crate) async fn read_lock(txn: &mut Txn<'_>, id: &str) -> Result<Lock> {
     let key = keys::lock(id);
-    txn.lock_key(&key).await;
+    txn.lock_key_ahead(&key).await;
     Ok(txn.get(&key).await?.unwrap_or_default())
 }
 
@@ -27,6 +27,7 @@ pub(super) fn put_lock(txn: &mut Txn<'_>, id: &str, mut lock: Lock) -> Result<()
 
 /// An entry that was read before the lock was may not show its run yet.
 async fn run_in_lock(txn: &mut Txn<'_>, run: &RunId) -> Result<KeyedEntry> {
+    txn.catch_up().await;
     txn.entry(&run.0).await?.filter(|keyed| keyed.entry.run.is_some()).ok_or(Error::Contended)
 }
 
@@ -73,6 +74,7 @@ impl Lifecycle {
 
     /// Takes the run at the front out of a queue that the lock says is not empty.
     async fn dequeue(&self, txn: &mut Txn<'_>, id: &str) -> Result<KeyedEntry> {
+        txn.catch_up().await;
         let mut range = Range::first(keys::queue(id), 1);
         loop {
             // Anything unexpected here means that the lock has changed since it was read.

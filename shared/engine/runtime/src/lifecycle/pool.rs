@@ -139,7 +139,7 @@ impl AgentPool {
     }
 
     /// The first run in any of the agent's queues.
-    pub(super) async fn next_for(&self, agent: &AgentRecord) -> Result<Option<(Key, RunPointer)>> {
+    pub(crate) async fn next_for(&self, agent: &AgentRecord) -> Result<Option<(Key, RunPointer)>> {
         let mut heads = Vec::new();
         for pool in agent.pools() {
             heads.extend(self.head_of(pool).await?);

@@ -10,7 +10,7 @@ use super::Lifecycle;
 
 /// What a lease allows for, besides one call: reading, committing, and clocks that differ.
 const LEASE_MARGIN: Duration = Duration::from_secs(30);
-/// If none of these is free the run joins the queue, where any free agent finds it within a second.
+/// If none of these is free the run joins the queue, where any free agent finds it at its next call.
 const AGENTS_TRIED: usize = 16;
 
 impl Lifecycle {

@@ -11,7 +11,8 @@ use serde_json::Value;
 use tripline_ports::{Failure, Key, Revision, Severity};
 use tripline_records::{Deadline, Error, Result, Txn, bounded_timeout, keys};
 use tripline_rules::{
-    Check, Level, Listener, Notice, NoticeKind, PollState, WorkflowRecord, after, until,
+    Check, Level, Listener, Notice, NoticeKind, PollState, QuietListing, WorkflowRecord, after,
+    until,
 };
 use tripline_workflow::{Poll, SourceKind};
 
@@ -73,6 +74,9 @@ pub(super) struct Checker<'a> {
     /// What the source wants to be told about items that are queued.
     pub marks: Vec<Value>,
     pub listed_so_far: ListedSoFar,
+    pub last_quiet: Option<QuietListing>,
+    /// Absent once this check has found something to do.
+    pub quiet: Option<QuietListing>,
     /// Counts the page in hand, and what is kept of earlier ones.
     pub memory: Arc<Account>,
     key: &'a Key,
@@ -87,7 +91,7 @@ impl Poller {
         &self,
         record: &WorkflowRecord,
         (key, revision): (&Key, Revision),
-        timer: Timer,
+        mut timer: Timer,
         deadline: Deadline,
     ) -> Result<()> {
         let name = timer.trigger.clone();
@@ -111,6 +115,8 @@ impl Poller {
             staged: Vec::new(),
             marks: Vec::new(),
             listed_so_far: ListedSoFar::default(),
+            last_quiet: timer.quiet.take(),
+            quiet: timer.check.is_none().then(QuietListing::default),
             memory: self.memory.pages.account(&record.id),
             key,
             timer,
@@ -248,7 +254,8 @@ impl Checker<'_> {
         let level = if state.problem().is_some() { Level::Error } else { Level::Info };
         poller.log.write_in(&mut txn, self.record, &name, level, &message)?;
         txn.overwrite(&keys::poll(&self.record.id, &name), &state)?;
-        self.commit(txn, Timer { lease: None, check: kept, due, ..self.timer.clone() }).await
+        let quiet = self.quiet.take().filter(|_| failure.is_none());
+        self.commit(txn, Timer { lease: None, check: kept, due, quiet, ..self.timer.clone() }).await
     }
 
     /// Absent once the poll's schedule has ended.

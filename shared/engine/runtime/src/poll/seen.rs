@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
+use jiff::Timestamp;
 use tripline_ports::Key;
 use tripline_records::{Result, keys};
 use tripline_rules::screening::Splitter;
@@ -25,6 +26,8 @@ pub(super) struct LookedUp {
     /// An earlier release's records that items have taken over, to write once those are marked.
     pub inherited: BTreeMap<String, SeenRecord>,
     pub with_several_values: Vec<String>,
+    /// When the first of the items' own records has to be written anew.
+    pub refresh_at: Option<Timestamp>,
 }
 
 impl Checker<'_> {
@@ -61,7 +64,8 @@ impl Checker<'_> {
         }
         let more = self.read_seen(more.into_iter()).await?;
 
-        let mut found = LookedUp::default();
+        let refresh_at = records.values().map(|seen| lookup.refresh_at(seen)).min();
+        let mut found = LookedUp { refresh_at, ..LookedUp::default() };
         for (item, (state, former)) in items.iter().zip(known) {
             let record = records.get(&own_name(item));
             if state.is_some() && record.is_some_and(SeenRecord::has_several_values) {

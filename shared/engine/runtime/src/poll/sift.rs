@@ -1,23 +1,28 @@
 //! Decides, for each listed item, whether it is staged, noted or left alone.
 
+use jiff::Timestamp;
 use serde_json::Value;
 use tripline_mask::Mask;
 use tripline_ports::Key;
 use tripline_records::{Result, keys};
 use tripline_rules::screening::Splitter;
 use tripline_rules::{
-    Entry, Handling, Identity, Json, Mark, Obstacle, Outcome, PolledItem, Rank, Review, Screening,
-    SeenState, SeenValue, clip, content,
+    Entry, Handling, Identity, Json, Mark, Obstacle, Outcome, PolledItem, QuietListing, Rank,
+    Review, Screening, SeenState, SeenValue, clip, content,
 };
 
 use super::check::{Checker, Halt};
 use super::emit::{PART_BYTES, Staged};
 use super::items::Listed;
 use super::page::Page;
+use super::seen::LookedUp;
 
 const MAX_LATEST_BYTES: usize = 2048;
 const KEPT_BECAUSE: &str = "It came while the trigger was not checking this source: it was paused, \
     unable to check, or had another source.";
+
+/// A batch's name in a [`QuietListing`], and until when it needs no look.
+type QuietBatch = (String, Timestamp);
 
 /// What is to be done about one item.
 enum Action {
@@ -56,8 +61,20 @@ impl Checker<'_> {
         let identify =
             |it: &Listed| intake.identify_polled(it.polled.json.as_str().into(), it.hints());
         let identities: Vec<Identity> = items.iter().map(identify).collect();
-        let found = self.look_up(&intake, &items, &identities).await?;
-        let actions = self.decide(&intake, &items, &identities, found.items).await?;
+        let name = QuietListing::name(&self.arrival.origin.file, &identities);
+        let (mut found, mut quiet) =
+            (LookedUp::default(), self.was_quiet(&name, &identities).await?);
+        let actions = if quiet.is_some() {
+            items.iter().map(|_| Action::Nothing).collect()
+        } else {
+            found = self.look_up(&intake, &items, &identities).await?;
+            quiet = self.quiet_batch(name, &identities, &found).await?;
+            self.decide(&intake, &items, &identities, std::mem::take(&mut found.items)).await?
+        };
+        match quiet.filter(|_| actions.iter().all(|action| matches!(action, Action::Nothing))) {
+            Some((name, until)) => self.quiet.iter_mut().for_each(|it| it.add(name.clone(), until)),
+            None => self.quiet = None,
+        }
         self.raise_latest(&identities)?;
         self.listed_so_far.shrinking.extend(found.with_several_values);
 
@@ -98,6 +115,39 @@ impl Checker<'_> {
         }
         self.mark_seen(to_mark).await?;
         Ok(self.write_seen(found.inherited.into_iter().map(|it| vec![it]).collect(), true).await?)
+    }
+
+    /// What `when` makes of an item depends on the vars too.
+    async fn name_with_contents(&self, name: &str, items: &[Identity]) -> Result<String> {
+        let vars = self.poller.records.vars_of(self.arrival.file).await?;
+        Ok(QuietListing::name_with_contents(&format!("{name} {vars}"), items))
+    }
+
+    /// The batch's name and time in the last check's listing, if that covers it.
+    async fn was_quiet(&self, name: &str, items: &[Identity]) -> Result<Option<QuietBatch>> {
+        let Some(last) = &self.last_quiet else { return Ok(None) };
+        let covered = |name| last.covers(&name, self.check.started_at).map(|until| (name, until));
+        Ok(match covered(name.to_owned()) {
+            None => covered(self.name_with_contents(name, items).await?),
+            batch => batch,
+        })
+    }
+
+    /// The same for this check's listing, if every item is known.
+    async fn quiet_batch(
+        &self,
+        name: String,
+        items: &[Identity],
+        found: &LookedUp,
+    ) -> Result<Option<QuietBatch>> {
+        let is_settled = found.inherited.is_empty() && found.with_several_values.is_empty();
+        let Some(until) = found.refresh_at.filter(|_| is_settled) else { return Ok(None) };
+        let has_passed = |state: &SeenState| matches!(state, SeenState::Known { memory, .. } if memory.screening == Screening::Passed);
+        Ok(match found.items.iter().all(has_passed) {
+            true => Some((name, until)),
+            false if found.items.iter().any(|it| matches!(it, SeenState::New { .. })) => None,
+            false => Some((self.name_with_contents(&name, items).await?, until)),
+        })
     }
 
     async fn decide(

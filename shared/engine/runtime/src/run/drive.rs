@@ -11,6 +11,7 @@ use tripline_records::{Deadline, Error, Handled, KeyedEntry, Result, Txn};
 use tripline_rules::{Closure, ErrorSource, RunError, Status, after, until};
 
 use super::Runner;
+use super::brief::may_stay_brief;
 use super::steps::{Stop, Work};
 use crate::agents::has_verdict_for;
 use crate::gates::leave_waitlist;
@@ -91,7 +92,8 @@ impl Runner {
         let drain_until = after(self.records.now(), LONGEST_DRAIN);
         let is_leased = keyed.entry.run.as_ref().is_some_and(|run| run.lease.is_some());
         let mut next = is_leased.then_some((keyed, revision));
-        while let Some((keyed, mut revision)) = next {
+        while let Some((mut keyed, mut revision)) = next {
+            self.records.read_step_pages(keyed.run_mut()?).await?;
             let file = self.records.file(&keyed.entry.origin.file).await?;
             let mut permit = permit.take();
             let mut work = Work::new(self, &file, keyed, deadline)?;
@@ -106,6 +108,8 @@ impl Runner {
                     work.give_up(RunError::new(ErrorSource::Step, message))?
                 } else if permit.is_none() && !work.keyed.run()?.status.is_final() {
                     Stop::Park { until: self.records.now(), waiting_for: None }
+                } else if work.keyed.entry.is_brief {
+                    Box::pin(answers.count(work.advance_briefly(&mut revision))).await?
                 } else {
                     answers.count(work.advance()).await?
                 };
@@ -143,6 +147,7 @@ impl Runner {
             }
             let committed = async {
                 let successor = self.apply(&mut txn, &mut keyed, work, stop, handover).await?;
+                keyed.entry.is_brief &= may_stay_brief(&keyed.entry, stop, txn.now);
                 self.records.put_entry(&mut txn, &mut keyed).await?;
                 work.failed.put(&mut txn, &keyed.run()?.id)?;
                 let at = txn.revision;
@@ -230,7 +235,10 @@ async fn merge_changes_of_others(txn: &mut Txn<'_>, ours: &mut KeyedEntry) -> Re
         run.finish(stored.status, stored.error, at);
     }
     (run.mailbox, run.present) = (stored.mailbox, stored.present);
-    ours.entry.event = theirs.event;
+    let event = std::mem::replace(&mut ours.entry.event, theirs.event);
+    if let Some(own) = event.filter(|_| ours.entry.is_brief) {
+        ours.entry.complete(own.payload, own.request);
+    }
     ours.entry.claim = theirs.claim;
     ours.entry.owns_blobs |= theirs.owns_blobs;
     Ok(true)

@@ -1,6 +1,7 @@
 //! Works on runs: under a lease, one step at a time, recording each outbound call's result.
 
 mod attempts;
+mod brief;
 mod calling;
 mod drive;
 mod gating;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -146,6 +146,11 @@ impl Statistics {
     /// Writes the counts gathered so far. What could not be written is kept for the next time.
     pub async fn flush(&self) -> Result<()> {
         let _flushing = self.tallies.flushing.lock().await;
+        let (usage, triggers) = join(self.flush_usage(), self.flush_triggers()).await;
+        usage.and(triggers)
+    }
+
+    async fn flush_usage(&self) -> Result<()> {
         let mut result = Ok(());
         let usage = std::mem::take(&mut *self.tallies.usage.lock());
         for (month, amount) in usage {
@@ -157,6 +162,11 @@ impl Statistics {
                 result = Err(error.into());
             }
         }
+        result
+    }
+
+    async fn flush_triggers(&self) -> Result<()> {
+        let mut result = Ok(());
         let triggers: Vec<_> =
             std::mem::take(&mut *self.tallies.triggers.lock()).into_iter().collect();
         for batch in triggers.chunks(WRITTEN_AT_ONCE) {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tripline_ports::Key;
 use tripline_records::{Document, Error, Result, Tenant, keys, watching_place};
-use tripline_rules::{Check, Lease, Listener, WorkflowRecord, after, until};
+use tripline_rules::{Check, Lease, Listener, QuietListing, WorkflowRecord, after, until};
 use tripline_schedule::Schedule;
 use tripline_workflow::Trigger;
 
@@ -46,6 +46,9 @@ pub struct Timer {
     pub lease: Option<Lease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<Box<Check>>,
+    /// Left by a poll's last check. Taking the lease removes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quiet: Option<QuietListing>,
 }
 
 type ByKey = BTreeMap<Key, Timer>;

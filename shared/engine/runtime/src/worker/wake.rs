@@ -15,8 +15,8 @@ use crate::mailbox::Mailbox;
 use crate::memory::{retry_later, run_weight};
 use crate::timers::{Purpose, Timer};
 
-/// Queues count whole seconds, so less than this is waited out in the handler.
-const LONGEST_NAP: Duration = Duration::from_millis(1500);
+/// SQS cannot delay by less than a second, so that much is waited out in the handler.
+const LONGEST_NAP: Duration = Duration::from_secs(1);
 
 impl Worker {
     pub(super) async fn wake(
@@ -28,7 +28,7 @@ impl Worker {
     ) -> Result<Handled> {
         let early = until(due, self.records.now());
         if early > LONGEST_NAP {
-            return Ok(Handled::Later(early - Duration::from_secs(1)));
+            return Ok(Handled::Later(early));
         }
         while self.records.now() < due {
             self.records.clock.sleep(until(due, self.records.now())).await;
@@ -86,7 +86,9 @@ impl Worker {
     }
 
     async fn wake_entry(&self, key: &Key, lane: Lane, deadline: Deadline) -> Result<Handled> {
-        let Some(entry) = self.records.peek::<Entry>(key).await? else { return Ok(Handled::Done) };
+        // Only its own message has the payload that a brief entry's run needs.
+        let entry = self.records.peek::<Entry>(key).await?.filter(|entry| !entry.is_brief);
+        let Some(entry) = entry else { return Ok(Handled::Done) };
         let lease = entry.run.as_ref().and_then(|run| run.lease.as_ref());
         let work = match entry.due_work() {
             _ if lease.is_some_and(|lease| self.records.is_dead(lease)) => DueWork::Run,

@@ -79,7 +79,8 @@ async fn sync(world: State<Shared>, Json(new): Json<Presence>) -> Result<Json<Or
     world.syncs += 1;
     let task = world.tasks.front().map(|(task, _)| task.clone());
     let now = Some(Timestamp::now() + world.skew);
-    Ok(Json(Orders { name: "desk".into(), revision, watches, task, now }))
+    let rest_ms = world.presence.is_idle.then_some(3_600_000);
+    Ok(Json(Orders { name: "desk".into(), revision, watches, task, now, rest_ms }))
 }
 
 async fn events(world: State<Shared>, Json(sightings): Json<AgentEvents>) -> StatusCode {

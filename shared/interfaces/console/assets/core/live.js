@@ -1,4 +1,4 @@
-// Keeps the open page's data fresh, while the tab is visible.
+// Keeps the open page's data fresh while the tab is visible, and less so while nobody touches it.
 
 import {ApiError, messageOf} from "./api.js";
 
@@ -13,6 +13,9 @@ import {ApiError, messageOf} from "./api.js";
 
 const PERIOD_MS = 3000;
 const LONGEST_PERIOD_MS = 20_000;
+// On AWS each load is billed, so a page that is left open rests for a share of the time since it was last used.
+const REST_PER_IDLE = 1 / 20;
+const LONGEST_REST_MS = 300_000;
 
 /** The open page. `body` is null until its first load, and `problem` says why the latest load failed. */
 export const shown = {
@@ -22,12 +25,15 @@ export const shown = {
   /** @type {(() => import("./dom.js").Content) | null} */
   body: null,
   problem: "",
+  /** When `body` was loaded, if the next load is far off. */
+  restingSince: "",
 };
 
 /** @type {Page<any> | null} */
 let page = null;
 let openedAt = "";
 let latest = 0;
+let usedAt = Date.now();
 /** @type {ReturnType<typeof setTimeout> | undefined} */
 let timer;
 
@@ -61,16 +67,30 @@ export async function refresh() {
   }
   // A server that answers slowly is asked less often.
   const rest = Math.min(LONGEST_PERIOD_MS, Math.max(PERIOD_MS, 4 * (performance.now() - began)));
-  if (!loading.still) timer = setTimeout(() => document.hidden || refresh(), rest);
+  const idleRest = Math.min(LONGEST_REST_MS, (Date.now() - usedAt) * REST_PER_IDLE);
+  shown.restingSince = !loading.still && idleRest > LONGEST_PERIOD_MS ? new Date().toISOString() : "";
+  if (!loading.still) timer = setTimeout(() => document.hidden || refresh(), Math.max(rest, idleRest));
   redraw();
 }
 
 /** @param {Page<any> | null} next */
 export function show(next) {
   page = next;
+  usedAt = Date.now();
   openedAt = location.hash;
   document.title = next ? `${next.title} · tripline` : "tripline";
   return refresh();
 }
 
-document.addEventListener("visibilitychange", () => document.hidden || page?.still || refresh());
+function noteUse() {
+  const wasSlowed = (Date.now() - usedAt) * REST_PER_IDLE > PERIOD_MS;
+  usedAt = Date.now();
+  if (wasSlowed && !page?.still) void refresh();
+}
+
+for (const type of ["pointermove", "pointerdown", "keydown", "wheel"]) addEventListener(type, noteUse, {passive: true});
+
+document.addEventListener("visibilitychange", () => {
+  usedAt = Date.now();
+  if (!document.hidden && !page?.still) void refresh();
+});

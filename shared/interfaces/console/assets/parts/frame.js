@@ -1,6 +1,7 @@
 // What surrounds every page: the navigation, the account and the theme.
 
 import {h} from "../core/dom.js";
+import {moment} from "../core/format.js";
 import {redraw, refresh, shown} from "../core/live.js";
 import {SECTIONS, whereabouts} from "../core/routes.js";
 import {may, signOut} from "../core/session.js";
@@ -55,10 +56,13 @@ function navigation() {
 const iconButton = (name, label, props) => h("button.bare", {"aria-label": label, title: label, ...props}, icon(name));
 
 function content() {
-  const {body, problem, subject, hash} = shown;
+  const {body, problem, subject, hash, restingSince} = shown;
   if (body)
     return [
       problem && notice("warn", `${problem} This page may be out of date.`),
+      restingSince &&
+        !problem &&
+        notice("warn", `As of ${moment(restingSince)}. Move the pointer or press a key to bring it up to date.`),
       h("div.page", {key: subject, "data-hash": hash}, body()),
     ];
   if (!problem) return h("p.loading", {}, "Loading…");
