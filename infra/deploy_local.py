@@ -131,16 +131,20 @@ def make_target_role() -> None:
         iam.create_role(RoleName="target", AssumeRolePolicyDocument=policy)
 
 
-def main() -> None:
-    source, binaries = map(Path, sys.argv[1:])
-    deploy(built_template(source, binaries))
-    make_target_role()
+def reach() -> dict[str, str]:
+    """How to reach the deployed stack."""
     stack = boto3.client("cloudformation").describe_stacks(StackName=STACK)["Stacks"][0]
     outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
     secret = boto3.client("secretsmanager").get_secret_value(SecretId=outputs["OwnerKeySecret"])
     key = secret["SecretString"]
-    ready = {"url": outputs["Url"], "key": key, "endpoint": ENDPOINT, "table": outputs["Table"]}
-    print(json.dumps(ready, separators=(",", ":")))
+    return {"url": outputs["Url"], "key": key, "endpoint": ENDPOINT, "table": outputs["Table"]}
+
+
+def main() -> None:
+    source, binaries = map(Path, sys.argv[1:])
+    deploy(built_template(source, binaries))
+    make_target_role()
+    print(json.dumps(reach(), separators=(",", ":")))
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ story("a workflow is held, and its run then waits out an outage", operating.hold
 story("a trigger is switched off, given a new token and reconnected", operating.triggerControls);
 story("a workflow is paused on a phone", operating.pauseOnAPhone);
 story("a hidden tab asks for nothing", operating.hiddenTab);
+story("a page that nobody touches rests, and says so", operating.untouchedPage);
 story("variables, secrets, agents and the plan are set, and audited", settings.setUp);
 story("choosing another sign-in removes the old credentials", connecting.changeOfSignIn);
 story("an edit keeps a credential, or asks for it again", connecting.partialEdit);

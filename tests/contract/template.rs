@@ -74,6 +74,18 @@ fn the_table_has_the_ports_indexes_and_is_kept() {
     }
 }
 
+/// CloudFormation adds or removes one index in an update, and the emulator does not enforce that.
+#[test]
+fn an_update_from_the_release_adds_or_removes_one_index_at_most() {
+    let released: Value =
+        serde_saphyr::from_str(include_str!("../fixtures/format-1/indexes.yaml")).unwrap();
+    let [old, new] = [&released, &properties("Table")["GlobalSecondaryIndexes"]].map(list);
+    let only_in =
+        |one: &[&Value], other: &[&Value]| one.iter().filter(|it| !other.contains(it)).count();
+    assert_eq!(old.len(), 4);
+    assert!(only_in(&old, &new) + only_in(&new, &old) <= 1);
+}
+
 #[test]
 fn only_blobs_in_transit_expire() {
     let want = json!([{

@@ -73,8 +73,10 @@ async fn half_an_emoji_that_is_already_stored_leaves_history_readable(rig: &Rig)
     let scratch = tempfile::tempdir().unwrap();
     let copy = scratch.path().join("tripline.db");
     rig.local().back_up(&copy);
-    let spoil =
-        r"UPDATE records SET body = replace(body, 'HALF', '\\ud83d') WHERE body LIKE '%HALF%'";
+    // Format 1 has the payload in the body.
+    let spoil = r#"UPDATE records
+        SET texts = NULL, body = json_set(body, '$.event.payload', '{"note":"cut short \ud83d"}')
+        WHERE partition LIKE 'event#%'"#;
     assert_eq!(rusqlite::Connection::open(&copy).unwrap().execute(spoil, []), Ok(1));
     rig.local().restore(&copy).await;
 

@@ -10,6 +10,7 @@ macro_rules! stack_cases {
 
 mod account;
 mod attachments;
+mod queries;
 mod rules;
 
 use std::sync::Arc;
@@ -216,7 +217,7 @@ async fn a_run_reads_plainly_in_the_table(rig: &Rig) {
     let wanted = json!([{
         "workflow": rig.name, "version": 1, "trigger": "in", "status": "succeeded",
         "steps": [{"name": "call", "status": "succeeded"}],
-        "event": {"outcome": "started", "payload": r#"{"order":"A-17"}"#},
+        "event": {"outcome": "started"}, "texts": {"payload": r#"{"order":"A-17"}"#},
     }]);
     assert_has(&items, wanted);
     for moment in ["created_at", "started_at", "finished_at"] {

@@ -87,11 +87,20 @@ async fn notifications_go_to_a_signed_webhook(rig: &Rig) {
     let stored =
         rig.put(path, json!({"url": rig.expand("$RECEIVER/notices"), "secret": secret})).await;
     assert!(!stored.ok().to_string().contains(secret));
-    rig.receiver.answer("notices", &[503, 200]);
+    rig.receiver.answer("notices", &[503]);
 
     let run = rig.run_to("failed", "in", json!({})).await;
     let listed = rig.notified(&["run_failed"]).await;
-    let calls = rig.hurry(rig.receiver.calls("notices", 2)).await;
+    // On the shared stack, what an earlier case left may be told now too.
+    let about = |workflow: &str| {
+        let seen = rig.receiver.seen("notices").into_iter();
+        Vec::from_iter(seen.filter(|call| call.json()["workflow"] == workflow))
+    };
+    let tries = async || json!(about(&rig.name).len());
+    let refused = rig.until("a first try", tries, |tries| *tries != 0).await;
+    rig.receiver.answer("notices", &[200]);
+    rig.hurry(rig.until("another", tries, |tries| *tries != refused)).await;
+    let calls = about(&rig.name);
     assert_eq!(calls[0].header("webhook-id"), calls[1].header("webhook-id"));
     calls[1].assert_signed(b"notice-key");
     assert_has(
@@ -104,7 +113,7 @@ async fn notifications_go_to_a_signed_webhook(rig: &Rig) {
     other.publish(FAILING).await;
     other.run_to("failed", "in", json!({})).await;
     other.notified(&["run_failed"]).await;
-    assert_eq!(rig.receiver.seen("notices").len(), 2);
+    assert_eq!((about(&rig.name).len(), about(&other.name).len()), (calls.len(), 0));
 }
 
 async fn a_chat_gets_text_in_which_an_event_mentions_nobody(rig: &Rig) {

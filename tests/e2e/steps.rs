@@ -18,12 +18,15 @@ cases! {
         for_each_goes_in_order_with_a_key_for_each_item,
         on_error_continue_goes_on,
         sleep_holds_the_run,
+        a_long_run_keeps_every_step_through_a_cancel_and_a_retry,
+        a_run_shows_whole_during_its_first_call,
         a_loop_keeps_its_list_through_edits_and_retries,
         a_loop_keeps_megabytes_of_output,
         a_loop_with_too_much_output_does_each_item_once,
     ],
     local: [
         a_call_that_hangs_times_out,
+        a_crash_in_the_first_call_loses_neither_a_run_nor_its_cancel,
         a_crash_repeats_only_the_unfinished_step,
         a_server_reaches_loopback_only_where_it_is_listed,
         a_crash_in_a_loop_s_first_call_keeps_its_list,
@@ -212,6 +215,61 @@ async fn a_crash_repeats_only_the_unfinished_step(rig: &Rig) {
     assert_eq!(run["steps"][2]["attempts"], 2);
     rig.receiver.calls("a", 1).await;
     assert_eq!(keys(&rig.receiver.calls("b", 2).await).len(), 1);
+}
+
+async fn a_long_run_keeps_every_step_through_a_cancel_and_a_retry(rig: &Rig) {
+    let call = |n| format!("{{name: s{n}, http: '$RECEIVER/out?n={n}'}}");
+    let mut steps = Vec::from_iter((0..16).map(call));
+    steps.push("{name: flaky, http: $RECEIVER/flaky, retry: {delay: 1h}}".into());
+    steps.push("{name: sum, log: '{{ steps.s0.body.uri + steps.s15.body.uri }}'}".into());
+    publish(rig, &Vec::from_iter(steps.iter().map(String::as_str))).await;
+    rig.receiver.answer("flaky", &[500, 200]);
+    let waiting = rig.run_to("waiting", "in", json!({"note": "x".repeat(900)})).await;
+    let (id, uri) = (text(&waiting["id"]), |n| format!("/{}/out?n={n}", rig.name));
+    let first = Vec::from_iter((0..16).map(|n| json!({"output": {"body": {"uri": uri(n)}}})));
+    let has_its_steps = |run: &serde_json::Value, count| {
+        let steps = run["steps"].as_array().unwrap();
+        assert_eq!(steps.len(), count);
+        assert_has(&json!(steps[..16]), json!(first));
+    };
+    has_its_steps(&waiting, 17);
+    rig.act(&format!("/runs/{id}/cancel")).await.ok();
+    has_its_steps(&rig.run_is("cancelled", id).await, 17);
+    rig.act(&format!("/runs/{id}/retry")).await.ok();
+    let run = rig.run_is("succeeded", id).await;
+    has_its_steps(&run, 18);
+    assert_eq!(run["output"], uri(0) + &uri(15));
+    rig.receiver.calls("out", 16).await;
+}
+
+async fn a_run_shows_whole_during_its_first_call(rig: &Rig) {
+    publish(rig, &["{name: a, http: $RECEIVER/a}"]).await;
+    rig.receiver.hold(true);
+    let answer = rig.decide("in", json!({"n": 1})).await;
+    let event = rig.get(&format!("/events/{}", text(&answer["events"][0]))).await.ok();
+    assert_has(&event, json!({"payload": {"n": 1}, "request": {"method": "POST"}}));
+    rig.list_becomes("/runs?workflow=$W&status=running", json!([{"id": answer["run"]}])).await;
+    rig.receiver.hold(false);
+    rig.run_is("succeeded", text(&answer["run"])).await;
+    rig.receiver.calls("a", 1).await;
+}
+
+async fn a_crash_in_the_first_call_loses_neither_a_run_nor_its_cancel(rig: &Rig) {
+    let file = "overlap: {key: event.key}\ntriggers: {in: {webhook: {}}}";
+    rig.publish(&format!("{file}\nsteps: [{{name: a, http: $RECEIVER/a}}]")).await;
+    rig.receiver.hold(true);
+    let kept = rig.start("in", json!({"key": 1})).await;
+    let cancelled = rig.start("in", json!({"key": 2})).await;
+    let behind = rig.start("in", json!({"key": 2})).await;
+    rig.receiver.calls("a", 2).await;
+    rig.act(&format!("/runs/{cancelled}/cancel")).await.ok();
+    rig.local().crash().await;
+    rig.receiver.hold(false);
+    rig.local().start().await;
+    rig.run_is("succeeded", &kept).await;
+    rig.pass(SECOND * 300).await;
+    rig.run_is("succeeded", &behind).await;
+    rig.receiver.calls("a", 4).await;
 }
 
 async fn a_server_reaches_loopback_only_where_it_is_listed(rig: &Rig) {

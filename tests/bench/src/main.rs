@@ -65,6 +65,9 @@ enum Benchmark {
 struct Setup {
     #[arg(value_name = "NAME", default_values = ["relay", "crash", "schedules", "ordered", "polls", "agent"])]
     benchmarks: Vec<Benchmark>,
+    /// How many times `kills` ends the server
+    #[arg(long, default_value_t = 20, value_name = "N")]
+    kills: usize,
     /// The tripline binary
     #[arg(long, hide = true)]
     binary: PathBuf,

@@ -159,3 +159,20 @@ export async function hiddenTab({browser, server}) {
   assert.equal(requests, oneLoad.length);
   await visit.leave();
 }
+
+/** @param {Scene} scene */
+export async function untouchedPage({browser, server}) {
+  const visit = await Visit.signIn(browser, server);
+  const {page} = visit;
+  await page.clock.install();
+  await visit.open("plan");
+  await page.clock.fastForward("02:00:00");
+  await visit.sees("Move the pointer");
+  let requests = 0;
+  page.on("request", () => requests++);
+  await page.clock.runFor(240_000);
+  await page.mouse.move(5, 5);
+  await page.getByText("Move the pointer").waitFor({state: "detached"});
+  assert.equal(requests, 2, "one load of the page");
+  await visit.leave();
+}

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -48,6 +48,7 @@ fn size_of_value(value: &Value) -> usize {
     let (kind, inner) = value.as_object().unwrap().iter().next().unwrap();
     match kind.as_str() {
         "S" => inner.as_str().unwrap().len(),
+        "B" => inner.as_str().unwrap().len() / 4 * 3,
         "N" => inner.as_str().unwrap().len().div_ceil(2) + 1,
         "L" => 3 + inner.as_array().unwrap().iter().map(|it| 1 + size_of_value(it)).sum::<usize>(),
         "M" => 3 + inner.as_object().unwrap().len() + size(inner),
@@ -163,19 +164,21 @@ struct Shared {
     http: reqwest::Client,
 }
 
-/// AWS is at `/`. `/outside` takes a step's POST, and lists 50 items to a poll's GET.
+/// AWS is at `/`. `/outside` takes a step's POST, and `/outside/N` lists N items to a poll's GET.
 pub fn routes(meter: Arc<Mutex<Meter>>, dynamodb: String) -> Router {
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
-    let outside = |answer: Value| {
-        move |State(shared): State<Shared>| async move {
-            shared.meter.lock().counts.outbound_calls += 1.0;
-            Json(answer)
-        }
+    let take = async |State(shared): State<Shared>| {
+        shared.meter.lock().counts.outbound_calls += 1.0;
+        Json(json!({"ok": true}))
     };
-    let listing = (0..50).map(|id| json!({ "id": id })).collect();
+    let list = async |State(shared): State<Shared>, Path(count): Path<u32>| {
+        shared.meter.lock().counts.outbound_calls += 1.0;
+        Json(Value::from_iter((0..count).map(|id| json!({ "id": id }))))
+    };
     Router::new()
         .route("/", post(aws))
-        .route("/outside", get(outside(listing)).post(outside(json!({"ok": true}))))
+        .route("/outside", post(take))
+        .route("/outside/{count}", get(list))
         .with_state(Shared { meter, dynamodb, http })
 }
 

@@ -1,11 +1,12 @@
 //! What an event costs on AWS. To see the table: `cargo test --test contract cost -- --nocapture`.
 
+mod clock;
 mod deployment;
 mod meter;
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::deployment::{Deployment, Usage};
 
@@ -32,7 +33,7 @@ const STEP: &str = "steps: [{name: forward, http: {url: '$OUTSIDE'}}]";
 
 /// Dollars for a million of what `usage` is `count` of.
 fn price(usage: Usage, count: f64) -> f64 {
-    let Usage { counts, webhooks, batches, gb_seconds } = usage;
+    let Usage { counts, webhooks, batches, gb_seconds, .. } = usage;
     let logged = webhooks * (INVOCATION_LOG + ACCESS_LOG)
         + batches * (INVOCATION_LOG + METRICS_LOG)
         + count * EVENT_LOG;
@@ -61,25 +62,38 @@ fn report(what: &str, usage: Usage, count: u32) -> f64 {
     price(usage, count)
 }
 
-/// Thirty events of 1 KB: ten at a time and 100 a second, or one every 5 seconds.
-async fn webhooks(what: &str, settings: &str, batch_size: u32) -> f64 {
-    let hook = "webhook: {provider: none, respond: accepted}, id: event.id";
-    let file = format!("triggers: {{in: {{{hook}, {settings}}}}}\n{STEP}");
+/// An order of `bytes` or a little more. Its words are random, so it packs less well than most.
+fn order(id: u32, bytes: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(id.into());
+    let mut words = |count| {
+        let mut word = |_| String::from_iter((0..rng.usize(3..10)).map(|_| rng.lowercase()));
+        Vec::from_iter((0..count).map(&mut word)).join(" ")
+    };
+    let line = |at: usize| {
+        let price = format!("{}.{:02}", at * 37 % 300, at * 13 % 100);
+        json!({"sku": words(1), "title": words(6), "quantity": at % 9, "price": price, "taxable": true})
+    };
+    let lines = Value::from_iter((0..bytes / 110).map(line));
+    json!({"id": format!("order-{id:06}"), "lines": lines}).to_string()
+}
+
+/// Thirty events, at default settings: ten at a time and 100 a second, or one every 5 seconds.
+async fn webhooks(what: &str, settings: &str, bytes: usize, batch_size: u32) -> f64 {
+    let file = format!("triggers: {{in: {{webhook: {{}}, id: event.id, {settings}}}}}\n{STEP}");
     let mut stack = Deployment::new(&file, batch_size as usize).await;
-    let gap = Duration::from_millis(if batch_size == 1 { 5000 } else { 100 });
-    for id in 0..40 {
-        if id == 10 {
+    for id in 0..50 {
+        if id == 20 {
             // The first ones filled the caches of what never changes.
             stack.take_usage();
         }
-        let note = "x".repeat(970);
-        stack
-            .webhook(
-                json!({"id": format!("order-{id:06}"), "total": 125, "note": note}).to_string(),
-            )
-            .await;
+        let body = order(id, bytes);
+        assert!(body.len().abs_diff(bytes) < bytes / 10, "{}", body.len());
+        stack.webhook(body).await;
         if (id + 1) % batch_size == 0 {
-            stack.run_for(gap).await;
+            stack.decide().await;
+        }
+        if batch_size == 1 {
+            stack.run_for(Duration::from_secs(5)).await;
         }
     }
     let usage = stack.take_usage();
@@ -90,11 +104,11 @@ async fn webhooks(what: &str, settings: &str, batch_size: u32) -> f64 {
 /// Ten minutes of a trigger that acts once a minute.
 async fn timed(what: &str, source: &str) -> f64 {
     let mut stack = Deployment::new(&format!("triggers: {{in: {{{source}}}}}\n{STEP}"), 1).await;
-    stack.run_for(MINUTE * 3 / 2).await;
+    stack.run_for(MINUTE * 5 / 2).await;
     stack.take_usage();
     stack.run_for(MINUTE * 10).await;
     let usage = stack.take_usage();
-    assert_eq!(usage.counts.outbound_calls, 10.0);
+    assert_eq!((usage.counts.outbound_calls, usage.naps), (10.0, 0.0));
     report(what, usage, 10)
 }
 
@@ -109,18 +123,50 @@ async fn idle_minute() {
     report("an idle minute", stack.take_usage(), 1);
 }
 
+/// Dollars a month.
+async fn idle_agent() -> f64 {
+    let mut stack =
+        Deployment::new(&format!("triggers: {{in: {{manual: {{}}}}}}\n{STEP}"), 1).await;
+    let (key, mut span) = (stack.add_agent().await, Duration::ZERO);
+    stack.idle_call(&key).await;
+    stack.take_usage();
+    for _ in 0..10 {
+        span += stack.idle_call(&key).await;
+    }
+    let calls_a_month = 10.0 * (MINUTE * 60 * 24 * 30).div_duration_f64(span);
+    let month = report("an idle agent's call", stack.take_usage(), 10) * calls_a_month / 1e6;
+    println!("An idle agent: ${month:.2} a month");
+    month
+}
+
+/// Each bound is a little above the manual's figure, so that a change which costs more is noticed.
 #[tokio::test]
-async fn cost_of_a_plain_event_is_at_most_twelve_dollars_a_million() {
-    println!(
-        "| | DynamoDB calls | read units | write units | SQS calls | invocations | a million |"
-    );
-    let plain = Box::pin(webhooks("a plain event, in batches of 10", "", 10)).await;
-    Box::pin(webhooks("a plain event, alone", "", 1)).await;
-    Box::pin(webhooks("an ordered event, in batches of 10", "overlap: queue", 10)).await;
-    Box::pin(webhooks("a collected event, in buckets of 10", "bucket: {size: 10, wait: 1h}", 10))
-        .await;
-    Box::pin(timed("a schedule's fire", "schedule: {cron: '* * * * *', timezone: UTC}")).await;
-    Box::pin(timed("an empty poll of 50 items", "poll: {every: 1m, http: '$OUTSIDE'}")).await;
+async fn events_cost_what_the_manual_says() {
+    let mut dearer = Vec::new();
+    for (what, settings, bytes, batch_size, most) in [
+        ("a plain event, alone", "", 1024, 1, 14.0),
+        ("a plain event, in batches of 10", "", 1024, 10, 9.0),
+        ("an event of 10 KB, alone", "", 10_240, 1, 17.0),
+        ("an event of 10 KB, in batches of 10", "", 10_240, 10, 15.0),
+        ("an ordered event, in batches of 10", "overlap: queue", 1024, 10, 29.0),
+        ("a collected event, in buckets of 10", "bucket: {size: 10, wait: 1h}", 1024, 10, 17.0),
+    ] {
+        let cost = Box::pin(webhooks(what, settings, bytes, batch_size)).await;
+        dearer.extend((cost > most).then_some(what));
+    }
+    assert_eq!(dearer, [""; 0]);
+}
+
+#[tokio::test]
+async fn waiting_costs_what_the_manual_says() {
+    let fire = timed("a schedule's fire", "schedule: {cron: '* * * * *', timezone: UTC}");
+    assert!(Box::pin(fire).await <= 22.0);
+    let mut polls = Vec::new();
+    for items in [50, 1000] {
+        let source = format!("poll: {{every: 1m, http: '$OUTSIDE/{items}'}}");
+        polls.push(Box::pin(timed(&format!("an empty poll of {items} items"), &source)).await);
+    }
+    assert!(polls[0] <= 15.0 && polls[1] - polls[0] < 0.05, "{polls:?}");
     Box::pin(idle_minute()).await;
-    assert!(plain <= 12.0, "${plain:.2}");
+    assert!(Box::pin(idle_agent()).await < 0.6);
 }

@@ -87,6 +87,31 @@ async fn a_run_finds_an_agent_without_reading_them_all() {
     assert_flat("bytes of agents read for a run", read);
 }
 
+#[tokio::test]
+async fn a_resting_agent_is_given_a_run_only_when_it_calls() {
+    let stack = with_agent_workflow().await;
+    let key = add_agent(&stack, "desk".into(), "office").await;
+    let call = async || {
+        let presence = json!({"session": "s", "system": "linux", "problems": [], "is_idle": true});
+        let presence = serde_json::from_value(presence).unwrap();
+        Box::pin(stack.api().runtime.agents.sync(&key, presence)).await.unwrap()
+    };
+    for _ in 0..4 {
+        assert_eq!(call().await.rest_ms, Some(20_000));
+        stack.pass(SECOND * 21).await;
+        let listed = stack.api().admin.roster.list(&Paging::default()).await.unwrap();
+        assert_eq!(json!(listed.items[0])["state"], "idle");
+    }
+    // Otherwise its step's `timeout` would run while the agent slept.
+    stack.send("in", json!({})).await;
+    stack.settle().await;
+    assert_eq!(stack.runs_that_are("queued"), 1);
+    assert_eq!(call().await.rest_ms, None);
+    stack.settle().await;
+    let orders = call().await;
+    assert!(orders.task.is_some() && orders.rest_ms.is_none());
+}
+
 /// Stores a record as release 0.1.0 would, with nothing beside it.
 async fn rewrite(stack: &Stack, partition: &str, edit: impl Fn(&mut serde_json::Value)) {
     let table = &stack.world.table;

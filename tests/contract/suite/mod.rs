@@ -70,6 +70,7 @@ macro_rules! store_suite {
     ($constructor:path) => {
         cases!($constructor, store:
             reads_back_what_was_written,
+            texts_follow_each_put,
             a_put_replaces_the_whole_record,
             an_expired_record_stays_until_it_is_deleted,
             conditions_decide_every_kind_of_change,

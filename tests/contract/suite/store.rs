@@ -149,6 +149,31 @@ pub async fn reads_back_what_was_written(store: Arc<dyn Store>) {
     }
 }
 
+pub async fn texts_follow_each_put(store: Arc<dyn Store>) {
+    let (odd, long) = (super::ODD_TEXT.concat(), super::ODD_TEXT.concat().repeat(200));
+    let versions: [&[(&'static str, &str)]; 6] = [
+        &[("a", &odd), ("b", "")],
+        &[("a", &odd), ("b", "")],
+        &[("a", &long), ("b", &odd)],
+        &[("b", &odd)],
+        &[],
+        &[("a", &long)],
+    ];
+    for (number, version) in (1..).zip(versions) {
+        let texts = Vec::from_iter(version.iter().map(|&(name, text)| (name.into(), text.into())));
+        put_all(&*store, [Record { texts: texts.clone(), ..record(key("a"), number) }]).await;
+        let got = store.get(&key("a")).await.unwrap();
+        let queried = store.query(&Range::first("p", 9)).await.unwrap().pop();
+        let batched = store.get_many(&[key("a")]).await.unwrap().remove(0);
+        for found in [got, queried, batched].map(Option::unwrap) {
+            assert_eq!(found.texts, texts, "{number}");
+        }
+    }
+    let texts = vec![("a".into(), "x".repeat(MAX_RECORD_BYTES).into())];
+    let too_large = Change::Put(Record { texts, ..record(key("b"), 1) }, Any);
+    assert!(matches!(store.write(vec![too_large]).await, Err(WriteError::Failed(_))));
+}
+
 pub async fn a_put_replaces_the_whole_record(store: Arc<dyn Store>) {
     let expires = Some("2100-01-02T03:04:05Z".parse().unwrap());
     put_all(&*store, [Record { expires, ..record(key("a"), 1) }]).await;

@@ -111,7 +111,8 @@ impl Local {
     pub fn stored_bytes(&self) -> Vec<u8> {
         let entries = std::fs::read_dir(self.data.path()).unwrap();
         let files = entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
-        files.flat_map(|path| std::fs::read(path).unwrap()).collect()
+        let texts = self.unpacked_texts();
+        files.flat_map(|path| std::fs::read(path).unwrap()).chain(texts).collect()
     }
 
     pub(super) fn database(&self) -> std::path::PathBuf {

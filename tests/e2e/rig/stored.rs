@@ -34,6 +34,15 @@ impl Local {
              UNION ALL SELECT body FROM ordered",
         );
         bodies.iter().any(|body| body.contains(text))
+            || String::from_utf8_lossy(&self.unpacked_texts()).contains(text)
+    }
+
+    /// Every record's payload and request, which are stored compressed.
+    pub(super) fn unpacked_texts(&self) -> Vec<u8> {
+        let database = Connection::open(self.database()).unwrap();
+        let mut statement = database.prepare("SELECT packed FROM texts").unwrap();
+        let rows = statement.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap();
+        rows.flat_map(|row| lz4_flex::decompress_size_prepended(&row.unwrap()).unwrap()).collect()
     }
 
     /// What the partition of each record begins with, in order.

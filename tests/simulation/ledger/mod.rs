@@ -18,7 +18,7 @@ use jiff::Timestamp;
 pub use listening::{Era, Listening, Span};
 pub use records::{Commit, Entry, Event, StepRecord, Transition, kind};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tripline_ports::{Blobs, Change};
 
 use crate::memory::MemoryBlobs;
@@ -104,6 +104,11 @@ impl Ledger {
                             None if entry.is_brief => self.queued[&event.id].clone(),
                             text => text.expect("a payload").1.as_ref().into(),
                         };
+                    }
+                    for page in entry.step_pages.iter().rev() {
+                        let id = &entry.run_id.as_ref().expect("a run")["run_".len()..];
+                        let blob = json!({"blob": format!("entries/{id}/{page}")});
+                        entry.steps.splice(..0, self.load::<Vec<StepRecord>>(&blob));
                     }
                     commit.entries.push(self.note_entry(Entry { written_at: at, ..entry }));
                 }

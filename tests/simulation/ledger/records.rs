@@ -30,6 +30,7 @@ pub struct Entry {
     pub wake_at: Option<Timestamp>,
     pub error: Value,
     pub steps: Vec<StepRecord>,
+    pub step_pages: Vec<String>,
     pub bucket: Value,
     pub lease: Value,
     pub fence: u64,

@@ -284,3 +284,38 @@ async fn only_the_owner_can_read_the_files() {
     let modes = files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777);
     assert_eq!(modes.collect::<Vec<_>>(), [0o600; 4]);
 }
+
+#[tokio::test]
+async fn a_records_texts_go_with_it() {
+    let rig = Rig::new();
+    let with_texts = |sort, expires| {
+        let record = Record::new(Key::new("p", sort), Revision(1), "{}".into());
+        let texts = vec![("payload".into(), "1".into())];
+        Change::Put(Record { texts, expires, ..record }, Condition::Any)
+    };
+    let rows = || {
+        let count =
+            |it: &Connection| it.query_row("SELECT count(*) FROM texts", [], |it| it.get(0));
+        rig.local.readers.read_now::<u32>(count).unwrap()
+    };
+    for _ in 0..2 {
+        let changes = vec![with_texts("a", None), with_texts("b", Some(rig.clock.now()))];
+        rig.local.write(changes).await.unwrap();
+        assert_eq!(rows(), 2);
+    }
+    rig.local.write(vec![Change::Delete(Key::new("p", "a"), Condition::Any)]).await.unwrap();
+    rig.local.purge(rig.clock.now() + DAY).await.unwrap();
+    assert_eq!(rows(), 0);
+}
+
+#[tokio::test]
+async fn a_group_is_drained_only_once_its_messages_are_deleted() {
+    let rig = Rig::new();
+    let route = Route::Ordered { group: "g".into(), dedupe: "d".into() };
+    rig.local.send(vec![Outgoing { route, tenant: "t".into(), body: "1".into() }]).await.unwrap();
+    let in_flight = rig.ready(Lane::Ordered).await.remove(0);
+    assert!(!rig.local.is_drained("g").await.unwrap() && rig.local.is_drained("h").await.unwrap());
+    Inbox::delete(&*rig.local, Lane::Ordered, &in_flight.handle).await.unwrap();
+    rig.ready(Lane::Ordered).await;
+    assert!(rig.local.is_drained("g").await.unwrap());
+}

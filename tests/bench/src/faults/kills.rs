@@ -1,4 +1,4 @@
-//! Twenty times `kill -9` while six kinds of workflow are at work.
+//! `kill -9`, again and again, while six kinds of workflow are at work.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -78,9 +78,11 @@ pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
         refused: Cell::new(0),
     };
     let kill = async {
-        for life in LIVES {
-            listed.fetch_add(setup.size(100) as u64, Ordering::Relaxed);
-            sleep(Duration::from_millis(life)).await;
+        // Many kills come closer together, so that the load stays of a size that can be checked.
+        let haste = setup.kills.div_ceil(LIVES.len()).min(8) as u64;
+        for life in LIVES.into_iter().cycle().take(setup.kills) {
+            listed.fetch_add(setup.size(2000).div_ceil(setup.kills) as u64, Ordering::Relaxed);
+            sleep(Duration::from_millis(life / haste)).await;
             rig.server.kill().await?;
             rig.server.start().await?;
         }
@@ -98,7 +100,7 @@ pub async fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let (unanswered, refused) = (load.unanswered.get(), load.refused.get());
     ensure!(unanswered > 0, "no kill came while events were sent");
     let value =
-        format!("{}, with {unanswered} requests unanswered, {refused} refused", LIVES.len());
+        format!("{}, with {unanswered} requests unanswered, {refused} refused", setup.kills);
     report.verdict("kills", value, "none refused", refused == 0);
 
     let polled = (0..listed.load(Ordering::Relaxed)).collect();

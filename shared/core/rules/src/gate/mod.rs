@@ -215,7 +215,7 @@ impl Gate {
     /// Passes on the turn of a run that was let go but cannot call.
     pub fn forgo(&mut self, run: &RunId) {
         self.passes.end_reservation(run.0.as_str());
-        if self.breaker.down().is_some() && self.alerted_to.is_none() {
+        if self.breaker.down().is_some() && self.unalerted_after().is_none() {
             self.next_round_at = None;
         }
     }

@@ -103,3 +103,19 @@ async fn events_kept_for_over_an_hour_are_sent_as_late() {
     let late: Vec<_> = world.events.iter().map(|event| event.is_late).collect();
     assert_eq!((late, world.losses.len()), (vec![true, true, false, false], 0));
 }
+
+#[tokio::test]
+async fn a_file_ends_an_idle_agents_rest() {
+    let mut rig = watching().await;
+    let now = Arc::new(Mutex::new(Timestamp::now()));
+    let clock = now.clone();
+    rig.settings.clock = Arc::new(move || *clock.lock());
+    let _agent = rig.start();
+    rig.settled().await;
+    assert!(!rig.world.lock().presence.is_idle);
+    *now.lock() += Duration::from_secs(120);
+    // The server then lets it rest for an hour.
+    until("a rest", || rig.world.lock().presence.is_idle).await;
+    rig.write("in/a", "a");
+    until("a call that ends it", || !rig.world.lock().presence.is_idle).await;
+}
