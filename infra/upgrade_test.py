@@ -146,7 +146,9 @@ def main() -> None:
     threading.Thread(target=sink.serve_forever, daemon=True).start()
     senders = []
     for name, file in WORKFLOWS.items():
-        file = f"name: {name}\n" + file.replace("$SINK", f"http://127.0.0.1:{sink.server_port}/{name}")
+        file = f"name: {name}\n" + file.replace(
+            "$SINK", f"http://127.0.0.1:{sink.server_port}/{name}"
+        )
         hook = ask(f"/v1/workflows/{name}/publish", key, file).get("hooks", {}).get("in", {})
         arguments = (name, hook.get("token"), stop)
         senders.append(threading.Thread(target=keep_sending, args=arguments, daemon=True))

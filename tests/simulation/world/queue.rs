@@ -14,7 +14,7 @@ use futures::future::{Either, select};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tripline_engine::Handled;
-use tripline_ports::{Clock, Error, Lane, Outgoing, Queue, Route, delay_in_seconds};
+use tripline_ports::{Clock, Error, Lane, MAX_DELAY, Outgoing, Queue, Route, delay_in_seconds};
 
 use super::Host;
 use super::lanes::Place;
@@ -97,7 +97,11 @@ impl Host {
                     let (host, message) = (host.clone(), message.clone());
                     queues.parcels.fetch_add(is_parcel.into(), Relaxed);
                     world.executor.spawn(async move {
-                        let ready_at = host.arrival() + secs(delay_in_seconds(delay));
+                        let delay = match host.world.scenario.processes {
+                            1 => delay.min(MAX_DELAY),
+                            _ => secs(delay_in_seconds(delay)),
+                        };
+                        let ready_at = host.arrival() + delay;
                         host.world.executor.sleep_until(ready_at).await;
                         host.carry(message, 1, &mut None).await;
                     });

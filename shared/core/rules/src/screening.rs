@@ -258,6 +258,13 @@ impl Keys {
         })
     }
 
+    /// Whether a trigger's items can have an [ordering key](Self::ordering_key).
+    pub fn may_order(workflow: &Workflow, trigger: &str) -> bool {
+        workflow.triggers.get(trigger).is_none_or(|trigger| trigger.bucket.is_some())
+            || OverlapRule::of(workflow, trigger).is_some()
+            || workflow.agent.is_some()
+    }
+
     /// The id of the mailbox, bucket, lock or agent pool for which items with these keys compete.
     /// Items that share one must be handled in order.
     pub fn ordering_key(self, workflow: &Workflow, origin: &Origin) -> Option<String> {

@@ -83,6 +83,14 @@ impl<'a> Walk<'a> {
     }
 
     fn member(&mut self, of: &'a Tree, key: &'a Tree, optional: bool) -> Result<Val<'a>, Cause> {
+        if let (Tree::Variable(name), Tree::Constant(serde_json::Value::String(field))) = (of, key)
+            && let Some(value) = self.scope.small_field(name, field)
+        {
+            // It is charged alike, so that a payload's size cannot decide whether a limit is met.
+            self.meter.charge(OPERATION)?;
+            self.eval(key)?.field_name(self.meter)?;
+            return Ok(value.into());
+        }
         let (holder, key) = self.pair(of, key)?;
         match look_up(&holder, &key, self.meter)? {
             Some(value) => Ok(value),

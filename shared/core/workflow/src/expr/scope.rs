@@ -1,11 +1,19 @@
 //! The variables that an expression can read.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Cause;
+
+/// The sizes of JSON of which small fields are parsed alone. Less is parsed whole as quickly, and more
+/// could take much memory twice.
+const READ_IN_PARTS: RangeInclusive<usize> = 2048..=256 * 1024;
+const LONGEST_SMALL_FIELD: usize = 4096;
 
 /// Values by variable name. Clones share the values, so a clone for each item of a delivery copies no JSON.
 #[derive(Clone, Default)]
@@ -15,7 +23,19 @@ pub struct Scope {
 
 enum Slot {
     Value(Value),
-    Json { text: Arc<str>, parsed: OnceLock<serde_json::Result<Value>> },
+    Json {
+        text: Arc<str>,
+        parsed: OnceLock<serde_json::Result<Value>>,
+        small_fields: OnceLock<SmallFields>,
+    },
+}
+
+type SmallFields = BTreeMap<String, (Box<RawValue>, OnceLock<Option<Value>>)>;
+
+fn small_fields_of(json: &str) -> SmallFields {
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
+    let small = fields.into_iter().filter(|(_, raw)| raw.get().len() <= LONGEST_SMALL_FIELD);
+    small.map(|(name, raw)| (name, (raw.to_owned(), OnceLock::new()))).collect()
 }
 
 impl Scope {
@@ -29,7 +49,7 @@ impl Scope {
 
     /// Sets a variable to JSON text, which is parsed when first read, once for this scope and its clones.
     pub fn set_json(&mut self, name: &'static str, text: Arc<str>) {
-        self.put(name, Slot::Json { text, parsed: OnceLock::new() });
+        self.put(name, Slot::Json { text, parsed: OnceLock::new(), small_fields: OnceLock::new() });
     }
 
     fn put(&mut self, name: &'static str, slot: Slot) {
@@ -37,11 +57,25 @@ impl Scope {
         self.variables.push((name, Arc::new(slot)));
     }
 
+    fn slot(&self, name: &str) -> Option<&Slot> {
+        self.variables.iter().find(|(known, _)| *known == name).map(|(_, slot)| &**slot)
+    }
+
+    /// A field of a variable, if it is there and that spares parsing the whole.
+    pub(super) fn small_field(&self, name: &str, field: &str) -> Option<&Value> {
+        let Slot::Json { text, parsed, small_fields } = self.slot(name)? else { return None };
+        if parsed.get().is_some() || !READ_IN_PARTS.contains(&text.len()) {
+            return None;
+        }
+        let (raw, value) = small_fields.get_or_init(|| small_fields_of(text)).get(field)?;
+        value.get_or_init(|| serde_json::from_str(raw.get()).ok()).as_ref()
+    }
+
     pub(super) fn get(&self, name: &str) -> Result<&Value, Cause> {
-        match self.variables.iter().find(|(known, _)| *known == name).map(|(_, slot)| &**slot) {
+        match self.slot(name) {
             None => Err(format!("`{name}` has no value here")),
             Some(Slot::Value(value)) => Ok(value),
-            Some(Slot::Json { text, parsed }) => parsed
+            Some(Slot::Json { text, parsed, .. }) => parsed
                 .get_or_init(|| serde_json::from_str(text))
                 .as_ref()
                 .map_err(|error| format!("`{name}` is not readable as JSON: {error}")),
@@ -53,5 +87,24 @@ impl Scope {
 impl fmt::Debug for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.variables.iter().map(|(name, _)| name)).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_that_is_read_alone_is_as_in_the_whole() {
+        let long = "x".repeat(LONGEST_SMALL_FIELD);
+        let text = format!(
+            r#" {{"a": 1, "long": "{long}", "\u0062": {{"c": [19.90]}}, "a": 2, "z": "", "z": "{long}"}}"#
+        );
+        let mut scope = Scope::new();
+        scope.set_json("event", text.into());
+        let alone = ["a", "b", "long", "z", "none"].map(|it| scope.small_field("event", it));
+        let whole = scope.get("event").unwrap();
+        assert_eq!(alone, [Some(&whole["a"]), Some(&whole["b"]), None, None, None]);
+        assert_eq!((&whole["a"], whole["b"].to_string()), (&2.into(), r#"{"c":[19.90]}"#.into()));
     }
 }

@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use serde_json::Value;
 use tripline_records::{Error, INLINE_BYTES, Result};
-use tripline_rules::screening::MAX_SOURCE_ID_BYTES;
+use tripline_rules::screening::{Keys, MAX_SOURCE_ID_BYTES};
 use tripline_rules::{
     Actor, ClaimId, EntryId, EventId, Item, Json, Live, Obstacle, Origin, Outcome, WorkflowRecord,
     clip, digest,
@@ -21,6 +22,8 @@ use crate::triggers::check_listening;
 use crate::wire::{Recorded, SendCounts, SendRequest};
 
 const MAX_DEPTH: usize = 64;
+/// Events whose order does not matter share their commits.
+const SENT_AT_ONCE: usize = 32;
 
 fn depth(value: &Value) -> usize {
     match value {
@@ -76,6 +79,12 @@ fn item_of(arrival: &Arrival, event: &Recorded, payload: Arc<str>) -> Item {
     item
 }
 
+fn count(counts: &mut SendCounts, are_new: Vec<bool>) {
+    for is_new in are_new {
+        *(if is_new { &mut counts.accepted } else { &mut counts.known }) += 1;
+    }
+}
+
 impl Insight {
     /// Checks every event before it queues the first.
     pub async fn send_events(
@@ -89,31 +98,58 @@ impl Insight {
             return Err(Error::TooLarge(format!("one call takes at most {limit} events")));
         }
         let record = self.records.existing_workflow(workflow).await?;
-        let mut checked = Vec::new();
+        let (mut checked, mut at_once) = (Vec::new(), SENT_AT_ONCE);
         for event in &request.events {
             let live = check(&record, event)?;
-            self.access.check_use(actor, &self.records.file(&live.file).await?.workflow).await?;
+            let file = self.records.file(&live.file).await?;
+            self.access.check_use(actor, &file.workflow).await?;
+            if Keys::may_order(&file.workflow, &event.trigger) {
+                at_once = 1;
+            }
             checked.push((event, live));
         }
         let mut counts = SendCounts::default();
-        for (event, live) in checked {
-            let mut target = Target::live(&self.records, &record, live, &event.trigger).await?;
-            target.origin.started_by = actor.started_by();
-            let is_new = self.send_event(target, event).await?;
-            *(if is_new { &mut counts.accepted } else { &mut counts.known }) += 1;
+        for chunk in checked.chunks(at_once) {
+            let mut targets = Vec::new();
+            for (event, live) in chunk {
+                targets.push(self.target_for(actor, &record, live, event).await?);
+            }
+            let (mut sending, mut claims) = (Vec::new(), Vec::new());
+            for ((target, payload), (event, _)) in targets.iter().zip(chunk) {
+                let arrival = target.arrival(&self.records).await?;
+                let item = item_of(&arrival, event, payload.clone());
+                // Of two events with one id, the first must be the one that counts.
+                if claims.contains(&item.id.0.claim()) {
+                    count(&mut counts, try_join_all(std::mem::take(&mut sending)).await?);
+                }
+                claims.push(item.id.0.claim());
+                sending.push(self.send_event(arrival, item, event));
+            }
+            count(&mut counts, try_join_all(sending).await?);
         }
         Ok(counts)
     }
 
-    async fn send_event(&self, mut target: Target, event: &Recorded) -> Result<bool> {
+    /// With the event's payload.
+    async fn target_for(
+        &self,
+        actor: &Actor,
+        record: &WorkflowRecord,
+        live: &Live,
+        event: &Recorded,
+    ) -> Result<(Target, Arc<str>)> {
+        let mut target = Target::live(&self.records, record, live, &event.trigger).await?;
+        target.origin.started_by = actor.started_by();
         target.origin.supplied = supplied(event).map(|inputs| Json::Inline(inputs.into()));
         let trigger = target.file.trigger(&event.trigger)?;
         let payload: Arc<str> = event.payload_with(|_| false).to_string().into();
         target.request = event.request_for(trigger, &payload).map(|it| it.to_string().into());
-        let arrival = target.arrival(&self.records).await?;
-        let item = item_of(&arrival, event, payload);
+        Ok((target, payload))
+    }
 
-        let workflow_id = &target.origin.workflow_id;
+    /// Says whether the event is new.
+    async fn send_event(&self, arrival: Arrival<'_>, item: Item, event: &Recorded) -> Result<bool> {
+        let workflow_id = &arrival.origin.workflow_id;
         // The event's original id is looked up too, in case it was exported from this very stack.
         for id in [Some(item.id.clone()), EventId::parse(&event.id)].into_iter().flatten() {
             let found = self.records.txn().entry(&id.0).await?;

@@ -3,11 +3,15 @@
 //! One call works for a bounded time. Its cursor says where the next goes on, what had arrived
 //! when the first began, and how long the rate makes it wait.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use jiff::Timestamp;
-use tripline_records::{Error, KeyedEntry, Result};
-use tripline_rules::{Actor, after, parse_stamp, stamp, until};
+use tripline_records::{Error, File, KeyedEntry, Result};
+use tripline_rules::screening::Keys;
+use tripline_rules::{Actor, Outcome, after, parse_stamp, stamp, until};
+use tripline_workflow::Expr;
 
 use super::Recovery;
 use super::replay::Delivery;
@@ -19,6 +23,7 @@ use crate::wire::{BulkCounts, BulkOptions, EventFilter, Paging, RetryOptions, Ru
 /// Well within the 30 seconds of API Gateway.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const BATCH: usize = 100;
+const REPLAYED_AT_ONCE: usize = 32;
 
 /// What to do, and to which runs or events.
 #[derive(Clone, Copy)]
@@ -86,7 +91,8 @@ impl Recovery {
             let rest =
                 search.clone().oldest_first(cursor.began_at).after(cursor.reached.as_deref())?;
             let page = self.history.search(rest, BATCH).await?;
-            for (keyed, order) in page.items.iter().zip(&page.cursors) {
+            let mut done = 0;
+            while done < page.items.len() {
                 let pause = until(cursor.not_before.min(stop_at), self.records.now());
                 if !pause.is_zero() {
                     self.records.clock.sleep(pause).await;
@@ -94,19 +100,32 @@ impl Recovery {
                 if self.records.now().max(cursor.not_before) >= stop_at {
                     return Ok(BulkCounts { next: Some(cursor.text()), ..counts });
                 }
-                counts.matched += 1;
-                let started_at = self.records.now();
-                match self.operate(operation, keyed, mode, held).await {
-                    Ok(()) => {
-                        counts.accepted += 1;
-                        cursor.not_before = after(started_at, spacing);
-                    }
-                    Err(Error::Conflict(_) | Error::NotFound(_) | Error::Forbidden(_)) => {
-                        counts.skipped += 1
-                    }
-                    Err(error) => return Err(error),
+                let (started_at, next) = (self.records.now(), &page.items[done..]);
+                let together = match (operation, rate) {
+                    (Bulk::Replay { .. }, None) => self.count_independent(next).await?,
+                    _ => 0,
+                };
+                let mut operating = Vec::new();
+                for keyed in &next[..together] {
+                    operating.push(self.operate(operation, keyed, mode, None));
                 }
-                cursor.reached = Some(order.clone());
+                if together == 0 {
+                    operating.push(self.operate(operation, &next[0], mode, Some(held)));
+                }
+                for outcome in join_all(operating).await {
+                    (counts.matched, done) = (counts.matched + 1, done + 1);
+                    match outcome {
+                        Ok(()) => {
+                            counts.accepted += 1;
+                            cursor.not_before = after(started_at, spacing);
+                        }
+                        Err(Error::Conflict(_) | Error::NotFound(_) | Error::Forbidden(_)) => {
+                            counts.skipped += 1
+                        }
+                        Err(error) => return Err(error),
+                    }
+                }
+                cursor.reached = Some(page.cursors[done - 1].clone());
             }
             let Some(reached) = page.next else { return Ok(counts) };
             cursor.reached = Some(reached);
@@ -116,12 +135,41 @@ impl Recovery {
         }
     }
 
+    /// How many of the first events may be replayed together: their order does not matter, and no
+    /// two can turn out to have one id.
+    async fn count_independent(&self, events: &[KeyedEntry]) -> Result<usize> {
+        let mut claims = Vec::new();
+        for (count, keyed) in events.iter().enumerate() {
+            let origin = &keyed.entry.origin;
+            let (live, own) = (
+                self.lifecycle.live_file_for(origin).await?,
+                self.records.file(&origin.file).await?,
+            );
+            let is_free = |live: &Arc<File>| {
+                let [now, then] = [live, &own].map(|file| {
+                    let trigger = file.workflow.listener(&origin.trigger)?;
+                    Some([&trigger.id, &trigger.modified].map(|it| it.as_ref().map(Expr::source)))
+                });
+                now == then && !Keys::may_order(&live.workflow, &origin.trigger)
+            };
+            let (event, is_free) = (keyed.event()?, live.iter().any(is_free));
+            // A large one is loaded whole, and an old `id` may not have been evaluated.
+            let is_simple = event.payload.inline().is_some() && event.outcome != Outcome::Failed;
+            let claim = event.claim.clone().unwrap_or_else(|| event.id.0.claim());
+            if count == REPLAYED_AT_ONCE || claims.contains(&claim) || !is_free || !is_simple {
+                return Ok(count);
+            }
+            claims.push(claim);
+        }
+        Ok(events.len())
+    }
+
     async fn operate(
         &self,
         operation: Bulk<'_>,
         keyed: &KeyedEntry,
         mode: Mode,
-        held: &mut Option<Delivery>,
+        held: Option<&mut Option<Delivery>>,
     ) -> Result<()> {
         match operation {
             Bulk::Retry(_, actor, options) => {
@@ -129,7 +177,7 @@ impl Recovery {
             }
             Bulk::Cancel(_) => self.cancel(&keyed.run()?.id.to_string(), mode).await,
             Bulk::Replay { actor, force, .. } => self
-                .replay(actor, &keyed.event()?.id.to_string(), force, mode, Some(held))
+                .replay(actor, &keyed.event()?.id.to_string(), force, mode, held)
                 .await
                 .map(drop),
         }

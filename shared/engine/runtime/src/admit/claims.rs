@@ -54,7 +54,7 @@ impl Admitter {
                     ItemState::Decided => {
                         if earlier.entry.is_brief {
                             earlier.entry.complete(Json::Inline(item.payload.clone()), request);
-                            self.records.put_entry(txn, &mut earlier).await?;
+                            Box::pin(self.records.put_entry(txn, &mut earlier)).await?;
                         }
                         return Ok(Located::Settled(Admitted::Known(earlier)));
                     }
@@ -82,7 +82,7 @@ impl Admitter {
             keyed.entry.conclude_event(Outcome::Skipped, &reason);
             self.record_event(txn, &mut keyed).await?;
         } else if let Some(first) = holder.keyed.filter(|first| first.entry.is_listed(txn.now)) {
-            self.count_duplicate(txn, first, item).await?;
+            Box::pin(self.count_duplicate(txn, first, item)).await?;
         }
         Ok(Located::Settled(Admitted::Nothing))
     }

@@ -1,4 +1,7 @@
 //! Admits one item: one commit records its outcome, its claim and whatever it starts or joins.
+//!
+//! Here and in `lifecycle`, what a plain event does not reach is boxed, as each event's task would
+//! otherwise be as large as the largest branch, and is copied whole.
 
 use serde_json::Value;
 use tripline_ports::Revision;
@@ -143,7 +146,7 @@ impl Admitter {
                 // A polled item's id stays free, as the item is looked at again when it changes.
                 let is_polled = matches!(arrival.trigger.source, SourceKind::Poll(_))
                     && !arrival.origin.by_hand();
-                self.record_obstacle(&mut txn, &mut keyed, obstacle).await? && !is_polled
+                Box::pin(self.record_obstacle(&mut txn, &mut keyed, obstacle)).await? && !is_polled
             }
         };
         // A lock can lead to an entry under this very key, which the commit would then overwrite.
@@ -188,7 +191,7 @@ impl Admitter {
         passed: &Passed,
         mode: AdmitMode<'_>,
     ) -> Result<bool> {
-        let as_it_came = keyed.entry.clone();
+        let as_it_came = Box::new(keyed.entry.clone());
         let is_first_try = !txn.has_read(&keyed.key);
         let event = keyed.event_mut()?;
         event.payload = Json::Inline(passed.payload.clone());
@@ -199,12 +202,12 @@ impl Admitter {
             event.conclude(Outcome::NoListener, "No run has taken it at this checkpoint.");
             if !matches!(mode, AdmitMode::Together) || event.tries > 0 {
                 let events = std::slice::from_ref(event);
-                self.mailboxes.post(txn, mailbox, &arrival.origin, events).await?;
+                Box::pin(self.mailboxes.post(txn, mailbox, &arrival.origin, events)).await?;
             }
             return Ok(false);
         }
         if let Some(bucket) = &passed.keys.bucket {
-            self.buckets.collect(txn, arrival, keyed, bucket, passed).await?;
+            Box::pin(self.buckets.collect(txn, arrival, keyed, bucket, passed)).await?;
             return Ok(true);
         }
 
@@ -229,7 +232,7 @@ impl Admitter {
             return Ok(true);
         };
         // It is kept whole, so that a replay can take it through every stage again.
-        keyed.entry = as_it_came;
+        keyed.entry = *as_it_came;
         match refusal {
             Refusal::Overlap(reason) => keyed.entry.conclude_event(Outcome::Skipped, &reason),
             Refusal::Plan(reason) => keyed.entry.conclude_event(Outcome::LimitReached, &reason),

@@ -64,7 +64,9 @@ impl Admitter {
         let enriched = match self.enrich(arrival, item, &scope).await {
             Ok(enriched) => enriched,
             Err(NotEnriched::Stopped(obstacle)) => return Ok(Screened::Stopped(obstacle)),
-            Err(NotEnriched::Unavailable(why)) => return self.await_receiver(arrival, why).await,
+            Err(NotEnriched::Unavailable(why)) => {
+                return Box::pin(self.await_receiver(arrival, why)).await;
+            }
             Err(NotEnriched::Broken(error)) => return Err(error),
         };
         let Arrival { file, origin, trigger, .. } = arrival;

@@ -34,7 +34,7 @@ impl Lifecycle {
     }
 
     /// Absent for a draft's run too.
-    pub(crate) async fn live_file_for(&self, origin: &Origin) -> Result<Option<Arc<File>>> {
+    pub async fn live_file_for(&self, origin: &Origin) -> Result<Option<Arc<File>>> {
         let Version::Number(version) = origin.version else { return Ok(None) };
         self.live_file(&origin.workflow, &origin.workflow_id, version).await
     }

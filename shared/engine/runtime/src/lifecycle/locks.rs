@@ -108,7 +108,7 @@ impl Lifecycle {
             txn.delete(Key::new(keys::queue(&id), place));
             lock.leave();
         }
-        self.promote(txn, &id, lock, handover).await
+        Box::pin(self.promote(txn, &id, lock, handover)).await
     }
 
     async fn promote(

@@ -53,14 +53,15 @@ impl Lifecycle {
         }
         if overflow.is_none() && file.workflow.agent.is_some() && !self.is_held(keyed, file).await?
         {
-            overflow =
-                self.pool.overflow(txn, keyed, file).await?.map(|why| (ErrorSource::Agent, why));
+            overflow = Box::pin(self.pool.overflow(txn, keyed, file))
+                .await?
+                .map(|why| (ErrorSource::Agent, why));
         }
         if let Some((source, reason)) = overflow {
             if is_retry {
                 return Ok(Some(Refusal::Overlap(reason)));
             }
-            return self.discard(txn, keyed, source, &reason).await.map(|()| None);
+            return Box::pin(self.discard(txn, keyed, source, &reason)).await.map(|()| None);
         }
 
         let is_live = keyed.entry.origin.version != Version::Draft;
@@ -77,7 +78,7 @@ impl Lifecycle {
                     self.start(txn, keyed, file).await?;
                 } else if let Admission::Queue { place, give_up_at, displaced } = admission {
                     if let Some(displaced) = displaced {
-                        self.displace(txn, &id, displaced, &keyed.run()?.id).await?;
+                        Box::pin(self.displace(txn, &id, displaced, &keyed.run()?.id)).await?;
                     }
                     keyed.entry.queue_run(lock.obstacle(), give_up_at);
                     place_in_queue(txn, keyed, &id, place)?;

@@ -39,7 +39,7 @@ impl Lifecycle {
                 }
             }
         }
-        self.pool.join_queue(txn, keyed, file, pool).await
+        Box::pin(self.pool.join_queue(txn, keyed, file, pool)).await
     }
 
     /// Gives the agent, if it is free, to the run that has waited longest for it.

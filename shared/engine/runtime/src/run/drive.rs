@@ -142,7 +142,7 @@ impl Runner {
             let mut keyed = work.keyed.clone();
             if conflicts == 0 {
                 txn.assume(&keyed.key, *revision);
-            } else if !merge_changes_of_others(&mut txn, &mut keyed).await? {
+            } else if !Box::pin(merge_changes_of_others(&mut txn, &mut keyed)).await? {
                 return Ok(Break(None));
             }
             let committed = async {
@@ -207,7 +207,7 @@ impl Runner {
             Stop::AwaitAgent { pool } if !is_cancelled => {
                 run.lease = None;
                 self.pool.release(txn, keyed).await?;
-                self.pool.join_queue(txn, keyed, file, pool).await?;
+                Box::pin(self.pool.join_queue(txn, keyed, file, pool)).await?;
             }
             _ => {
                 stop_waiting(txn, run);

@@ -94,7 +94,8 @@ impl Work<'_> {
                         let keep = |gate: &mut Gate, now| gate.keep_turn(applicant.run, at, now);
                         Box::pin(runner.gates.edit(&workflow, keep)).await?;
                     }
-                    return self.wait_at(step, subject.clone(), closure, tenant.clone()).await;
+                    return Box::pin(self.wait_at(step, subject.clone(), closure, tenant.clone()))
+                        .await;
                 }
             }
         }

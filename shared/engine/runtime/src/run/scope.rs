@@ -28,7 +28,7 @@ impl Runner {
                 let all = is_read.then(|| format!("[{payload}]").into());
                 (payload, all, event.request.clone())
             }
-            None => self.bucket_contents(run, keyed.entry.weight()).await?,
+            None => Box::pin(self.bucket_contents(run, keyed.entry.weight())).await?,
         };
 
         let trigger = file.trigger(&origin.trigger)?;
@@ -72,7 +72,8 @@ impl Runner {
         let (origin, run) = (&keyed.entry.origin, keyed.run()?);
         if file.workflow.steps_read(&["run"]) {
             let is_read = run.present && file.workflow.steps_read(&["run", "others"]);
-            let others = if is_read { self.lifecycle.older_runs(&keyed.entry).await? } else { 0 };
+            let others =
+                if is_read { Box::pin(self.lifecycle.older_runs(&keyed.entry)).await? } else { 0 };
             let run = json!({
                 "id": run.id,
                 "workflow": origin.workflow,

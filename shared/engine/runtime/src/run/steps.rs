@@ -186,7 +186,7 @@ impl<'e> Work<'e> {
         let position = self.record()?.cursor().item;
         if let Some((_, Some(items))) = &self.current {
             let Some(item) = items.get(position) else {
-                return self.finish_loop(step).await.map(|()| None);
+                return Box::pin(self.finish_loop(step)).await.map(|()| None);
             };
             body = item.get().into();
             scope.set_json("item", body.clone());
@@ -205,7 +205,7 @@ impl<'e> Work<'e> {
             StepKind::End { output: Some(output) } => Ok(output.render(scope)?.to_string()),
             StepKind::End { output: None } => Ok("null".to_owned()),
             StepKind::Sleep(duration) => self.sleep(*duration),
-            StepKind::Wait(wait) => self.wait(wait, scope).await,
+            StepKind::Wait(wait) => Box::pin(self.wait(wait, scope)).await,
             StepKind::Call(call) => self.call(step, call, scope, body).await,
         }
     }

@@ -6,14 +6,15 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tripline_ports::{Hit, Index, Lane, Range, Route};
+use tripline_ports::{Hit, Index, Key, Lane, Range, Route};
 use tripline_records::{
     DUE_SHARDS, Deadline, Document, Error, ListKey, Message, Result, Tenant, WakeUp, due_partition,
     keys,
 };
-use tripline_rules::{Status, WorkflowRecord, after, parse_stamp, stamp, until};
+use tripline_rules::{Entry, Status, WorkflowRecord, after, parse_stamp, stamp, until};
 use utoipa::ToSchema;
 
 use super::Sweeper;
@@ -24,6 +25,7 @@ use crate::timers::{Purpose, timer_key};
 /// How far ahead a sweep looks. Three ticks, as one may be late or missing.
 const LOOK_AHEAD: Duration = Duration::from_secs(180);
 const PAGE: usize = 500;
+const READ_AT_ONCE: usize = 100;
 /// Smaller, because most of a page may be skipped.
 const OVERDUE_PAGE: usize = 100;
 /// This many of a shard's oldest records are woken by every sweep. With no backlog that is all of
@@ -82,6 +84,9 @@ impl Sweeper {
         self.records.delete((0..DUE_SHARDS).map(keys::sweep)).await?;
         let now = self.records.now();
         let running = self.records.all_in_state(Status::Running.as_str()).await?;
+        for hits in running.chunks(READ_AT_ONCE) {
+            self.time_dead_leases(&Vec::from_iter(hits.iter().map(|hit| hit.key.clone()))).await?;
+        }
         let of_workflow = |name: &str| Tenant::Workflow(name.to_owned());
         let run = |hit: Hit| (hit.key, of_workflow(ListKey::parse(&hit.sort).workflow));
         let mut leased: Vec<_> = running.into_iter().map(run).collect();
@@ -96,6 +101,22 @@ impl Sweeper {
         leased.extend(subscriptions.map(|(key, _)| (key, Tenant::Shared)));
         let wake_ups = leased.into_iter().map(|(key, tenant)| WakeUp { key, due: now, tenant });
         self.records.send_wake_ups(wake_ups.collect()).await
+    }
+
+    /// Gives a due time to runs whose leases had none, so that they do not hang on one wake-up.
+    async fn time_dead_leases(&self, runs: &[Key]) -> Result<()> {
+        let time = |entry: &mut Entry| {
+            let lease = entry.run.as_mut().and_then(|run| run.lease.as_mut());
+            let dead = lease.filter(|lease| self.records.is_dead(lease));
+            dead.is_some_and(|lease| std::mem::take(&mut lease.timed_by_message))
+        };
+        let mut timing = Vec::new();
+        for (key, entry) in runs.iter().zip(self.records.peek_many::<Entry>(runs).await?) {
+            if entry.is_some_and(|mut entry| time(&mut entry)) {
+                timing.push(self.records.edit(key, time));
+            }
+        }
+        try_join_all(timing).await.map(drop)
     }
 
     pub(super) async fn sweep(
