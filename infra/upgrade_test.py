@@ -1,7 +1,8 @@
 """Upgrades a local stack from the release while events come in, and checks that each ran once.
 
 `local-stack upgrade` runs this as it does `deploy_local.py`. The functions are replaced in two
-halves, each way round, because on AWS old and new ones run side by side during a deploy.
+halves, each way round, because on AWS old and new ones run side by side during a deploy. The new
+executor goes first, so that the old one then meets its records.
 """
 
 import itertools
@@ -153,7 +154,7 @@ def main() -> None:
         arguments = (name, hook.get("token"), stop)
         senders.append(threading.Thread(target=keep_sending, args=arguments, daemon=True))
         senders[-1].start()
-    for binaries in [mixed("new-front", new, old), mixed("new-back", old, new), new]:
+    for binaries in [mixed("new-back", old, new), mixed("new-front", new, old), new]:
         time.sleep(SECONDS_A_STAGE)
         print(f"after {sent.total()} events, deploying {binaries.name}", flush=True)
         deploy(built_template(new_template, binaries))

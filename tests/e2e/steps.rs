@@ -233,6 +233,8 @@ async fn a_long_run_keeps_every_step_through_a_cancel_and_a_retry(rig: &Rig) {
         assert_has(&json!(steps[..16]), json!(first));
     };
     has_its_steps(&waiting, 17);
+    let output = rig.get(&format!("/runs/{id}/steps/s0/output")).await.ok();
+    assert_eq!(output["body"]["uri"], uri(0));
     rig.act(&format!("/runs/{id}/cancel")).await.ok();
     has_its_steps(&rig.run_is("cancelled", id).await, 17);
     rig.act(&format!("/runs/{id}/retry")).await.ok();
@@ -245,7 +247,7 @@ async fn a_long_run_keeps_every_step_through_a_cancel_and_a_retry(rig: &Rig) {
 async fn a_run_shows_whole_during_its_first_call(rig: &Rig) {
     publish(rig, &["{name: a, http: $RECEIVER/a}"]).await;
     rig.receiver.hold(true);
-    let answer = rig.decide("in", json!({"n": 1})).await;
+    let answer = rig.send("in", json!({"n": 1})).await;
     let event = rig.get(&format!("/events/{}", text(&answer["events"][0]))).await.ok();
     assert_has(&event, json!({"payload": {"n": 1}, "request": {"method": "POST"}}));
     rig.list_becomes("/runs?workflow=$W&status=running", json!([{"id": answer["run"]}])).await;
@@ -267,7 +269,6 @@ async fn a_crash_in_the_first_call_loses_neither_a_run_nor_its_cancel(rig: &Rig)
     rig.receiver.hold(false);
     rig.local().start().await;
     rig.run_is("succeeded", &kept).await;
-    rig.pass(SECOND * 300).await;
     rig.run_is("succeeded", &behind).await;
     rig.receiver.calls("a", 4).await;
 }

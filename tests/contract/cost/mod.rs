@@ -146,10 +146,10 @@ async fn events_cost_what_the_manual_says() {
     for (what, settings, bytes, batch_size, most) in [
         ("a plain event, alone", "", 1024, 1, 14.0),
         ("a plain event, in batches of 10", "", 1024, 10, 9.0),
-        ("an event of 10 KB, alone", "", 10_240, 1, 17.0),
-        ("an event of 10 KB, in batches of 10", "", 10_240, 10, 15.0),
+        ("an event of 10 KB, alone", "", 10_240, 1, 17.5),
+        ("an event of 10 KB, in batches of 10", "", 10_240, 10, 12.5),
         ("an ordered event, in batches of 10", "overlap: queue", 1024, 10, 29.0),
-        ("a collected event, in buckets of 10", "bucket: {size: 10, wait: 1h}", 1024, 10, 17.0),
+        ("a collected event, in buckets of 10", "bucket: {size: 10, wait: 1h}", 1024, 10, 17.5),
     ] {
         let cost = Box::pin(webhooks(what, settings, bytes, batch_size)).await;
         dearer.extend((cost > most).then_some(what));
@@ -160,13 +160,13 @@ async fn events_cost_what_the_manual_says() {
 #[tokio::test]
 async fn waiting_costs_what_the_manual_says() {
     let fire = timed("a schedule's fire", "schedule: {cron: '* * * * *', timezone: UTC}");
-    assert!(Box::pin(fire).await <= 22.0);
+    assert!(Box::pin(fire).await <= 21.0);
     let mut polls = Vec::new();
     for items in [50, 1000] {
         let source = format!("poll: {{every: 1m, http: '$OUTSIDE/{items}'}}");
         polls.push(Box::pin(timed(&format!("an empty poll of {items} items"), &source)).await);
     }
-    assert!(polls[0] <= 15.0 && polls[1] - polls[0] < 0.05, "{polls:?}");
+    assert!(polls[0] <= 12.0 && polls[1] - polls[0] < 0.05, "{polls:?}");
     Box::pin(idle_minute()).await;
-    assert!(Box::pin(idle_agent()).await < 0.6);
+    assert!(Box::pin(idle_agent()).await < 0.5);
 }

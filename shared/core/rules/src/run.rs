@@ -217,10 +217,10 @@ impl Run {
 
     pub(crate) fn due(&self) -> Option<Timestamp> {
         match &self.lease {
-            // A cancelled run is no longer among those that are running.
-            Some(lease) if lease.timed_by_message && !self.status.is_final() => None,
-            Some(lease) => Some(lease.until),
-            None if self.status.is_final() => self.finished_at,
+            // A cancelled run may still be leased. A start does not find it among those that are
+            // running, so it is due until its holder has wound it up.
+            _ if self.status.is_final() => self.finished_at,
+            Some(lease) => (!lease.timed_by_message).then_some(lease.until),
             None => self.wake_at,
         }
     }

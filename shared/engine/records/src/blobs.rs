@@ -93,8 +93,9 @@ impl Records {
     /// Puts an entry, once it has been made to fit in a record.
     pub async fn put_entry(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
         let KeyedEntry { key, entry } = keyed;
+        let owned_blobs = entry.owns_blobs;
         self.offload_values(entry, usize::MAX).await?;
-        self.write_step_page(entry).await?;
+        self.write_step_page(entry, owned_blobs).await?;
         let mut prepared = prepare(key, entry)?;
         if prepared.bytes() > ROOMY_ENTRY_BYTES {
             self.offload_values(entry, TINY_BYTES).await?;

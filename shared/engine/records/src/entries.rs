@@ -185,8 +185,16 @@ impl Txn<'_> {
         Ok(None)
     }
 
-    /// The same, for whoever shows or changes it, and so has to wait while it is brief.
+    /// The same with its payload and every step, for whoever shows or changes it.
     pub async fn whole_entry(&mut self, id: &EntryId) -> Result<Option<KeyedEntry>> {
+        let mut keyed = self.entry_once_complete(id).await?;
+        if let Some(run) = keyed.as_mut().and_then(|keyed| keyed.entry.run.as_mut()) {
+            self.records.read_step_pages(run).await?;
+        }
+        Ok(keyed)
+    }
+
+    async fn entry_once_complete(&mut self, id: &EntryId) -> Result<Option<KeyedEntry>> {
         let key = match self.entry(id).await? {
             Some(keyed) if keyed.entry.is_brief => keyed.key,
             found => return Ok(found),

@@ -39,7 +39,7 @@ impl Records {
     }
 
     /// Adds a page, if enough steps have gathered. A finished run takes back those that it has read.
-    pub(crate) async fn write_step_page(&self, entry: &mut Entry) -> Result<()> {
+    pub(crate) async fn write_step_page(&self, entry: &mut Entry, owned_blobs: bool) -> Result<()> {
         let is_read = |run: &&mut Run| run.step_pages.is_empty() || run.paged_steps > 0;
         let Some(run) = entry.run.as_mut().filter(is_read) else { return Ok(()) };
         if run.status.is_final() {
@@ -53,12 +53,16 @@ impl Records {
         {
             return Ok(());
         }
+        // The record says so a commit earlier, or one that failed could leave a page for ever.
+        entry.owns_blobs = true;
+        if !owned_blobs {
+            return Ok(());
+        }
         let text = serde_json::to_string(page)?;
         let name = format!("steps-{}", &digest(&[&text])[..16]);
         self.blobs.put(&(entry_folder(&run.id.0) + &name), Bytes::from(text)).await?;
         run.paged_steps += page.len();
         run.step_pages.push(name);
-        entry.owns_blobs = true;
         Ok(())
     }
 }

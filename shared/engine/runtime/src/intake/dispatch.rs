@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use tripline_ports::{Lane, MAX_MESSAGE_BYTES, Outgoing, Route};
 use tripline_records::{EventBatch, Message, Result};
+use tripline_rules::screening::Keys;
 use tripline_rules::{Item, Json};
 
 use super::Intake;
@@ -67,8 +68,11 @@ impl Intake {
         arrival: &Arrival<'_>,
         item: &Item,
     ) -> Result<bool> {
-        let key = arrival.keys(item).ordering_key(&arrival.file.workflow, &arrival.origin);
-        let Some(key) = key else { return Ok(false) };
+        let (workflow, origin) = (&arrival.file.workflow, &arrival.origin);
+        let keys = Keys::may_order(workflow, &origin.trigger).then(|| arrival.keys(item));
+        let Some(key) = keys.and_then(|keys| keys.ordering_key(workflow, origin)) else {
+            return Ok(false);
+        };
         let is_by_key = self.has_a_group_for_each_key(arrival).await?;
         let group = if is_by_key { key } else { shared_group(arrival, &key) };
         Ok(!self.records.queue.is_drained(&group).await?)
