@@ -10,7 +10,7 @@ use tripline_ports::{Error, FORMAT};
 pub(crate) const FILE_NAME: &str = "tripline.db";
 /// Only another program, such as a backup, holds a lock for more than a moment.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
-const WRITER_CACHE_KIB: i64 = 4096;
+const WRITER_CACHE_KIB: i64 = 2048;
 /// What makes each format of the one before.
 const FORMATS: [&str; FORMAT as usize] = [include_str!("schema.sql"), include_str!("format_2.sql")];
 
