@@ -242,6 +242,12 @@ impl<'e> Txn<'e> {
         }
     }
 
+    /// Lets go of its lock, for a transaction that will not commit and has first to wait for another.
+    pub async fn unlock(&mut self) {
+        self.catch_up().await;
+        self.key_lock = None;
+    }
+
     pub async fn commit(self) -> Result<()> {
         let Self { records, now, revision, mut reads, writes, effects, key_lock } = self;
         let workflow = writes.values().find_map(Write::workflow).unwrap_or(Tenant::Shared);

@@ -29,6 +29,7 @@ impl Buckets {
         let (key, origin, bytes) = (keys::bucket(bucket_id), &arrival.origin, passed.payload.len());
         let order = keyed.entry.arrival_order();
         let event = keyed.event_mut()?;
+        txn.lock_key_ahead(&key).await;
         let open = txn.get::<Bucket>(&key).await?;
         // A late item of an older version must not hold the live version's bucket open.
         let live = match &open {
@@ -46,6 +47,7 @@ impl Buckets {
             }
             Some(bucket) => {
                 // It closes in a commit of its own, and the item is decided afresh.
+                txn.unlock().await;
                 self.close_if(&key, |open| open.run == bucket.run).await?;
                 return Err(Error::StartOver);
             }

@@ -124,6 +124,7 @@ impl Mailboxes {
         txn.put(&key, &signal)?;
 
         let header = keys::mailbox(id);
+        txn.lock_key_ahead(&header).await;
         let mut mailbox: Mailbox = txn.get(&header).await?.unwrap_or_default();
         mailbox.posted += 1;
         mailbox.last = Some(key.sort);
