@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tripline_test_mocks::{GitHub, TOKEN};
 
-use crate::rig::{MINUTE, Rig, Submit, assert_has, column, text};
+use crate::rig::{MINUTE, Rig, Submit, assert_cut_short, assert_has, column, text};
 
 cases! {
     both: [the_catalogue_is_served, two_workflows_share_one_hook_until_the_last_lets_go],
@@ -176,7 +176,7 @@ async fn a_crash_during_a_publish_leaves_no_version_and_no_hook(rig: &Rig) {
     let publishing = tokio::spawn(rig.publishing(&on(rig, "issues.opened")).send());
     local.relay().calls("/hooks/", 1).await;
     local.crash().await;
-    assert!(publishing.await.unwrap().is_err());
+    assert_cut_short(publishing.await.unwrap());
     local.relay().hold(false);
     assert_eq!(github.hooks().len(), 1);
 

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, assert_has, column, text};
+use crate::rig::{Rig, assert_cut_short, assert_has, column, text};
 use crate::team::Caller;
 
 cases! {
@@ -108,7 +108,7 @@ async fn a_crash_after_a_change_leaves_its_entry(rig: &Rig) {
     let cancelling = tokio::spawn(cancelling);
     rig.run_is("cancelled", text(&first["id"])).await;
     rig.local().crash().await;
-    assert!(cancelling.await.unwrap().is_err());
+    assert_cut_short(cancelling.await.unwrap());
 
     rig.local().start().await;
     let cut_short = json!({

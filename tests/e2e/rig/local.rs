@@ -127,3 +127,10 @@ impl Local {
         self.running.borrow().as_ref().unwrap().0.key().to_owned()
     }
 }
+
+/// A crash closes the store a moment before the connections, so a call may yet be told that it failed.
+#[track_caller]
+pub fn assert_cut_short(answer: reqwest::Result<reqwest::Response>) {
+    let status = answer.ok().map(|answer| answer.status());
+    assert!(status.is_none_or(|status| status.is_server_error()), "it was answered {status:?}");
+}

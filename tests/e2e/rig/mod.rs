@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use tripline_tests::stack::{Stack, unique_name};
 
 pub use self::agent::Agent;
-pub use self::local::Local;
+pub use self::local::{Local, assert_cut_short};
 pub use self::receiver::{Call, Receiver};
 pub use self::reply::{Reply, Submit, assert_has, column, has, text, time};
 pub use self::source::{Asked, Source, Trouble, in_pages, linked};
