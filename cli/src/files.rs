@@ -10,9 +10,39 @@ use tripline_workflow::MAX_FILE_BYTES;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
+pub fn workflow_files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    Ok(files_in(paths)?.into_iter().filter(|file| !is_test(file)).collect())
+}
+
+pub fn test_files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    // One with a test's name and no `cases` is reported, unless it is a workflow.
+    let is_meant = |file: &PathBuf| {
+        let has_name = file.file_stem().is_some_and(|it| it.to_string_lossy().ends_with(".test"));
+        is_test(file) || (has_name && !has_top_key(file, "triggers"))
+    };
+    Ok(files_in(paths)?.into_iter().filter(is_meant).collect())
+}
+
+fn is_test(file: &Path) -> bool {
+    has_top_key(file, "cases") && !has_top_key(file, "triggers")
+}
+
+/// In a file that is not valid YAML, a line that starts with the key counts.
+fn has_top_key(file: &Path, key: &str) -> bool {
+    let Some(source) = read_source(file).ok().filter(|source| source.contains(key)) else {
+        return false;
+    };
+    match tripline_workflow::read_yaml(&source) {
+        Ok(value) => value.get(key).is_some(),
+        Err(_) => {
+            source.lines().any(|line| line.strip_prefix(key).is_some_and(|it| it.starts_with(':')))
+        }
+    }
+}
+
 /// Each file that is named, and the YAML and JSON files in and below each folder, once each.
 /// Within a folder, hidden entries and links to folders are left out.
-pub fn workflow_files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+fn files_in(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         if fs::metadata(path).with_context(|| unreadable(path))?.is_dir() {

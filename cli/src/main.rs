@@ -6,6 +6,7 @@ mod commands;
 mod connection;
 mod output;
 mod profiles;
+mod testing;
 mod values;
 
 use std::process::ExitCode;

@@ -13,12 +13,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tripline_engine::wire::{Paging, PublishOptions, RunFilter, RunView, Status};
 use tripline_engine::{Engine, Handled, HookRequest, Ports, Settings};
+use tripline_memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 use tripline_outbound::Guard;
 use tripline_ports::{
     Action, ActionCall, Change, Clock, Connectors, Error, Failure, Found, Hit, Index, Key, Lane,
     Outgoing, Progress, Queue, Range, Route, Severity, Store, SystemEntropy, WriteError,
 };
-use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 
 const MINUTE: Duration = Duration::from_secs(60);
 

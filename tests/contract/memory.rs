@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use tripline_memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 use tripline_ports::{Blobs, Secrets, Store};
-use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 
 use crate::suite::Fixture;
 

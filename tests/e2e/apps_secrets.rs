@@ -9,10 +9,10 @@ use reqwest::Method;
 use reqwest::header::HeaderMap;
 use tripline_engine::wire::CheckStatus;
 use tripline_engine::{Actor, Engine, HookRequest, Ports, Settings};
+use tripline_memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 use tripline_outbound::Guard;
 use tripline_ports::{Error, Outgoing, Queue, Secrets, SystemClock, SystemEntropy};
 use tripline_test_mocks::GitHub;
-use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 
 use crate::rig::text;
 

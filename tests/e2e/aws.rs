@@ -20,8 +20,8 @@ use axum::http::{HeaderMap, Method};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tripline_engine::{Engine, HookRequest, Ports, Settings};
+use tripline_memory::{MemoryBlobs, MemorySecrets};
 use tripline_ports::{Error, Outgoing, Queue, SystemClock, SystemEntropy};
-use tripline_tests::memory::{MemoryBlobs, MemorySecrets};
 use tripline_tests::stack::{ACCOUNT, REGION};
 
 use self::account::{Account, Mailbox, STACK, arn};

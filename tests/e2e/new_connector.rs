@@ -126,6 +126,7 @@ impl Subscriber for Pager {
 async fn register_and_connect(rig: &Rig) {
     let pager = Arc::new(Pager);
     let connectors = Connectors {
+        scripts: None,
         actions: vec![pager.clone()],
         sources: vec![pager.clone()],
         apps: vec![pager.clone()],

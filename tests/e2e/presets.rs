@@ -11,8 +11,8 @@ use reqwest::{Method, RequestBuilder};
 use ring::{digest, hmac};
 use serde_json::{Value, json};
 use tripline_engine::{Engine, HookRequest, Ports, Settings};
+use tripline_memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 use tripline_ports::{Blobs, Error, Outgoing, Queue, SystemClock, SystemEntropy};
-use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 
 use crate::rig::{Rig, Submit, assert_has, column};
 

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tripline_engine::wire::{CheckStatus, NewMember, Role, TriggerState};
 use tripline_engine::{Actor, Engine, Ports, Settings};
+use tripline_memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 use tripline_outbound::Guard;
 use tripline_ports::{Clock, Error, Outgoing, Queue, SystemEntropy};
 use tripline_test_mocks::{CLIENT_ID, CLIENT_SECRET, Identity};
-use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 
 use crate::rig::MINUTE;
 

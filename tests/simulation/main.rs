@@ -5,8 +5,6 @@
 mod executor;
 mod ledger;
 #[allow(dead_code, reason = "the simulation has a secret store of its own, which lags")]
-#[path = "../src/memory.rs"]
-mod memory;
 mod promises;
 mod scenario;
 mod stories;

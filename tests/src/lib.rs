@@ -1,4 +1,3 @@
-//! Support shared by the contract suite, the end-to-end tests and the simulation.
+//! Support shared by the contract suite and the end-to-end tests.
 
-pub mod memory;
 pub mod stack;

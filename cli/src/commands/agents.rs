@@ -85,6 +85,9 @@ pub struct Agent {
     /// A program that commands may run, named as they name it; may be repeated
     #[arg(long = "program", value_name = "PROG")]
     programs: Vec<PathBuf>,
+    /// A variable that a step's `env` may set. Give it once for each
+    #[arg(long = "env", value_name = "NAME")]
+    variables: Vec<String>,
     /// The folder that holds its unsent events and the files that it has seen
     #[arg(long, value_name = "DIR", default_value = ".tripline-agent")]
     data: PathBuf,
@@ -109,6 +112,7 @@ impl Agent {
         let mut settings = Settings::new(&url, &key, self.data);
         settings.folders = Allowed::Only(self.folders);
         settings.programs = Allowed::Only(self.programs);
+        settings.variables = Allowed::Only(self.variables);
         let mut signals = StopSignals::listen()?;
         Ok(tripline_agent::run(settings, signals.next()).await?)
     }

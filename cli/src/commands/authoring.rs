@@ -1,7 +1,7 @@
 //! The commands for writing workflow files, which need no server.
 
 use std::collections::HashMap;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -13,6 +13,7 @@ use tripline_workflow::Workflow;
 use crate::output::{Format, count, note, one_line, say, warn};
 
 const EXAMPLE: &str = include_str!("hello.yaml");
+const EXAMPLE_TEST: &str = include_str!("hello.test.yaml");
 
 /// A file that has passed every check that needs no server.
 pub struct ValidFile {
@@ -25,7 +26,7 @@ pub struct ValidFile {
 impl ValidFile {
     pub fn read(path: &Path) -> Result<Self> {
         let (file, source) = (one_line(&path.display().to_string()), read_source(path)?);
-        match Workflow::parse(&source, &tripline_connectors::catalogue()) {
+        match Workflow::parse(&source, &tripline_connectors::checking_catalogue()) {
             Ok(workflow) => Ok(Self { file, source, workflow }),
             Err(invalid) => {
                 bail!("{file} is not valid\n{}", invalid.render(&file, &source).trim_end())
@@ -36,7 +37,10 @@ impl ValidFile {
     /// Reports every bad file before it fails. There is at least one file in the answer.
     pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
         let files = workflow_files(paths)?;
-        ensure!(!files.is_empty(), "there is no .yaml, .yml or .json file in the paths given");
+        ensure!(
+            !files.is_empty(),
+            "there is no .yaml, .yml or .json file in the paths given, other than tests"
+        );
         let mut file_of = HashMap::new();
         let mut claim =
             |read: Self| match file_of.insert(read.workflow.name.clone(), read.file.clone()) {
@@ -78,18 +82,25 @@ pub fn init(mut path: PathBuf) -> Result<()> {
     } else if path.is_dir() || path.extension().is_none() {
         path.push("hello.yaml");
     }
-    let shown = path.display();
-    let write = || {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        std::fs::File::create_new(&path)?.write_all(EXAMPLE.as_bytes())
-    };
-    match write() {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            bail!("{shown} exists already; name another file, as in `tripline init other.yaml`")
-        }
-        written => written.with_context(|| format!("could not write {shown}"))?,
+    let test = path.with_extension("test.yaml");
+    if let Some(taken) = [&path, &test].into_iter().find(|it| it.symlink_metadata().is_ok()) {
+        bail!(
+            "{} exists already; name another file, as in `tripline init other.yaml`",
+            taken.display()
+        );
     }
-    say(&format!("Wrote {shown}. Start it with:\n\n  tripline dev {shown}"))
+    let name = json!(path.file_name().unwrap_or_default().to_string_lossy()).to_string();
+    for (path, text) in [(&path, EXAMPLE), (&test, &EXAMPLE_TEST.replace("hello.yaml", &name))] {
+        let write = || {
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::File::create_new(path)?.write_all(text.as_bytes())
+        };
+        write().with_context(|| format!("could not write {}", path.display()))?;
+    }
+    let (path, test) = (path.display(), test.display());
+    say(&format!(
+        "Wrote {path} and its test. Start it, or test it, with:\n\n  tripline dev {path}\n  tripline test {test}"
+    ))
 }
 
 pub fn schema() -> Result<()> {

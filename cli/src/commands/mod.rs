@@ -25,6 +25,8 @@ mod team;
 mod triggers;
 mod workflows;
 
+pub use authoring::ValidFile;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -54,7 +56,7 @@ const AFTER_HELP: &str = "Commands find their server in --profile, else in TRIPL
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Write a working example of a workflow file
+    /// Write a working example of a workflow file, and a test for it
     Init {
         /// The file to write, or a folder to write hello.yaml in
         #[arg(default_value = ".")]
@@ -63,6 +65,12 @@ enum Command {
     /// Check workflow files, with no server
     Check {
         /// Workflow files, or folders of them
+        #[arg(value_name = "PATH", required = true)]
+        paths: Vec<PathBuf>,
+    },
+    /// Run the cases of test files, with no server and no network
+    Test {
+        /// Test files, or folders of them
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
     },
@@ -205,6 +213,10 @@ impl Cli {
         match self.command {
             Command::Init { path } => authoring::init(path),
             Command::Check { paths } => authoring::check(&paths, format),
+            // A case has an executor of its own, in which tokio's locks would otherwise yield for ever.
+            Command::Test { paths } => {
+                tokio::task::unconstrained(async { crate::testing::test(&paths, format) }).await
+            }
             Command::Dev(args) => server::dev(args).await,
             Command::Serve(args) => server::serve(args).await,
             Command::Draft { file } => publish::draft(&file, format).await,

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
-use tripline_engine::wire::{RetryOptions, RunView, Status, StepStatus, StepView};
+use tripline_engine::wire::{RetryOptions, RunView, Status, StepView};
 
 use super::bulk::{Bulk, Scope, target};
 use super::follow::{Row, follow};
@@ -81,8 +81,8 @@ pub async fn complete(client: &Client, mut run: RunView) -> Result<RunView> {
     for field in std::mem::take(&mut run.omitted) {
         if field == "inputs" {
             run.inputs = client.omitted(&["runs", &run.id, "inputs"]).await?;
-        } else if let Some(last) = run.steps.iter().rfind(|it| it.status != StepStatus::Skipped) {
-            run.output = last.output.clone();
+        } else if let Some(step) = &run.output_of {
+            run.output = client.omitted(&["runs", &run.id, "steps", step, "output"]).await?;
         }
     }
     Ok(run)
@@ -116,7 +116,13 @@ pub fn describe(run: &RunView) -> String {
     let row = |step: &StepView| {
         let result = step.error.clone().filter(|_| step.output.is_null());
         let result = result.unwrap_or_else(|| plain(&step.output));
-        [step.name.clone(), plain(&step.status), plain(&step.attempts), result]
+        let within = step.within.as_ref().map(|outer| format!("{outer} / "));
+        [
+            within.unwrap_or_default() + &step.name,
+            plain(&step.status),
+            plain(&step.attempts),
+            result,
+        ]
     };
     let steps = table(["STEP", "STATUS", "ATTEMPTS", "RESULT"], run.steps.iter().map(row));
     format!("{record}\n\n{steps}")

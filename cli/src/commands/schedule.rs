@@ -29,6 +29,10 @@ impl Command {
     pub fn execute(self, format: Format) -> Result<()> {
         let Self::Next { spec, from, count } = self;
         let spec = parse(&spec)?;
+        anyhow::ensure!(
+            spec.var().is_none(),
+            "this command knows no vars; write the dates of `except` out"
+        );
         let zone = shell_zone();
         let schedule = Schedule::new(&spec, from, zone.as_deref())?;
         if let Some(zone) = zone.filter(|_| spec.needs_zone()) {

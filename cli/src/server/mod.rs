@@ -123,7 +123,11 @@ impl Server {
         };
         let owner_key = Some(key.clone());
         let described = [tripline_connectors::descriptions(), extras.descriptions].concat();
-        let catalogue = Arc::new(Catalogue::new(described).map_err(anyhow::Error::msg)?);
+        let catalogue = Arc::new(
+            Catalogue::new(described)
+                .map_err(anyhow::Error::msg)?
+                .checking_scripts(tripline_connectors::check_script),
+        );
         let settings =
             Settings { public_url: public_url.clone(), owner_key, sole_process: true, catalogue };
         let engine = Arc::new(Engine::new(ports, settings));

@@ -58,7 +58,7 @@ fn checked_sources(files: Vec<PathBuf>) -> anyhow::Result<Vec<Source>> {
     let mut sources: Vec<Source> = Vec::new();
     for path in files {
         let (text, shown) = (crate::files::read_source(&path)?, path.display().to_string());
-        let name = Workflow::parse(&text, &tripline_connectors::catalogue())
+        let name = Workflow::parse(&text, &tripline_connectors::checking_catalogue())
             .map_err(|it| anyhow!(it.render(&shown, &text)))?
             .name;
         let is_new = sources.iter().all(|other| other.name != name);

@@ -18,6 +18,57 @@ fn init_writes_the_first_example_and_overwrites_nothing() {
     assert_eq!(user.read("hello.yaml"), "mine");
     user.run("init flows").says("flows/hello.yaml");
     user.run("check flows").says("flows/hello.yaml: ok");
+    user.run("init flows/other.yml");
+    user.run("test flows").says("ok    flows/other.test.yaml: a greeting is logged");
+}
+
+#[test]
+fn the_tests_of_the_examples_pass() {
+    let outcome = User::new().run(&format!("test '{PROJECT}/examples'"));
+    for name in ["paid-invoice", "order-lines", "abandoned-cart", "business-report"] {
+        assert!(outcome.stdout.contains(&format!("{name}.test.yaml")), "{name}");
+    }
+    outcome.says("ok  ");
+}
+
+#[test]
+fn a_case_that_fails_shows_what_it_expected_and_what_it_got() {
+    let user = User::new();
+    user.write(
+        "w.yaml",
+        "name: w\nagent: office\ntriggers: {in: {poll: {http: 'https://a.test'}, id: event.id}}\nsteps:\n\
+         - {name: book, http: 'https://a.test', output: result.body.ok}\n- {name: nap, sleep: 45d}\n\
+         - {name: print, command: [lp], stdin: '{{ steps.book }}'}",
+    );
+    let run = |case: &str| {
+        user.write(
+            "w.test.yaml",
+            &format!(
+                "workflow: w.yaml\ncases: [{{name: c, events: [{{body: {{id: 1}}}}], {case}}}]"
+            ),
+        );
+        user.run("test .")
+    };
+    let mocks = "mocks: {book: [{status: 500}, {body: {ok: true}}], print: {code: 0}}";
+    let expect = "{outcomes: [started], output: {code: 0}, calls: {book: 2}, sent: {print: [{stdin: 'true'}]}}";
+    run(&format!("{mocks}, expect: {expect}")).says("ok  ");
+    for (case, words) in [
+        (
+            format!("{mocks}, expect: {{calls: {{book: 1}}}}"),
+            "calls.book\n        expected: 1\n        got:      2",
+        ),
+        (format!("{mocks}, for: 1d, expect: {{status: succeeded}}"), r#"got:      "waiting""#),
+        (format!("{mocks}, expect: {{calls: {{bok: 0}}}}"), "got:      nothing"),
+        (format!("{mocks}, expect: {{}}"), "checks nothing"),
+        ("expect: {status: failed}".into(), "`book` made a call, and `mocks` has none"),
+        ("mocks: {nap: {}}, expect: {runs: 1}".into(), "no step that calls"),
+    ] {
+        let outcome = run(&case);
+        assert!(outcome.stdout.contains(words), "{case}: {}", outcome.stdout);
+        outcome.fails(1, "1 of 1 case failed");
+    }
+    run("expct: {}").fails(1, "unknown field `expct`");
+    user.run("check .").says("w.yaml: ok");
 }
 
 #[test]

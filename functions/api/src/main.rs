@@ -8,7 +8,11 @@ use tripline_functions::{Error, all_ports, serve, settings, start};
 #[tokio::main]
 async fn main() -> Result<(), Error> {
     let stack = start().await;
-    let settings = Settings { owner_key: Some(stack.owner_key().await?), ..settings(&stack)? };
+    let settings = Settings {
+        owner_key: Some(stack.owner_key().await?),
+        catalogue: tripline_connectors::checking_catalogue(),
+        ..settings(&stack)?
+    };
     let engine = Engine::new(all_ports(&stack).await?, settings);
     serve(tripline_web::api(Arc::new(engine)).merge(tripline_console::routes())).await
 }

@@ -18,12 +18,14 @@ mod attachments;
 mod aws;
 mod command;
 mod common;
+mod email;
 mod feed;
 mod github;
 mod gmail;
 mod http;
 mod mail;
 mod salesforce;
+mod script;
 mod sheets;
 mod slack;
 mod sql;
@@ -38,6 +40,8 @@ use tripline_ports::Connectors;
 use tripline_workflow::catalogue::{Catalogue, Description, Hooks};
 
 use common::Network;
+pub use http::mock::mocked_answer;
+pub use script::{InPlace as ScriptsInPlace, check as check_script};
 
 type Described = LazyLock<Arc<Description>>;
 
@@ -51,7 +55,8 @@ macro_rules! register {
         /// All that need no AWS SDK. Call it once for each process, since they keep their sockets.
         pub fn connectors(guard: Guard) -> Connectors {
             let network = Network { client: Client::new(guard.clone()), guard };
-            Connectors::default()$($(.and($folder::$connect(&network)))?)*
+            let scripts = Some(Arc::new(script::Threads::default()) as _);
+            Connectors { scripts, ..Connectors::default() }$($(.and($folder::$connect(&network)))?)*
         }
     };
 }
@@ -71,11 +76,24 @@ register! {
     attachments,
     sql + connect,
     mail + connect,
+    email + connect,
 }
 
 /// What a workflow file may use.
 pub fn catalogue() -> Arc<Catalogue> {
     static CATALOGUE: LazyLock<Arc<Catalogue>> =
         LazyLock::new(|| Arc::new(Catalogue::new(descriptions()).expect("a test reads them all")));
+    CATALOGUE.clone()
+}
+
+/// The same for a program that is given new files, whose scripts it has to check.
+pub fn checking_catalogue() -> Arc<Catalogue> {
+    static CATALOGUE: LazyLock<Arc<Catalogue>> = LazyLock::new(|| {
+        Arc::new(
+            Catalogue::new(descriptions())
+                .expect("a test reads them all")
+                .checking_scripts(check_script),
+        )
+    });
     CATALOGUE.clone()
 }

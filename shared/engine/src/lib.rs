@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tripline_admin::Admin;
 pub use tripline_admin::{
-    Bulk, MAX_ANSWER_BYTES, OpenAudit, SESSION_LIFE, answer_bytes, new_key, simulate, wire,
+    Bulk, MAX_ANSWER_BYTES, OpenAudit, Rehearsal, SESSION_LIFE, StagedEvent, answer_bytes, new_key,
+    simulate, wire,
 };
 use tripline_ports::{Background, Blobs, Bus, Clock, Connectors, Entropy, Queue, Secrets, Store};
 use tripline_records::Records;
@@ -13,6 +14,7 @@ pub use tripline_rules::Actor;
 use tripline_runtime::Runtime;
 pub use tripline_runtime::agents::is_agent_key;
 pub use tripline_runtime::intake::{HookAnswer, HookRequest, unknown_hook};
+pub use tripline_runtime::links::{Click, LinkState};
 pub use tripline_runtime::worker::is_last_try;
 use tripline_workflow::Catalogue;
 

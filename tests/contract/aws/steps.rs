@@ -30,6 +30,7 @@ pub fn call(input: Value) -> ActionCall {
         pending: None,
         run: Some("run_1".into()),
         trigger: None,
+        step: String::new(),
         hops: 3,
         now: Timestamp::UNIX_EPOCH,
         timeout: Duration::from_secs(30),

@@ -11,9 +11,9 @@ use tokio::task::JoinSet;
 use tripline_aws::{DynamoStore, SqsQueues};
 use tripline_engine::wire::{NewAgent, PublishOptions};
 use tripline_engine::{Engine, Handled, HookRequest, Ports, Settings};
+use tripline_memory::{MemoryBlobs, MemorySecrets};
 use tripline_outbound::Guard;
 use tripline_ports::{Clock, Lane, SystemEntropy};
-use tripline_tests::memory::{MemoryBlobs, MemorySecrets};
 use tripline_tests::stack::loopback_config;
 
 use super::clock::{SendersClock, SteppedClock};

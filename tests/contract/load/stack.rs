@@ -14,12 +14,12 @@ use serde_json::Value;
 use tokio::task::yield_now;
 use tripline_engine::wire::PublishOptions;
 use tripline_engine::{Engine, Handled, HookRequest, Ports, Settings};
+use tripline_memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 use tripline_outbound::Guard;
 use tripline_ports::{
     Change, Clock, Entropy, Error, Found, Hit, Index, Key, Outgoing, Queue, Range, Record, Route,
     Store, WriteError,
 };
-use tripline_tests::memory::{MemoryBlobs, MemorySecrets, MemoryStore};
 
 const BATCH: usize = 10;
 

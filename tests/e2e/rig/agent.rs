@@ -42,6 +42,7 @@ impl Rig {
         let mut settings = Settings::new(&self.public_url(), text(&added["key"]), state);
         settings.folders = Allowed::Only(vec![allowed]);
         settings.programs = Allowed::Only(["sh", "cat", "printf"].map(PathBuf::from).into());
+        settings.variables = Allowed::Only(vec!["TOKEN".into()]);
         Agent { rig: self, name, settings, home, running: RefCell::new(None) }
     }
 

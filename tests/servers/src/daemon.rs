@@ -1,5 +1,6 @@
-//! Runs a database server for as long as this process lives, however it ends.
+//! Runs a server for as long as this process lives, however it ends.
 
+use std::env;
 use std::fs::{self, File, Permissions};
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
@@ -39,12 +40,16 @@ impl Daemon {
         let mut daemon = Self::as_this_user(name);
         daemon.as_nobody = fs::metadata(&daemon.folder).unwrap().uid() == 0;
         daemon.hand_over(&daemon.folder);
+        daemon.write_certificates();
+        daemon
+    }
+
+    pub fn write_certificates(&self) {
         let authority = Certificate::self_signed("authority", None);
         let server = authority.sign_for_localhost();
-        daemon.write("ca.pem", &authority.pem);
-        daemon.write("server.pem", &server.pem);
-        daemon.write("server.key", &server.key);
-        daemon
+        self.write("ca.pem", &authority.pem);
+        self.write("server.pem", &server.pem);
+        self.write("server.key", &server.key);
     }
 
     /// Makes an empty folder, for a server that may run as root.
@@ -88,7 +93,7 @@ impl Daemon {
             let keeper = self.keeper.insert(command.process_group(0).spawn().unwrap());
             let started = Instant::now();
             let is_over = |log: String| {
-                [ready, "Aborting", "system is shut down", "FATAL failed"]
+                [ready, "Aborting", "system is shut down", "FATAL failed", "level=error"]
                     .iter()
                     .any(|sign| log.contains(sign))
             };
@@ -122,6 +127,15 @@ impl Daemon {
 pub(crate) fn installed(program: impl Into<PathBuf>, package: &str) -> PathBuf {
     let program = program.into();
     assert!(program.exists(), "{program:?} is missing: install the package {package}");
+    program
+}
+
+/// Debian lacks some servers, so `tests/run --install` puts conda-forge's in the cache.
+pub(crate) fn from_conda(name: &str, version: &str, program: &str) -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
+    let cache = cache.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache"));
+    let program = cache.join(format!("tripline/{name}-{}/bin/{program}", version.trim()));
+    assert!(program.exists(), "{program:?} is missing: install it with tests/run --install");
     program
 }
 

@@ -1,6 +1,6 @@
 //! Real servers that a test starts for itself, on a free loopback port and in a temporary folder.
 //!
-//! Dovecot stops when it is dropped, and the database servers when the process ends. A server that
+//! Dovecot stops when it is dropped, and the others when the process ends. A server that
 //! is not installed is a panic that names its package.
 
 pub mod certificates;
@@ -8,6 +8,7 @@ mod daemon;
 pub mod database;
 pub mod desktop;
 pub mod dovecot;
+pub mod mailpit;
 pub mod mariadb;
 pub mod mysql;
 pub mod pgbouncer;

@@ -1,11 +1,10 @@
 //! MySQL: one server for the whole process, with New York's time and the certificates that it
 //! generates for itself, which name no host.
 
-use std::path::PathBuf;
+use std::fs;
 use std::sync::LazyLock;
-use std::{env, fs};
 
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, from_conda};
 use crate::database::{Database, PASSWORD, Product, USER};
 use crate::mariadb::client;
 
@@ -17,7 +16,7 @@ pub fn database() -> Database {
 }
 
 fn start() -> Daemon {
-    let server = program();
+    let server = from_conda("mysql", include_str!("../mysql-version"), "mysqld");
     // The cache is in the user's home, which no other user may be able to enter.
     let daemon = Daemon::as_this_user("mysql");
     let folder = daemon.folder.display().to_string();
@@ -38,14 +37,4 @@ fn start() -> Daemon {
          --init-file={folder}/init.sql --max-allowed-packet=128M"
     );
     daemon.serve(&server, |port| format!("{words} --port={port}"), "ready for connections")
-}
-
-/// Debian has no MySQL, so `tests/run --install` puts conda-forge's in the cache.
-fn program() -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
-    let cache = cache.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache"));
-    let version = include_str!("../mysql-version").trim();
-    let program = cache.join(format!("tripline/mysql-{version}/bin/mysqld"));
-    assert!(program.exists(), "{program:?} is missing: install it with tests/run --install");
-    program
 }

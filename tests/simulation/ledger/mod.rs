@@ -21,8 +21,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tripline_ports::{Blobs, Change};
 
-use crate::memory::MemoryBlobs;
 use crate::scenario::{CHECKPOINT, EDITION_STEP, Edition, Flow, Scenario, Source};
+use tripline_memory::MemoryBlobs;
 
 /// How an event was last taken through its trigger. A retry on the live version leaves it alone.
 pub struct Decision {

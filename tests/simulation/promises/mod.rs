@@ -37,8 +37,8 @@ pub use secrets::SECRET_PREFIX;
 use tripline_ports::Change;
 
 use crate::ledger::{Commit, ConnectionCall, Ledger, StepCall};
-use crate::memory::MemoryBlobs;
 use crate::scenario::Scenario;
+use tripline_memory::MemoryBlobs;
 
 /// The promises of `docs/guarantees.md` in their order, and three that follow from the manual.
 #[derive(Clone, Copy, Debug)]

@@ -34,9 +34,9 @@ pub use service::SERVICE_FAILED;
 use store::Table;
 
 use crate::executor::Executor;
-use crate::memory::MemoryBlobs;
 use crate::promises::Oracle;
 use crate::scenario::Scenario;
+use tripline_memory::MemoryBlobs;
 
 /// What becomes of the lines that tell a seed's history.
 #[derive(Default, PartialEq)]

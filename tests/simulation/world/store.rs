@@ -11,7 +11,7 @@ use tripline_ports::{
 
 use super::process::Process;
 use crate::ledger::kind;
-use crate::memory::MemoryStore;
+use tripline_memory::MemoryStore;
 
 #[derive(Default)]
 pub struct Table {

@@ -36,7 +36,8 @@ impl LocalAgent {
     /// Returns once it can be given runs. The server goes on without it if it fails.
     pub async fn start(&mut self, server: &Server, key: &str) -> Result<(), Error> {
         let mut settings = Settings::new(server.url(), key, server.data.join("agent"));
-        (settings.folders, settings.programs) = (Allowed::All, Allowed::All);
+        (settings.folders, settings.programs, settings.variables) =
+            (Allowed::All, Allowed::All, Allowed::All);
         let (stop, stopped) = oneshot::channel();
         self.stop = Some(stop);
         self.task.spawn(async move {

@@ -123,9 +123,10 @@ impl<'a> Watcher<'a> {
         let shown = path.display().to_string();
         let transient = |text: String| PublishError { text, is_transient: true };
         let source = crate::files::read_source(path).map_err(|it| transient(format!("{it:#}")))?;
-        let workflow =
-            Workflow::parse(&source, &tripline_connectors::catalogue()).map_err(|invalid| {
-                PublishError { text: invalid.render(&shown, &source), is_transient: false }
+        let workflow = Workflow::parse(&source, &tripline_connectors::checking_catalogue())
+            .map_err(|invalid| PublishError {
+                text: invalid.render(&shown, &source),
+                is_transient: false,
             })?;
         let name = &workflow.name;
         let holder = self.files.iter().find(|(_, file)| file.workflow.as_ref() == Some(name));

@@ -5,10 +5,10 @@
 use serde_json::{Value, json};
 use tripline_workflow::EvalError;
 use tripline_workflow::syntax::{
-    Binding, Checker, Context, Field, Flaw, Renderer, Text, all, into_text,
+    Binding, Checker, Context, Field, Flaw, Part, Renderer, Text, all, into_text,
 };
 
-describe!(checks: &[("command", check)]);
+describe!(checks: &[("command", check), ("command.env", environment)]);
 
 /// After one of these, a shell takes a script.
 const SCRIPT_FLAGS: [&str; 5] = ["-c", "-lc", "-ec", "/c", "-command"];
@@ -39,6 +39,40 @@ fn check(checker: &mut Checker, field: Field, context: Context) -> Option<Bindin
     Some(Binding::new(move |renderer| render(&words, renderer)).calling(program))
 }
 
+/// Gives each variable as pieces. A secret is only named, since the task is stored until it is done.
+fn environment(checker: &mut Checker, field: Field, context: Context) -> Option<Binding> {
+    if field.text().is_some() || field.elements().is_some() {
+        return checker
+            .report(field, Flaw::new("`env` must be a map").help("write it like `{REGION: eu}`"));
+    }
+    let variable = |entry: Field| {
+        let name = entry.name;
+        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_word || !name.starts_with(|c: char| !c.is_ascii_digit()) {
+            let flaw =
+                Flaw::new("a variable's name is letters, digits and `_`, and starts with no digit");
+            return checker.report_key(entry, flaw.help("rename it"));
+        }
+        if name.to_ascii_uppercase().starts_with("TRIPLINE_") {
+            let flaw = Flaw::new("names that start with `TRIPLINE_` are tripline's own");
+            return checker.report_key(entry, flaw.help("rename it"));
+        }
+        Some((name.to_owned(), checker.text_template(entry, context.with_secrets())?))
+    };
+    let variables = all(field.children().map(variable))?;
+    Some(Binding::new(move |renderer| {
+        let pieces = |name: &str, text: &Text| -> Result<Value, EvalError> {
+            let wrong = |cause| EvalError::new(format!("the command's variable {name} {cause}"));
+            let piece = |part: &Part| match part {
+                Part::Secret(secret) => Ok(json!({"secret": secret})),
+                _ => Ok(json!({"text": one_word(renderer.part(part)?, false).map_err(wrong)?})),
+            };
+            text.0.iter().map(piece).collect()
+        };
+        variables.iter().map(|(name, text)| Ok((name.as_str(), pieces(name, text)?))).collect()
+    }))
+}
+
 fn lets_events_write_a_script(program: &Text, arguments: &[Text]) -> bool {
     let lower = |text: &Text| text.literal().unwrap_or_default().to_ascii_lowercase();
     let path = lower(program);
@@ -60,7 +94,7 @@ fn render(words: &[Text], renderer: &Renderer<'_>) -> Result<Value, EvalError> {
         })?;
         argv.push(word);
     }
-    Ok(json!({"argv": argv, "stdin": renderer.default_body}))
+    Ok(json!({"argv": argv}))
 }
 
 fn one_word(value: Value, is_program: bool) -> Result<String, &'static str> {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: no message quotes a field's value.
 
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use tripline_ports::{Connection, Failure, permanent};
 use tripline_workflow::catalogue::ConnectionKind;
@@ -63,6 +64,21 @@ impl Fields {
         }
     }
 
+    /// The same, from the percent-encoded part of a URL. `malformed` is the error for one that is.
+    pub fn sign_in_part(
+        &self,
+        name: &str,
+        in_url: &str,
+        malformed: &str,
+    ) -> Result<Option<String>, String> {
+        let in_url = percent_decode_str(in_url).decode_utf8().map_err(|_| malformed)?;
+        match self.line(name)? {
+            _ if in_url.contains(char::is_control) => Err(malformed.into()),
+            Some("") => Err(format!("`{name}` is empty; give it a value or omit it")),
+            _ => Ok(Some(self.given_once(name, in_url.into())?).filter(|part| !part.is_empty())),
+        }
+    }
+
     /// Copies those of `names` that were given, each a line that is not empty.
     pub fn copy(&self, names: &[&str], into: &mut Map<String, Value>) -> Result<(), String> {
         for name in names {
@@ -85,4 +101,14 @@ pub fn stored<'a>(connection: &'a Connection, name: &str) -> Option<&'a str> {
 pub fn required<'a>(connection: &'a Connection, name: &str) -> Result<&'a str, Failure> {
     stored(connection, name)
         .ok_or_else(|| permanent(format!("the connection has no `{name}`; set it again with one")))
+}
+
+/// Takes out a field that is true or false, as a value or as a word.
+pub fn take_flag(given: &mut Map<String, Value>, name: &str) -> Result<Option<bool>, String> {
+    match given.remove(name).unwrap_or_default() {
+        Value::Null => Ok(None),
+        flag if flag == false || flag == "false" => Ok(Some(false)),
+        flag if flag == true || flag == "true" => Ok(Some(true)),
+        _ => Err(format!("`{name}` must be true or false")),
+    }
 }

@@ -5,6 +5,7 @@ mod app;
 pub(crate) mod caller;
 mod cookies;
 pub mod link;
+pub(crate) mod mock;
 pub(crate) mod request;
 mod resume;
 mod sign;

@@ -48,6 +48,7 @@ fn call(url: &str, changes: Value) -> ActionCall {
         pending: None,
         run: Some("run_1".into()),
         trigger: Some("new-order".into()),
+        step: String::new(),
         hops: 2,
         now: "2027-01-01T00:00:00Z".parse().unwrap(),
         timeout: Duration::from_secs(30),

@@ -3,13 +3,12 @@
 //! Invariant: no password reaches the address, the settings or a message.
 
 use async_trait::async_trait;
-use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use tripline_outbound::{Client, Guard, tls_config};
 use tripline_ports::{Connection, ConnectionApp, Failure, OAuth};
 use url::Url;
 
-use crate::common::fields::Fields;
+use crate::common::fields::{Fields, take_flag};
 use crate::common::{TEST_TIMEOUT, oauth};
 use crate::mail::folder::{Access, Folder};
 use crate::mail::sign_in;
@@ -37,16 +36,13 @@ impl ConnectionApp for ImapApp {
     }
 
     fn accept(&self, mut fields: Map<String, Value>) -> Result<Connection, String> {
-        let allows_plain = match fields.remove("tls").unwrap_or_default() {
-            tls if tls == false || tls == "false" => true,
-            tls if tls == true || tls == "true" || tls.is_null() => false,
-            _ => return Err("`tls` must be true or false".into()),
-        };
+        let allows_plain = take_flag(&mut fields, "tls")? == Some(false);
         let fields = Fields::new(fields, &super::DESCRIPTION.connections[0])?;
         let url = server_url(fields.line("url")?.ok_or(URL_FORM)?)?;
-        let username = part(&fields, "username", url.username())?;
+        let username = fields.sign_in_part("username", url.username(), URL_FORM)?;
         let username = username.ok_or("a user is needed, in `url` or as `username`")?;
-        let password = part(&fields, "password", url.password().unwrap_or_default())?;
+        let password =
+            fields.sign_in_part("password", url.password().unwrap_or_default(), URL_FORM)?;
 
         let server = format!("{}://{}:{}", url.scheme(), host(&url), port(&url));
         let address = server.replacen("://", &format!("://{username}@"), 1);
@@ -104,14 +100,4 @@ pub(crate) fn host(url: &Url) -> String {
 
 pub(crate) fn port(url: &Url) -> u16 {
     url.port().unwrap_or(if url.scheme() == "imaps" { 993 } else { 143 })
-}
-
-/// The user name or the password, from its own field or from the URL.
-fn part(fields: &Fields, name: &str, in_url: &str) -> Result<Option<String>, String> {
-    let in_url = percent_decode_str(in_url).decode_utf8().map_err(|_| URL_FORM)?;
-    match fields.line(name)? {
-        _ if in_url.contains(char::is_control) => Err(URL_FORM.into()),
-        Some("") => Err(format!("`{name}` is empty; give it a value or omit it")),
-        _ => Ok(Some(fields.given_once(name, in_url.into())?).filter(|part| !part.is_empty())),
-    }
 }

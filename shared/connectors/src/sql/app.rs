@@ -11,7 +11,7 @@ use tripline_outbound::{Guard, tls_config};
 use tripline_ports::{Connection, ConnectionApp, Failure, permanent};
 
 use crate::common::TEST_TIMEOUT;
-use crate::common::fields::{Fields, required, stored};
+use crate::common::fields::{Fields, required, stored, take_flag};
 use crate::sql::address::Address;
 use crate::sql::dialect::{Dialect, Statement};
 use crate::sql::driver::{Target, first_column, within};
@@ -34,7 +34,8 @@ impl ConnectionApp for SqlApp {
         self.dialect.app()
     }
 
-    fn accept(&self, fields: Map<String, Value>) -> Result<Connection, String> {
+    fn accept(&self, mut fields: Map<String, Value>) -> Result<Connection, String> {
+        let is_writable = take_flag(&mut fields, "writable")? == Some(true);
         // The three kinds have the same fields.
         let fields = Fields::new(fields, &super::DESCRIPTION.connections[0])?;
         let url = fields.line("url")?.unwrap_or_default();
@@ -63,6 +64,7 @@ impl ConnectionApp for SqlApp {
             let zone = time_zone(name)?;
             connection.settings.insert("timezone".into(), zone.iana_name().unwrap_or(name).into());
         }
+        connection.settings.extend(is_writable.then(|| ("writable".into(), true.into())));
         Ok(connection)
     }
 
@@ -94,7 +96,15 @@ pub(crate) fn target<'a>(
     let (address, _) =
         Address::parse(dialect, required(connection, "url")?, ca.is_some()).map_err(permanent)?;
     let zone = stored(connection, "timezone").map(time_zone).transpose().map_err(permanent)?;
-    Ok(Target { guard, address, password: stored(connection, "password"), ca, zone, timeout })
+    Ok(Target {
+        guard,
+        address,
+        password: stored(connection, "password"),
+        ca,
+        zone,
+        timeout,
+        writes: false,
+    })
 }
 
 fn time_zone(name: &str) -> Result<TimeZone, String> {

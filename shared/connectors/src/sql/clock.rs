@@ -50,18 +50,9 @@ impl Clock {
         target: &Target<'_>,
         session: &mut dyn Session,
     ) -> Result<Self, Failure> {
-        let dialect = target.address.dialect;
         let mut offset = Offset::MAX;
         for time in around(time) {
-            offset = offset.min(match &target.zone {
-                Some(zone) => zone.to_offset(time),
-                None => {
-                    let statement = Statement::scalar(dialect, &dialect.offset_at(time));
-                    let seconds = first_column(session, &statement).await?.concat().parse().ok();
-                    let offset = seconds.and_then(|seconds| Offset::from_seconds(seconds).ok());
-                    offset.ok_or_else(|| permanent(UNKNOWN_ZONE))?
-                }
-            });
+            offset = offset.min(offset_at(time, target, session).await?);
         }
         Ok(Self::new(offset, time, target))
     }
@@ -89,4 +80,21 @@ impl Clock {
 /// `time`, and a time by which a change of the clocks that could precede its reading has happened.
 fn around(time: Timestamp) -> [Timestamp; 2] {
     [time, time.checked_add(LONGEST_CHANGE).unwrap_or(time)]
+}
+
+/// That of times with no zone, in the connection's zone or else the server's.
+pub(crate) async fn offset_at(
+    time: Timestamp,
+    target: &Target<'_>,
+    session: &mut dyn Session,
+) -> Result<Offset, Failure> {
+    if let Some(zone) = &target.zone {
+        return Ok(zone.to_offset(time));
+    }
+    let dialect = target.address.dialect;
+    let statement = Statement::scalar(dialect, &dialect.offset_at(time));
+    let seconds = first_column(session, &statement).await?.concat().parse().ok();
+    seconds
+        .and_then(|seconds| Offset::from_seconds(seconds).ok())
+        .ok_or_else(|| permanent(UNKNOWN_ZONE))
 }

@@ -5,6 +5,7 @@ anchors:
     - password
     - ca
     - {name: timezone, label: Zone of times that have none, description: "The zone of times that have none, such as `UTC`."}
+    - {name: writable, label: "Steps may write (true or false)", description: "`true` lets `sql` steps write. A poll never does."}
   - &sign_ins {Password: [username, password]}
   - &names {type: [string, array], items: {type: string}}
   - &connection
@@ -16,9 +17,20 @@ anchors:
     description: A postgres, mysql or sqlserver connection.
 
 connections:
-  - {name: postgres, title: PostgreSQL, fields: *fields, address: [url], sign_ins: *sign_ins, extras: [timezone, ca]}
-  - {name: mysql, title: MySQL, fields: *fields, address: [url], sign_ins: *sign_ins, extras: [timezone, ca]}
-  - {name: sqlserver, title: SQL Server, fields: *fields, address: [url], sign_ins: *sign_ins, extras: [timezone, ca]}
+  - {name: postgres, title: PostgreSQL, fields: *fields, address: [url], sign_ins: *sign_ins, extras: [timezone, writable, ca]}
+  - {name: mysql, title: MySQL, fields: *fields, address: [url], sign_ins: *sign_ins, extras: [timezone, writable, ca]}
+  - {name: sqlserver, title: SQL Server, fields: *fields, address: [url], sign_ins: *sign_ins, extras: [timezone, writable, ca]}
+
+actions:
+  - name: sql
+    definition: sql_step
+    title: SQL
+    description: Runs one SQL statement. It may write only through a connection with `writable`.
+    output: "`{rows, count}`"
+    icon: M5 6c0-4 14-4 14 0s-14 4-14 0v12c0 4 14 4 14 0V6M5 12c0 4 14 4 14 0
+    arguments:
+      - *connection
+      - {name: query, required: true, example: select …, description: Each template in it is a bound parameter.}
 
 sources:
   - name: sql

@@ -31,14 +31,7 @@ impl Shape {
         }
         let shown = if input.columns.is_empty() { columns.len() } else { input.columns.len() };
         let shown = shown.min(columns.len());
-        for (at, Column { name, .. }) in columns[..shown].iter().enumerate() {
-            if name.is_empty() {
-                return Err(format!("column {} has no name; give it one with `as`", at + 1));
-            }
-            if columns[..at].iter().any(|earlier| earlier.name == *name) {
-                return Err(format!("two columns are named {name:?}; drop or rename one"));
-            }
-        }
+        check_names(&Vec::from_iter(columns[..shown].iter().map(|column| &column.name)))?;
         let find = |setting: &str, name: &String| {
             let names = || columns.iter().map(|column| column.name.as_str());
             let found = names().position(|own| own == name);
@@ -68,6 +61,19 @@ impl Shape {
         }
         self.updated.into_iter().chain(self.created).filter(is_time).collect()
     }
+}
+
+/// The names of columns become the keys of a map.
+pub(crate) fn check_names(names: &[&String]) -> Result<(), String> {
+    for (at, name) in names.iter().enumerate() {
+        if name.is_empty() {
+            return Err(format!("column {} has no name; give it one with `as`", at + 1));
+        }
+        if names[..at].contains(name) {
+            return Err(format!("two columns are named {name:?}; drop or rename one"));
+        }
+    }
+    Ok(())
 }
 
 /// Selects the chosen columns of a table, and after them those that only the poll needs.
@@ -120,7 +126,7 @@ pub(crate) fn query(dialect: Dialect, query: &Query, clock: Clock, window: Windo
 }
 
 /// Takes off a closing semicolon, and the line comments after it.
-fn without_semicolon(sql: &str) -> &str {
+pub(crate) fn without_semicolon(sql: &str) -> &str {
     let is_blank = |line: &str| line.trim().is_empty() || line.trim_start().starts_with("--");
     match sql.rsplit_once(';') {
         // With a quote after it, the semicolon may be inside a string.

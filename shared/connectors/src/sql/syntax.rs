@@ -1,4 +1,4 @@
-//! Checks the `sql` source's query and names of columns in a workflow file.
+//! Checks the queries and the names of columns of `sql` in a workflow file.
 //!
 //! Invariant: a template in a query becomes a bound parameter, never text. Quotes and comments are followed only
 //! to say early where a parameter cannot stand, so a dialect that is misread here cannot let a value escape.
@@ -52,8 +52,8 @@ impl QueryTemplate {
                     holes.push(expr);
                     literals.push(String::new());
                 }
-                Part::Secret(_) => {
-                    return Err((holes.len(), Flaw::new("a query cannot hold a secret")));
+                Part::Secret(_) | Part::Link(_) => {
+                    return Err((holes.len(), Flaw::new("a query cannot hold a secret or a link")));
                 }
             }
         }
@@ -119,6 +119,18 @@ fn unquote(before: &mut String, close: &str, start: usize, after: &str) -> Resul
     // The quotes kept the value apart from the words around it.
     before.extend(before.ends_with(in_word).then_some(' '));
     Ok(if rest.starts_with(in_word) { format!(" {rest}") } else { rest.into() })
+}
+
+/// The words of a statement that are outside its strings, quoted names and comments, in lower case.
+pub(super) fn words_of_code(sql: &str) -> Vec<String> {
+    let (mut scanner, mut words) = (Scanner::default(), Vec::new());
+    let starts = sql.char_indices().filter(|(at, c)| in_word(*c) && !sql[..*at].ends_with(in_word));
+    for (at, _) in starts {
+        if matches!(scanner.within_at_end(&sql[..at]), Within::Code) {
+            words.extend(sql[at..].split(|c| !in_word(c)).next().map(str::to_ascii_lowercase));
+        }
+    }
+    words
 }
 
 fn in_name() -> Flaw {

@@ -26,6 +26,8 @@ pub struct ActionCall {
     /// Absent when the call is not a step's: an `enrich` request or a notification.
     pub run: Option<String>,
     pub trigger: Option<String>,
+    /// The name of the step, or of the `enrich` request.
+    pub step: String,
     /// How many workflows the chain has passed through, this one included.
     pub hops: u32,
     pub now: Timestamp,

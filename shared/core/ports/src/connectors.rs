@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Action, ConnectionApp, Source, Subscriber};
+use crate::{Action, ConnectionApp, Scripts, Source, Subscriber};
 
 /// A workflow that needs one that is not here cannot be published.
 #[derive(Clone, Default)]
@@ -11,6 +11,7 @@ pub struct Connectors {
     pub sources: Vec<Arc<dyn Source>>,
     pub apps: Vec<Arc<dyn ConnectionApp>>,
     pub subscribers: Vec<Arc<dyn Subscriber>>,
+    pub scripts: Option<Arc<dyn Scripts>>,
 }
 
 impl Connectors {
@@ -19,6 +20,7 @@ impl Connectors {
         self.sources.extend(others.sources);
         self.apps.extend(others.apps);
         self.subscribers.extend(others.subscribers);
+        self.scripts = others.scripts.or(self.scripts);
         self
     }
 

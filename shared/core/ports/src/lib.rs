@@ -12,6 +12,7 @@ mod error;
 mod exchange;
 mod meter;
 mod queue;
+mod script;
 mod secrets;
 mod source;
 mod store;
@@ -32,6 +33,7 @@ pub use queue::{
     Inbox, Lane, MAX_DELAY, MAX_MESSAGE_BYTES, Outgoing, Queue, Received, Route, delay_in_seconds,
     into_groups,
 };
+pub use script::{SCRIPT_TIME, ScriptCall, Scripts};
 pub use secrets::{MAX_SECRET_BYTES, Secrets};
 pub use source::{Ask, Contents, Listing, MAX_PAGE_BYTES, Polled, Source};
 pub use store::{

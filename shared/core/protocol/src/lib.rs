@@ -9,6 +9,8 @@
 //! | `GET /v1/agent/tasks/{id}/input/{part}` | | that part's bytes; 404 once the task is over |
 //! | `POST /v1/agent/tasks/{id}` | [`TaskVerdict`] | 204, also if the task is over |
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -109,9 +111,30 @@ pub struct Task {
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     /// The output is `{code, stdout, stderr}`.
-    Command { argv: Vec<String>, stdin: String },
+    Command {
+        argv: Vec<String>,
+        stdin: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        env: Option<BTreeMap<String, Vec<Piece>>>,
+    },
     /// The output is `{files: [{name, path, size}]}`. The files' names are already safe and distinct.
     SaveAttachments { folder: String, files: Vec<File> },
+}
+
+/// A part of a variable's value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Piece {
+    Text(String),
+    /// Only its name is stored. The server makes text of it when the agent fetches the task.
+    Secret(String),
+}
+
+impl Work {
+    pub fn pieces_mut(&mut self) -> impl Iterator<Item = &mut Piece> {
+        let env = if let Self::Command { env, .. } = self { env.as_mut() } else { None };
+        env.into_iter().flat_map(BTreeMap::values_mut).flatten()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -180,6 +180,15 @@ impl Team {
         secrets.chain(connections).try_for_each(|(asset, name)| self.check_asset(user, asset, name))
     }
 
+    /// Refuses a user who could not run the workflow by hand.
+    pub fn check_start(&self, user: &str, workflow: &Workflow) -> Result<(), Denial> {
+        if let Some(why) = self.stop_reason(user, workflow) {
+            return Err(Denial::Forbidden(why));
+        }
+        let role = self.role_of(user).unwrap_or(Role::Viewer);
+        Actor { name: user.to_owned(), role, key: None }.require(Role::Operator, "to start a run")
+    }
+
     /// Why a trigger of the workflow cannot run as the user.
     pub fn stop_reason(&self, user: &str, workflow: &Workflow) -> Option<String> {
         match self.role_of(user) {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: an agent names at most one run, and that run names it. Both change in one commit.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -57,7 +58,11 @@ pub struct TaskRecord {
     pub id: String,
     pub idempotency_key: String,
     pub input: Json,
+    /// With its secrets filled in.
     pub input_bytes: usize,
+    /// The names of those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: BTreeSet<String>,
     pub timeout_ms: u64,
     /// The run has had another task done on this agent.
     pub follows_another: bool,

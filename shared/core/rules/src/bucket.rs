@@ -16,9 +16,11 @@ const MAX_BYTES: usize = 32 * 1024 * 1024;
 pub struct Bucket {
     /// The run that it will become.
     pub run: RunId,
-    /// The origin of the last item, which sets the run's version. `overlap_key` is that item's too.
+    /// The origin of the last item, which sets the run's version. The next two are that item's too.
     pub origin: Origin,
     pub overlap_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancel_on: Option<String>,
     pub contents: BucketRef,
     opened_at: Timestamp,
     pub closes_at: Timestamp,
@@ -35,7 +37,15 @@ pub struct Collected {
 impl Bucket {
     pub fn open(run: RunId, origin: Origin, now: Timestamp) -> Self {
         let contents = BucketRef { items: 0, bytes: 0, last_received_at: now };
-        Self { run, origin, overlap_key: None, contents, opened_at: now, closes_at: now }
+        Self {
+            run,
+            origin,
+            overlap_key: None,
+            cancel_on: None,
+            contents,
+            opened_at: now,
+            closes_at: now,
+        }
     }
 
     /// Whether an item belongs in it, or it must close first. One accepted in time still belongs,
@@ -92,6 +102,8 @@ mod tests {
             file: "file".into(),
             supplied: None,
             hops: 0,
+            user: None,
+            parent: None,
             is_unrounded: false,
         };
         let mut closed = Vec::new();

@@ -1,6 +1,4 @@
 //! How far an unfinished step has come.
-//!
-//! Invariant: a loop's list is fixed when its step begins, so a position names one item for good.
 
 use std::time::Duration;
 
@@ -8,50 +6,60 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Json, after, digest, is_default};
+use crate::{Json, OpenItem, RunId, after, is_default};
 
-/// A loop goes on past this, but keeps no outputs.
-const MAX_LOOP_BYTES: usize = 16 * 1024 * 1024;
-/// This many parts are joined into one, so that a long loop's record stays small.
-const PARTS_JOINED: usize = 32;
 /// `DescribeExecution` has a quota for the whole account, which all waiting runs share.
 const LONGEST_POLL_PAUSE: Duration = Duration::from_secs(300);
 
+/// A loop uses the fields from `list` on. Each of its open items has a cursor of its own for the rest.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cursor {
-    /// A loop's items.
-    #[serde(skip_serializing_if = "is_default")]
-    pub list: Option<Json>,
-    /// The loop item that is next.
-    pub item: usize,
+    /// The present holder of the run has found that the step is not to be skipped.
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub(crate) is_entered: bool,
     /// Makes the step's idempotency keys differ from those of forgotten steps of the same name.
-    #[serde(skip_serializing_if = "is_default")]
     pub(crate) generation: u32,
-    /// Failed attempts at that item.
     pub(crate) failures: u32,
     pub failed_executions: u32,
-    /// Calls for that item that were not taken, and used no attempt.
-    #[serde(skip_serializing_if = "is_default")]
+    /// Calls that were not taken, and used no attempt.
     pub(crate) untaken: u32,
-    /// When that item began to wait for a receiver that is down.
-    #[serde(skip_serializing_if = "is_default")]
+    /// When it began to wait for a receiver that is down.
     pub(crate) down_since: Option<Timestamp>,
     /// When it began to wait for its turn at a gate.
-    #[serde(skip_serializing_if = "is_default")]
     pub queued_since: Option<Timestamp>,
+    /// It does not call before this, even if another branch wakes the run.
+    pub calls_at: Option<Timestamp>,
     /// When its sleep, its wait or its pending work ends.
     pub until: Option<Timestamp>,
     pub pending: Option<Json>,
     /// How many times the status of the pending work has been polled.
-    checks: u32,
+    pub(crate) checks: u32,
+    /// The run that a `workflow` step has started. Another attempt goes on with that one.
+    pub child: Option<RunId>,
+    /// The `status` and `body` of the answer that failed it.
+    pub answer: Option<Json>,
+    /// What its action gave, if its `output` then failed. The action is not repeated.
+    pub result: Option<Json>,
+    pub list: Option<Json>,
+    /// The length of that list, as the present holder of the run has found.
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub(crate) count: usize,
+    /// How many items have finished.
+    pub item: usize,
+    /// Those that have begun and not finished, in order.
+    pub open: Vec<OpenItem>,
+    /// Its items may finish in any order, so each output in `parts` is `[index, output]`.
+    pub is_indexed: bool,
     /// The finished items' outputs, as JSON lists. Only the last grows, so a long loop does not
     /// rewrite all that it has gathered.
     pub parts: Vec<Json>,
     /// How many of the first parts were made by joining others.
-    #[serde(skip_serializing_if = "is_default")]
-    joined: usize,
-    bytes: usize,
+    pub(crate) joined: usize,
+    pub(crate) bytes: usize,
     /// The latest error of an item that `on_error: continue` passed over.
     pub(crate) passed_over: Option<String>,
 }
@@ -67,15 +75,6 @@ pub enum Remote {
 }
 
 impl Cursor {
-    /// What follows the run's id in the idempotency key of the step, or of its current item.
-    pub fn key(&self, step: &str) -> String {
-        let hash = match self.generation {
-            0 => digest(&[step]),
-            generation => digest(&[step, &generation.to_string()]),
-        };
-        format!("{}-{}", &hash[..10], self.item)
-    }
-
     /// Notes that the work goes on elsewhere, and says when to poll its status.
     pub fn follow(&mut self, state: &Value, remote: Remote, now: Timestamp) -> Timestamp {
         self.checks = if self.pending.is_some() { self.checks + 1 } else { 0 };
@@ -88,45 +87,6 @@ impl Cursor {
         }
         let next = after(now, wait);
         self.until.map_or(next, |until| until.min(next))
-    }
-
-    pub fn keeps_outputs(&self) -> bool {
-        self.bytes <= MAX_LOOP_BYTES
-    }
-
-    /// The last parts, once there are enough to join.
-    pub fn parts_to_join(&self) -> Option<&[Json]> {
-        self.parts.get(self.joined..).filter(|parts| parts.len() >= PARTS_JOINED)
-    }
-
-    /// Puts `list` in the place of [`Self::parts_to_join`].
-    pub fn join_parts(&mut self, list: Json) {
-        self.parts.truncate(self.joined);
-        self.parts.push(list);
-        self.joined += 1;
-    }
-
-    pub(crate) fn finish_item(&mut self, output: &str) {
-        *self = Self {
-            list: self.list.take(),
-            item: self.item + 1,
-            generation: self.generation,
-            parts: std::mem::take(&mut self.parts),
-            joined: self.joined,
-            bytes: self.bytes + output.len() + 1,
-            passed_over: self.passed_over.take(),
-            ..Self::default()
-        };
-        if !self.keeps_outputs() {
-            (self.parts, self.joined) = (Vec::new(), 0);
-            return;
-        }
-        let open = self.parts.pop_if(|part| part.inline().is_some());
-        let list = match open.as_ref().and_then(Json::inline) {
-            Some(list) => format!("{},{output}]", &list[..list.len() - 1]),
-            None => format!("[{output}]"),
-        };
-        self.parts.push(Json::Inline(list.into()));
     }
 }
 

@@ -68,6 +68,18 @@ pub struct Origin {
     /// Tells it from what release 0.1.0 accepted, in a workflow of that time that has checkpoints.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_unrounded: bool,
+    /// Who started it by hand, or whom its parent runs as. It is kept only where a step needs it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<Box<Parent>>,
+}
+
+/// The run whose `workflow` step started this one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parent {
+    pub run: RunId,
+    pub waits: bool,
 }
 
 impl Origin {
@@ -170,6 +182,13 @@ impl Entry {
     /// Absent when only the claim is left.
     pub fn id(&self) -> Option<&EntryId> {
         self.event.as_ref().map(|event| &event.id.0).or(self.run.as_ref().map(|run| &run.id.0))
+    }
+
+    /// When its event came, or the last of its bucket.
+    pub fn received_at(&self) -> Timestamp {
+        let of_bucket = || Some(self.run.as_ref()?.bucket?.last_received_at);
+        let own = self.event.as_ref().map(|event| event.received_at);
+        own.or_else(of_bucket).unwrap_or(self.origin.created_at)
     }
 
     /// Text that sorts entries by arrival.

@@ -135,6 +135,12 @@ pub struct Timing {
     anchor: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     zone: Option<String>,
+    /// A hash of `except` and `move`, which can change without moving the anchor.
+    #[serde(default, skip_serializing_if = "is_default")]
+    exceptions: Option<String>,
+    /// The var that `except` names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub var: Option<String>,
 }
 
 /// A removed checkpoint, which listens on while older runs may wait for it.
@@ -412,13 +418,17 @@ fn timing(
     must_fire: bool,
     now: Timestamp,
 ) -> Result<Timing, SpecError> {
-    let written = serde_json::to_string(spec).unwrap_or_default();
-    let fingerprint = digest(&[&written])[..12].to_owned();
-    if let Some(earlier) = earlier.filter(|earlier| earlier.spec == fingerprint) {
-        return Ok(earlier);
-    }
+    let hash =
+        |spec: &Spec| digest(&[&serde_json::to_string(spec).unwrap_or_default()])[..12].to_owned();
+    let fingerprint = hash(&Spec { except: None, moves: None, ..spec.clone() });
+    let (exceptions, var) =
+        (spec.except.as_ref().map(|_| hash(spec)), spec.var().map(str::to_owned));
     let zone = zone.filter(|_| spec.needs_zone()).map(str::to_owned);
-    let timing = Timing { spec: fingerprint, anchor: now, zone };
+    let timing = match earlier.filter(|earlier| earlier.spec == fingerprint) {
+        Some(earlier) if earlier.exceptions == exceptions => return Ok(earlier),
+        Some(earlier) => Timing { exceptions, var, zone: earlier.zone.or(zone), ..earlier },
+        None => Timing { spec: fingerprint, anchor: now, zone, exceptions, var },
+    };
     let schedule = timing.schedule(spec)?;
     if must_fire {
         schedule.check_fires(now)?;

@@ -1,13 +1,12 @@
-//! Decides a run's next step, and what a step's success or failure means.
-//!
-//! Invariant: a step or loop item that is recorded as finished is never offered again.
+//! A step's record, and what its success or failure makes of it.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use tripline_workflow::{OnError, Step, StepKind};
+use serde_json::{Value, json};
+use tripline_workflow::{OnError, Step, StepKind, Workflow};
 use utoipa::ToSchema;
 
-use crate::{Cursor, ErrorSource, Json, MAX_REASON_BYTES, Run, RunError, Status, clip, is_default};
+use crate::place::change_each;
+use crate::{Cursor, Json, MAX_REASON_BYTES, Place, Run, Status, clip, is_default};
 
 pub const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
 
@@ -24,9 +23,11 @@ pub enum StepStatus {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
     pub name: String,
+    /// The group or `parallel` that holds the step, or `on_failure`.
+    pub within: Option<String>,
     pub status: StepStatus,
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts: u32,
@@ -45,50 +46,43 @@ pub struct Forgotten {
     was_loop: bool,
 }
 
-#[derive(Debug)]
-pub enum NextStep<'a> {
-    Step(&'a Step),
-    Finish(Status, Option<RunError>),
-}
-
 impl Run {
-    pub fn next<'a>(&self, steps: &'a [Step]) -> NextStep<'a> {
-        for (position, step) in steps.iter().enumerate() {
-            // As a rule its record has the same position, which spares a long run a search for each.
-            let in_place = self.steps.get(position).filter(|record| record.name == step.name);
-            let Some(record) = in_place.or_else(|| self.step(&step.name)) else {
-                return NextStep::Step(step);
-            };
-            match (record.status, &record.cursor) {
-                (StepStatus::Failed, Some(_)) => {
-                    let cause = record.error.as_deref().unwrap_or_default();
-                    let message = format!("step `{}`: {cause}", step.name);
-                    let error = RunError::new(ErrorSource::Step, &message);
-                    return NextStep::Finish(Status::Failed, Some(error));
-                }
-                (_, Some(_)) => return NextStep::Step(step),
-                (StepStatus::Succeeded, None) if matches!(step.action, StepKind::End { .. }) => {
-                    return NextStep::Finish(Status::Ended, None);
-                }
-                (_, None) => {}
-            }
-        }
-        NextStep::Finish(Status::Succeeded, None)
-    }
-
+    /// Of a step outside any loop.
     pub fn step(&self, name: &str) -> Option<&StepRecord> {
         self.steps.iter().rev().find(|record| record.name == name)
     }
 
-    /// The step whose work goes on in another service, and the state that names that work.
-    pub fn pending_step(&self) -> Option<(&str, &Json)> {
-        let record = self.steps.last()?;
-        Some((&record.name, record.cursor.as_ref()?.pending.as_ref()?))
+    /// The same, or else that of the step in the first open item that has finished it.
+    pub fn any_step(&self, name: &str) -> Option<&StepRecord> {
+        let is_it = |record: &&StepRecord| record.name == name && record.output.is_some();
+        self.step(name).or_else(|| self.all_records().into_iter().find(is_it))
     }
 
-    /// The last step that ran, once the run has ended well.
+    /// The steps whose work goes on elsewhere.
+    pub fn pending_steps(&self) -> impl Iterator<Item = &StepRecord> {
+        let unfinished = self.steps.iter().any(|record| record.cursor.is_some());
+        let records = if unfinished { self.all_records() } else { Vec::new() };
+        records.into_iter().filter(|it| it.cursor.as_ref().is_some_and(|it| it.pending.is_some()))
+    }
+
+    pub fn has_pending_work(&self) -> bool {
+        self.pending_steps().next().is_some()
+    }
+
+    /// Notes that all such work has been stopped.
+    pub fn forget_pending_work(&mut self) {
+        change_each(&mut self.steps, &mut |record| {
+            record.cursor.iter_mut().for_each(Cursor::abandon)
+        });
+    }
+
+    pub(crate) fn last_step(&self) -> Option<&StepRecord> {
+        self.steps.iter().rev().find(|record| record.status != StepStatus::Skipped)
+    }
+
+    /// The step whose output is the run's, once that has ended well.
     pub fn final_step(&self) -> Option<&StepRecord> {
-        let last = self.steps.iter().rev().find(|record| record.status != StepStatus::Skipped);
+        let last = self.output_of.as_ref().map_or_else(|| self.last_step(), |it| self.any_step(it));
         last.filter(|_| matches!(self.status, Status::Succeeded | Status::Ended))
     }
 
@@ -96,18 +90,49 @@ impl Run {
         self.final_step()?.output.as_ref()
     }
 
-    /// Makes the step's record the last, and gives it one if it has none. A retry on the live
-    /// version may have put other steps before an unfinished one.
-    pub fn enter_step(&mut self, step: &Step) {
-        let record = match self.steps.iter().rposition(|record| record.name == step.name) {
-            Some(position) => self.steps.remove(position),
-            None => {
-                let mut record = StepRecord::begin(&step.name);
-                record.cursor().generation = self.generation(step);
-                record
+    /// The record at a place, which is given one if it has none.
+    pub fn enter(&mut self, place: &Place) -> Option<&mut StepRecord> {
+        let (step, generation) = (place.step, self.generation(place.step));
+        let records = self.records_in_mut(&place.loops)?;
+        match records.iter().rposition(|record| record.name == step.name) {
+            // A retry on the live version may have put other steps before an unfinished one.
+            Some(position) if place.within.is_none() && step.inner().is_none() => {
+                records[position..].rotate_left(1);
             }
-        };
-        self.steps.push(record);
+            Some(_) => {}
+            None => {
+                let cursor = Some(Cursor { generation, ..Cursor::default() });
+                records.push(StepRecord { cursor, ..StepRecord::begin(&step.name) });
+            }
+        }
+        let record = self.record_mut(place)?;
+        record.within = place.within.map(str::to_owned);
+        record.cursor().is_entered = true;
+        if place.is_loop() || step.inner().is_some() {
+            (record.status, record.error) = (StepStatus::Running, None);
+        }
+        Some(record)
+    }
+
+    /// Shows on each loop, group and `parallel` that what is inside it waits, and on a loop why.
+    pub(crate) fn show_waiting(&mut self) {
+        change_each(&mut self.steps, &mut |record| {
+            let Some(cursor) = &record.cursor else { return };
+            if record.status == StepStatus::Running {
+                record.status = StepStatus::Waiting;
+            }
+            let inner = cursor.open.iter().flat_map(|item| &item.steps);
+            let error =
+                inner.filter(|it| it.status == StepStatus::Waiting).find_map(|it| it.error.clone());
+            record.error = error.or(record.error.take());
+        });
+    }
+
+    /// Ends each step's wait for its next try.
+    pub fn end_back_offs(&mut self) {
+        change_each(&mut self.steps, &mut |record| {
+            record.cursor.iter_mut().for_each(|cursor| cursor.calls_at = None);
+        });
     }
 
     /// A loop that starts over has a new list, and so needs new keys. A step with no loop keeps one
@@ -123,18 +148,29 @@ impl Run {
 
     /// Moves the run from one version's steps to another's. An unfinished step is forgotten if it
     /// is gone, or has gained or lost `for_each`.
-    pub fn change_steps(&mut self, from: &[Step], to: &[Step]) {
-        self.steps.retain(|record| {
-            let [was_loop, is_loop] = [from, to].map(|steps| {
-                steps.iter().find(|it| it.name == record.name).map(|it| it.for_each.is_some())
-            });
+    pub fn change_steps(&mut self, from: &Workflow, to: &Workflow) {
+        let mut is_kept = |record: &StepRecord| {
+            let [was_loop, is_loop] =
+                [from, to].map(|file| file.step(&record.name).map(|it| it.for_each.is_some()));
             let is_kept = record.cursor.is_none() || (is_loop.is_some() && is_loop == was_loop);
-            if !is_kept {
-                let name = record.name.clone();
-                self.forgotten.push(Forgotten { name, was_loop: was_loop == Some(true) });
-            }
+            let forgotten =
+                || Forgotten { name: record.name.clone(), was_loop: was_loop == Some(true) };
+            self.forgotten.extend((!is_kept).then(forgotten));
             is_kept
+        };
+        self.steps.retain(&mut is_kept);
+        change_each(&mut self.steps, &mut |record| {
+            for item in record.cursor.iter_mut().flat_map(|cursor| &mut cursor.open) {
+                item.steps.retain(|inner| inner.name == record.name || is_kept(inner));
+            }
         });
+    }
+}
+
+impl Cursor {
+    /// Notes that its pending work has been stopped, so that another attempt needs a new name for it.
+    pub fn abandon(&mut self) {
+        self.failed_executions += u32::from(self.pending.take().is_some());
     }
 }
 
@@ -157,50 +193,43 @@ impl StepRecord {
         self.attempts > 0 || self.cursor.as_ref().is_some_and(|cursor| cursor.list.is_some())
     }
 
-    /// Records the output of the step, or of its current loop item, as JSON text.
+    /// Whether it has failed, and no `on_error` lets the run go on.
+    pub fn stops_the_run(&self) -> bool {
+        self.status == StepStatus::Failed && self.cursor.is_some()
+    }
+
+    /// Records the output of an action, as JSON text.
     pub fn succeed(&mut self, step: &Step, output: String) {
-        self.error = None;
-        self.status = StepStatus::Running;
-        if step.for_each.is_some() {
-            return self.cursor().finish_item(&output);
-        }
-        // A `wait` step is exempt. Its items were limited in size when they were accepted, and have
+        // A loop has a limit of its own, and a group only passes on what was within the limit. A
+        // `wait` is exempt too. Its items were limited in size when they were accepted, and have
         // already left the mailbox, so failing here would lose them.
-        if output.len() > MAX_OUTPUT_BYTES && !matches!(step.action, StepKind::Wait(_)) {
+        let is_limited = step.for_each.is_none() && step.inner().is_none();
+        if output.len() > MAX_OUTPUT_BYTES
+            && is_limited
+            && !matches!(step.action, StepKind::Wait(_))
+        {
             return self.fail_step(step, "its output is over the limit of 1 MB");
         }
-        self.status = StepStatus::Succeeded;
-        self.cursor = None;
+        (self.status, self.error, self.cursor) = (StepStatus::Succeeded, None, None);
         self.set_output(output);
     }
 
-    fn set_output(&mut self, output: String) {
+    pub(crate) fn set_output(&mut self, output: String) {
         self.output_bytes = if output.len() > MAX_OUTPUT_BYTES { output.len() } else { 0 };
         self.output = Some(Json::Inline(output.into()));
     }
 
-    /// Ends a loop whose items are all done. `output` is its parts, joined, and `is_read` says
-    /// whether a step reads it.
-    pub fn finish_loop(&mut self, step: &Step, mut output: String, is_read: bool) {
-        if !self.cursor().keeps_outputs() {
-            let why = "every item is done, but their outputs are over the limit of 16 MB together";
-            if is_read {
-                return self.fail_step(step, &format!("{why}, and a step reads them"));
-            }
-            output = json!({"count": self.cursor().item, "not_kept": why}).to_string();
-        }
-        self.error = self.cursor.take().and_then(|cursor| cursor.passed_over);
-        self.status = if self.error.is_some() { StepStatus::Failed } else { StepStatus::Succeeded };
-        self.set_output(output);
-    }
-
-    /// Fails the whole step, with no retry.
+    /// Fails the step, with no retry. The cursor's `answer`, if there is one, must be inline.
     pub fn fail_step(&mut self, step: &Step, message: &str) {
         let message = clip(message, MAX_REASON_BYTES);
         self.status = StepStatus::Failed;
         if step.on_error == OnError::Continue {
-            self.output = Some(Json::of(&json!({ "error": message })));
-            self.cursor = None;
+            let answer = self.cursor.take().and_then(|cursor| cursor.answer);
+            let answer = answer.and_then(|it| serde_json::from_str::<Value>(it.inline()?).ok());
+            let answer = answer.unwrap_or_default();
+            let output =
+                json!({"error": message, "status": answer["status"], "body": answer["body"]});
+            self.output = Some(Json::of(&output));
         }
         self.error = Some(message);
     }
@@ -208,7 +237,7 @@ impl StepRecord {
     pub(crate) fn reopen(&mut self) {
         let Some(cursor) = &mut self.cursor else { return };
         (cursor.failures, cursor.untaken) = (0, 0);
-        cursor.until = None;
+        (cursor.until, cursor.calls_at, cursor.answer) = (None, None, None);
         cursor.forget_waiting();
         self.status = StepStatus::Running;
     }
@@ -216,60 +245,33 @@ impl StepRecord {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use tripline_workflow::Workflow;
-
     use super::*;
-    use crate::Fault;
-    use crate::tests::at;
 
-    pub(crate) fn step(settings: &str) -> Step {
+    fn workflow(settings: &str) -> Workflow {
         let file = format!(
             "{{name: w, triggers: {{t: {{manual: {{}}}}}}, \
              steps: [{{name: s, http: {{url: 'https://example.com'}}, {settings}}}]}}"
         );
-        Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap().steps.remove(0)
+        Workflow::parse(&file, &tripline_connectors::catalogue()).unwrap()
     }
 
-    #[test]
-    fn a_loop_goes_on_past_a_failed_item_when_told_to() {
-        let step = step("for_each: '[1, 2, 3]', on_error: continue");
-        let mut record = StepRecord::begin("s");
-        record.succeed(&step, "1".into());
-        record.fail(&step, Fault::Permanent, "no", at(0), 0);
-        record.succeed(&step, "3".into());
-        assert_eq!(record.cursor().item, 3);
-        let output = record.cursor().parts[0].clone();
-        assert_eq!(output, Json::of(&json!([1, {"error": "no"}, 3])));
-        record.finish_loop(&step, output.inline().unwrap().to_string(), true);
-        assert_eq!((record.status, record.error.as_deref()), (StepStatus::Failed, Some("no")));
-    }
-
-    #[test]
-    fn outputs_past_the_limit_fail_a_loop_only_at_its_end_and_if_they_are_read() {
-        let (step, mut record) = (step("for_each: event.list"), StepRecord::begin("s"));
-        for _ in 0..20 {
-            record.succeed(&step, "1".repeat(MAX_OUTPUT_BYTES));
-        }
-        assert_eq!((record.status, record.cursor().parts.len()), (StepStatus::Running, 0));
-        record.finish_loop(&step, "[]".into(), true);
-        assert_eq!((record.status, record.cursor().item), (StepStatus::Failed, 20));
-
-        record.reopen();
-        record.finish_loop(&step, "[]".into(), false);
-        assert_eq!((record.status, &record.error), (StepStatus::Succeeded, &None));
-        assert!(record.output.unwrap().inline().unwrap().starts_with(r#"{"count":20,"#));
+    pub(crate) fn step(settings: &str) -> Step {
+        workflow(settings).steps.remove(0)
     }
 
     #[test]
     fn a_step_that_starts_over_gets_new_keys() {
-        let (plain, looping) = ([step("")], [step("for_each: event.list")]);
+        let (plain, looping) = (workflow(""), workflow("for_each: event.list"));
         let mut run = Run::new(crate::tests::run_id("r"), None);
-        let mut key_after = |from: &[Step], to: &[Step]| {
+        let id = run.id.clone();
+        let mut key_after = |from: &Workflow, to: &Workflow| {
             run.change_steps(from, to);
-            run.enter_step(&to[0]);
-            run.steps[0].cursor().key("s")
+            let place = Place { step: &to.steps[0], loops: Vec::new(), within: None };
+            run.enter(&place);
+            run.idempotency_key(&if place.is_loop() { place.item(0) } else { place })
         };
-        let first = key_after(&[], &looping);
+        let first = key_after(&looping, &looping);
+        assert_eq!(first, format!("{id}-{}-0", &crate::digest(&["s"])[..10]));
         assert_eq!(key_after(&looping, &looping), first);
         let second = key_after(&looping, &plain);
         let third = key_after(&plain, &looping);

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::json;
-use tripline_workflow::{OnError, Step, format_duration};
+use tripline_workflow::{Step, format_duration};
 
 use crate::{Closure, Cursor, MAX_REASON_BYTES, StepRecord, StepStatus, after, clip, until};
 
@@ -36,7 +35,7 @@ pub enum Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AfterFailure {
     RetryAt(Timestamp),
-    /// The step, or the item, has failed for good. [`crate::Run::next`] says what follows.
+    /// The step, or the item, has failed for good. [`crate::Run::plan`] says what follows.
     MoveOn,
 }
 
@@ -48,7 +47,7 @@ pub fn backoff(first: Duration, failures: u32, chance: u64) -> Duration {
 }
 
 impl StepRecord {
-    /// Records a failed attempt at the step, or at its current loop item.
+    /// Records a failed attempt at the step, or at one item of its loop.
     pub fn fail(
         &mut self,
         step: &Step,
@@ -73,6 +72,7 @@ impl StepRecord {
             cursor.until = None;
         }
         if let Some(at) = cursor.retry_at(step, fault, now, chance) {
+            (cursor.calls_at, cursor.answer) = (Some(at), None);
             self.status = StepStatus::Waiting;
             self.error = Some(message);
             return AfterFailure::RetryAt(at);
@@ -81,12 +81,7 @@ impl StepRecord {
             let patience = format_duration(step.retry.unwrap_or_default().patience);
             message = format!("its receiver was unavailable for {patience}: {message}");
         }
-        if step.for_each.is_some() && step.on_error == OnError::Continue {
-            cursor.finish_item(&json!({ "error": message }).to_string());
-            cursor.passed_over = Some(message);
-        } else {
-            self.fail_step(step, &message);
-        }
+        self.fail_step(step, &message);
         AfterFailure::MoveOn
     }
 

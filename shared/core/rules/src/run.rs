@@ -5,11 +5,15 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::OneOrMany;
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
+use crate::place::change_each;
 use crate::progress::Forgotten;
-use crate::{AgentClaim, Json, MAX_REASON_BYTES, RunId, StepRecord, Waiting, clip, is_default};
+use crate::{
+    AgentClaim, Json, MAX_REASON_BYTES, RunId, StepRecord, StepStatus, Waiting, clip, is_default,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +52,7 @@ pub enum ErrorSource {
     Agent,
     Plan,
     Operator,
+    Checkpoint,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -62,7 +67,17 @@ impl RunError {
     }
 }
 
-/// The right to work on a run. Each write of it allows one outbound call.
+/// What a run's `on_failure` steps deal with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub error: RunError,
+    /// Their `error`.
+    pub variable: Json,
+    /// How many records of steps the run had before theirs.
+    pub earlier_steps: usize,
+}
+
+/// The right to work on a run. Each write of it allows each branch one outbound call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lease {
     pub until: Timestamp,
@@ -112,6 +127,13 @@ pub struct Run {
     /// How many of the first `steps` have been read back from those blobs.
     #[serde(skip)]
     pub paged_steps: usize,
+    /// The step that has the run's output, if that is not the last that ran.
+    pub output_of: Option<String>,
+    /// Present from when its `on_failure` steps begin.
+    pub failure: Option<Failure>,
+    /// How many times it has been retried after those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handled_failures: u32,
     pub bucket: Option<BucketRef>,
     pub waiting_for: Option<String>,
     pub wake_at: Option<Timestamp>,
@@ -134,17 +156,36 @@ pub struct Run {
     /// The agent that it holds, or held last.
     pub agent: Option<String>,
     pub agent_claim: Option<AgentClaim>,
+    /// It has let go of that agent for a sleep or a wait, and is to have it back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_lent_agent: bool,
     /// The receiver that it is to call next, once the queue of calls gives it a turn.
     pub calls_next: Option<String>,
-    /// Its place on a gate's waitlist.
-    pub waiting: Option<Waiting>,
+    /// Its places on gates' waitlists.
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        with = "serde_with::As::<OneOrMany<serde_with::Same>>"
+    )]
+    pub waiting: Vec<Waiting>,
+    /// Something that it may wait for has happened while it was leased, so it must look again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_nudged: bool,
     /// A person has asked for it to try now.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_hurried: bool,
     /// When it would have left its queue had nothing been held, once `wake_at` is later than that.
     pub give_up_at: Option<Timestamp>,
-    /// The mailbox that lists it as waiting.
-    pub mailbox: Option<String>,
+    /// The mailboxes that list it as waiting.
+    #[serde(
+        rename = "mailbox",
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        with = "serde_with::As::<OneOrMany<serde_with::Same>>"
+    )]
+    pub mailboxes: Vec<String>,
+    /// The mailbox whose signals cancel it. That lists it while it is unfinished.
+    pub cancel_on: Option<String>,
     /// Marks of the checkpoint events that it has taken, so that none resumes it twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub taken: Vec<String>,
@@ -165,6 +206,9 @@ impl Run {
             steps: Vec::new(),
             step_pages: Vec::new(),
             paged_steps: 0,
+            output_of: None,
+            failure: None,
+            handled_failures: 0,
             bucket: None,
             waiting_for: None,
             wake_at: None,
@@ -177,11 +221,14 @@ impl Run {
             slot: None,
             agent: None,
             agent_claim: None,
+            has_lent_agent: false,
             calls_next: None,
-            waiting: None,
+            waiting: Vec::new(),
+            is_nudged: false,
             is_hurried: false,
             give_up_at: None,
-            mailbox: None,
+            mailboxes: Vec::new(),
+            cancel_on: None,
             taken: Vec::new(),
             present: false,
         }
@@ -193,18 +240,24 @@ impl Run {
             && self.lease.is_none()
             && self.slot.is_none()
             && self.agent_claim.is_none()
-            && self.mailbox.is_none()
-            && self.waiting.is_none()
+            && self.mailboxes.is_empty()
+            && self.waiting.is_empty()
             && !self.present
-            && self.pending_step().is_none()
+            && !self.has_pending_work()
     }
 
     /// Whether it waits to make a call: again, or when a gate lets it.
     pub fn waits_to_call(&self) -> bool {
-        let step = self.steps.last().filter(|step| step.error.is_some());
-        let cursor = step.and_then(|step| step.cursor.as_ref());
-        let has_failed = cursor.is_some_and(|it| it.pending.is_none() && it.until.is_none());
-        self.status == Status::Waiting && (has_failed || self.calls_next.is_some())
+        let backs_off = |record: &&StepRecord| {
+            let has_failed = record.status == StepStatus::Waiting && record.error.is_some();
+            has_failed
+                && record
+                    .cursor
+                    .as_ref()
+                    .is_some_and(|it| it.pending.is_none() && it.until.is_none())
+        };
+        self.status == Status::Waiting
+            && (self.calls_next.is_some() || self.all_records().iter().any(backs_off))
     }
 
     /// Its place in the queue of a lock or of an agent. Places sort in the order of starting.
@@ -229,7 +282,7 @@ impl Run {
         self.lost_leases += u32::from(self.lease.is_some());
         self.lease = Some(lease);
         self.fence += 1;
-        self.wake_at = None;
+        (self.wake_at, self.is_nudged) = (None, false);
         if !self.status.is_final() {
             self.status = Status::Running;
             self.waiting_for = None;
@@ -240,9 +293,32 @@ impl Run {
     /// to another worker.
     pub fn park(&mut self, wake_at: Timestamp, waiting_for: Option<String>) {
         self.status = if waiting_for.is_some() { Status::Waiting } else { Status::Running };
+        if waiting_for.is_some() {
+            self.show_waiting();
+        }
         self.waiting_for = waiting_for;
         self.wake_at = Some(wake_at);
         self.lease = None;
+    }
+
+    /// Has each of its waiting branches look again. Returns whether the record has changed.
+    pub fn nudge(&mut self, now: Timestamp) -> bool {
+        match self.status {
+            Status::Running if self.lease.is_some() => {
+                !std::mem::replace(&mut self.is_nudged, true)
+            }
+            Status::Waiting if self.wake_at.is_none_or(|at| now < at) => {
+                self.wake_at = Some(now);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a step of `on_failure` has run, and so may have undone its work.
+    pub fn has_handled_failure(&self) -> bool {
+        let first = self.failure.as_ref().map_or(usize::MAX, |it| it.earlier_steps);
+        self.steps.iter().skip(first).any(|record| record.status != StepStatus::Skipped)
     }
 
     pub fn finish(&mut self, status: Status, error: Option<RunError>, now: Timestamp) {
@@ -253,15 +329,20 @@ impl Run {
         self.wake_at = None;
     }
 
-    /// Readies a stopped run to go on from where it stopped.
+    /// Readies a stopped run to go on from where it stopped. Its steps must have been read whole.
     pub fn reopen(&mut self) {
         self.status = Status::Queued;
         self.error = None;
         self.finished_at = None;
         self.lost_leases = 0;
-        if let Some(step) = self.steps.last_mut() {
-            step.reopen();
+        // A first lease is then that of a run that has never been retried.
+        self.fence += 1;
+        if let Some(failure) = self.failure.take() {
+            self.steps.truncate(failure.earlier_steps);
+            (self.step_pages, self.paged_steps) = (Vec::new(), 0);
+            self.handled_failures += 1;
         }
+        change_each(&mut self.steps, &mut StepRecord::reopen);
     }
 
     pub fn stopped_at_its_trigger(&self) -> bool {

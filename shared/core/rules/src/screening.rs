@@ -229,6 +229,8 @@ pub struct Keys {
     pub mailbox: Option<MailboxId>,
     /// The agent or group that its run will need.
     pub pool: Option<String>,
+    /// The id of the mailbox whose signals will cancel its run.
+    pub cancel_on: Option<String>,
 }
 
 impl Keys {
@@ -250,7 +252,12 @@ impl Keys {
         let bucket = bucket.map(|bucket| evaluate("bucket.key", &bucket.key)).transpose()?;
         let rule = OverlapRule::of(workflow, &origin.trigger);
         let overlap = rule.map(|rule| evaluate("overlap.key", &rule.overlap.key)).transpose()?;
+        let cancel_on = workflow.cancel_on.as_ref().map(|it| {
+            evaluate("cancel_on.key", &it.key)
+                .map(|key| MailboxId::of(origin, &it.checkpoint, &key).id)
+        });
         Ok(Self {
+            cancel_on: cancel_on.transpose()?,
             overlap: overlap.map(|key| digest(&[&key])),
             bucket: bucket.map(|key| digest(&[&origin.workflow_id, &origin.trigger, &key])),
             mailbox: None,

@@ -25,6 +25,14 @@ impl Schedule {
         }];
         parts.extend(self.starting.map(|time| format!("from {}", instant(zone, time))));
         parts.extend(self.until.map(|time| format!("until {}", instant(zone, time))));
+        match (self.exceptions.dates.len(), self.exceptions.moves()) {
+            (0, _) => {}
+            (count, moves) => parts.push(format!(
+                "{} {count} date{}",
+                if moves { "moved from" } else { "except on" },
+                if count == 1 { "" } else { "s" }
+            )),
+        }
         if self.jitter_seconds > 0 {
             parts.push(format!("up to {} later", duration(self.jitter_seconds)));
         }

@@ -8,6 +8,7 @@ mod crontab;
 mod days;
 mod describe;
 mod error;
+mod except;
 mod literal;
 mod pattern;
 mod rule;
@@ -17,7 +18,8 @@ mod zone;
 
 pub use error::SpecError;
 pub use schedule::{CatchUp, Schedule};
-pub use spec::{Day, OnDays, OneOrMany, Spec};
+pub use spec::{Day, Except, OnDays, OneOrMany, Spec};
+pub use zone::{find as find_zone, resolve as local_time};
 
 #[cfg(test)]
 mod tests;

@@ -7,12 +7,15 @@ use jiff::tz::TimeZone;
 use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
 
 use crate::error::{SpecError, quoted};
+use crate::except::Exceptions;
 use crate::pattern::SECOND;
 use crate::rule::{Form, Rule};
 use crate::{Spec, describe, literal, zone};
 
 /// A time that is later than this has been missed.
 const GRACE: SignedDuration = SignedDuration::from_mins(3);
+
+const MOST_COUNTED: usize = 100_000;
 
 /// 2030, from when a pattern is tried to see whether it ever fires under today's zone rules.
 const TRIAL_START: Timestamp = Timestamp::constant(1_893_456_000, 0);
@@ -25,6 +28,7 @@ pub struct Schedule {
     pub(crate) starting: Option<Timestamp>,
     pub(crate) until: Option<Timestamp>,
     pub(crate) jitter_seconds: i64,
+    pub(crate) exceptions: Exceptions,
     missed: Missed,
     form: &'static str,
 }
@@ -65,11 +69,13 @@ impl Schedule {
             starting,
             until: until(spec, &zone)?,
             jitter_seconds: jitter.transpose()?.unwrap_or(0),
+            exceptions: Exceptions::default(),
             missed: missed(spec)?,
             form: form.key(),
             zone,
         };
         schedule.check_possible()?;
+        schedule.exceptions = Exceptions::new(spec)?;
         if let Form::Every(_) = form {
             schedule.starting = Some(anchor);
         }
@@ -78,9 +84,12 @@ impl Schedule {
 
     /// The first nominal time at or after the given one.
     pub fn next(&self, at_or_after: Timestamp) -> Option<Timestamp> {
-        let from = whole_second(at_or_after)?;
-        let from = self.starting.map_or(from, |starting| starting.max(from));
-        self.rule.next(&self.zone, from).filter(|time| self.until.is_none_or(|end| *time <= end))
+        let started = |time: Timestamp| self.starting.map_or(time, |starting| starting.max(time));
+        let is_in_time = |time: &Timestamp| self.until.is_none_or(|end| *time <= end);
+        let usual = |from| self.rule.next(&self.zone, started(from)).filter(is_in_time);
+        self.exceptions
+            .next(&self.zone, started(whole_second(at_or_after)?), usual)
+            .filter(is_in_time)
     }
 
     /// Refuses a schedule with no fire at or after `now`.
@@ -90,6 +99,9 @@ impl Schedule {
         }
         let local = |time| describe::instant(&self.zone, time);
         let (field, message) = match (&self.rule, self.until) {
+            (Rule::Once(time), _) if now <= *time => {
+                ("except", format!("it leaves out {}", local(*time)))
+            }
             (Rule::Once(time), _) => ("once", format!("{} is already past", local(*time))),
             (_, Some(end)) => ("until", format!("no time is left to fire by {}", local(end))),
             (_, None) => (self.form, "it will never fire again".into()),
@@ -129,8 +141,18 @@ impl Schedule {
         }
         let newest = self.newest_due(oldest, now, seed);
         let fire = (self.missed == Missed::Latest).then_some(newest);
-        let left_out = self.rule.count(&self.zone, oldest, newest) + u64::from(fire.is_none());
+        let left_out = self.count(oldest, newest) + u64::from(fire.is_none());
         CatchUp { fire, left_out, next: self.after(newest) }
+    }
+
+    /// The times from `oldest` up to `newest`, without that one. It is only for a log line, so with
+    /// exceptions, where they have to be walked, it stops at a bound.
+    fn count(&self, oldest: Timestamp, newest: Timestamp) -> u64 {
+        if self.exceptions.dates.is_empty() {
+            return self.rule.count(&self.zone, oldest, newest);
+        }
+        let times = std::iter::successors(Some(oldest), |time| self.after(*time));
+        times.take_while(|time| *time < newest).take(MOST_COUNTED).count() as u64
     }
 
     fn after(&self, nominal: Timestamp) -> Option<Timestamp> {

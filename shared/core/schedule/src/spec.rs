@@ -4,8 +4,9 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::except::Exceptions;
 use crate::{Schedule, SpecError};
 
 /// When to fire: exactly one of `cron`, `every`, `daily`, `weekly`, `monthly` and `once`.
@@ -42,6 +43,21 @@ pub struct Spec {
     /// Which missed times fire after an outage: `latest` (default), `all` or `skip`.
     #[schemars(extend("enum" = ["latest", "all", "skip", null]))]
     pub missed: Option<String>,
+    /// Local dates on which it does not fire, or a var that holds them: `"{{ vars.holidays }}"`.
+    pub except: Option<Except>,
+    /// With `except`: fires on the `next` or the `previous` day that is not excepted instead.
+    #[serde(rename = "move")]
+    #[schemars(extend("enum" = ["next", "previous", null]))]
+    pub moves: Option<String>,
+}
+
+/// A list of dates, one date, or a var.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a list of dates, such as [2027-12-24, 2027-12-25]")]
+#[schemars(inline)]
+pub enum Except {
+    Dates(Vec<String>),
+    Word(String),
 }
 
 /// Some days, and a time on each.
@@ -92,12 +108,39 @@ impl Spec {
         Schedule::new(self, Timestamp::UNIX_EPOCH, Some("UTC")).map(drop)
     }
 
+    /// The var that `except` names. Until its dates are put in its place, no day is excepted.
+    pub fn var(&self) -> Option<&str> {
+        let Some(Except::Word(word)) = &self.except else { return None };
+        let inner = word.trim().strip_prefix("{{").and_then(|it| it.strip_suffix("}}"));
+        let field = inner.unwrap_or(word).trim().strip_prefix("vars")?;
+        let name =
+            field.strip_prefix('.').or_else(|| field.strip_prefix("['")?.strip_suffix("']"))?;
+        let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        (is_name && !name.is_empty()).then_some(name)
+    }
+
+    /// With the value of that var in its place.
+    pub fn with_var<'de>(&self, value: impl Deserializer<'de>) -> Result<Self, SpecError> {
+        let dates = Vec::deserialize(value).map_err(|_| {
+            let message =
+                format!("the var `{}` is not a list of dates", self.var().unwrap_or_default());
+            SpecError::new(
+                "except",
+                message,
+                r#"give it JSON such as ["2027-12-24", "2027-12-25"]"#,
+            )
+        })?;
+        let spec = Self { except: Some(Except::Dates(dates)), ..self.clone() };
+        Exceptions::new(&spec).map(|_| spec)
+    }
+
     /// Whether the fire times depend on a zone and none is named.
     pub fn needs_zone(&self) -> bool {
         let only_elapsed = self.every.is_some()
             && self.align.is_none()
             && self.starting.is_none()
-            && self.until.is_none();
+            && self.until.is_none()
+            && self.except.is_none();
         self.timezone.is_none() && !only_elapsed
     }
 }

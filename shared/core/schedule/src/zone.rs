@@ -6,7 +6,7 @@ use jiff::tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase};
 
 use crate::error::{SpecError, quoted};
 
-pub(crate) fn find(name: &str) -> Result<TimeZone, SpecError> {
+pub fn find(name: &str) -> Result<TimeZone, SpecError> {
     // Not the system's data, which may differ between the machine that checks and the one that fires.
     let database = TimeZoneDatabase::bundled();
     database.get(name.trim()).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
@@ -38,7 +38,7 @@ fn closest(database: &TimeZoneDatabase, name: &str) -> Option<String> {
 }
 
 /// A time in a gap is the gap's end; a repeated one is its first occurrence.
-pub(crate) fn resolve(zone: &TimeZone, local: DateTime) -> Option<Timestamp> {
+pub fn resolve(zone: &TimeZone, local: DateTime) -> Option<Timestamp> {
     match zone.to_ambiguous_timestamp(local).offset() {
         AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
             offset.to_timestamp(local).ok()

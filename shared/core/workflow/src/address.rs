@@ -165,6 +165,9 @@ fn misfit(part: &Part, cause: &str) -> EvalError {
     match part {
         Part::Hole(expr) => expr.error(cause),
         Part::Secret(name) => EvalError::new(format!("cannot use the secret `{name}`: {cause}")),
+        Part::Link(link) => {
+            EvalError::new(format!("cannot use the link `{}`: {cause}", link.checkpoint))
+        }
         Part::Literal(_) => EvalError::new(cause),
     }
 }

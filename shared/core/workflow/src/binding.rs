@@ -50,6 +50,19 @@ impl Binding {
         Binding { target, ..map }
     }
 
+    /// Adds entries to the map that it gives.
+    pub(crate) fn with(self, entries: Vec<(String, Binding)>) -> Self {
+        let Binding { render, target } = self;
+        let both = Self::new(move |renderer| {
+            let mut map = render(renderer)?;
+            for (key, entry) in &entries {
+                map[key] = entry.render(renderer)?;
+            }
+            Ok(map)
+        });
+        Binding { target, ..both }
+    }
+
     pub(crate) fn render(&self, renderer: &Renderer<'_>) -> Result<Value, EvalError> {
         (self.render)(renderer)
     }

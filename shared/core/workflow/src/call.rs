@@ -16,14 +16,29 @@ pub struct Call {
     pub(crate) input: Binding,
     pub(crate) connection: Option<String>,
     pub(crate) secrets: BTreeSet<String>,
+    pub(crate) links: BTreeSet<Link>,
     pub(crate) timeout: Option<Duration>,
     pub capabilities: Capabilities,
 }
 
+/// One choice of a checkpoint whose source is `link`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Link {
+    pub checkpoint: String,
+    pub choice: String,
+}
+
+impl Link {
+    /// Its address is rendered as a secret of this name, which no user's secret can have.
+    pub fn secret_name(&self) -> String {
+        format!("links/{}/{}", self.checkpoint, self.choice)
+    }
+}
+
 impl Call {
     pub(crate) fn new(kind: &str, connection: Option<String>, input: Binding) -> Self {
-        let (secrets, capabilities) = Default::default();
-        Call { kind: kind.into(), input, connection, secrets, timeout: None, capabilities }
+        let (secrets, links, capabilities) = Default::default();
+        Call { kind: kind.into(), input, connection, secrets, links, timeout: None, capabilities }
     }
 
     /// Its key in the file, which names its connector.
@@ -31,9 +46,14 @@ impl Call {
         &self.kind
     }
 
-    /// The secrets that rendering needs. Only a request can have any.
+    /// The secrets that rendering needs.
     pub fn secrets(&self) -> &BTreeSet<String> {
         &self.secrets
+    }
+
+    /// The links whose addresses rendering needs, among the secrets.
+    pub fn links(&self) -> &BTreeSet<Link> {
+        &self.links
     }
 
     /// A request's own `timeout`, if it is written.

@@ -23,6 +23,7 @@ mod problem;
 mod request;
 mod schema;
 mod selection;
+mod sleep;
 mod step;
 mod template;
 mod units;
@@ -30,24 +31,29 @@ mod webhook;
 mod yaml;
 
 pub use answer::{Answer, AnswerPage};
-pub use call::Call;
+pub use call::{Call, Link};
 pub use catalogue::Catalogue;
 pub use changes::changes;
-pub use expr::{EvalError, Expr, Scope, rounded_keys};
+pub use check::{ScriptCheck, ScriptMistake};
+pub use expr::{EvalError, Expr, Scope, constant, rounded_keys};
 pub use inputs::{Input, InputType};
 pub use interest::Interest;
 pub use items::ItemsPath;
 pub use keys::KeyCombo;
-pub use model::{Announce, BucketSettings, Overlap, Policy, SourceKind, Trigger, Workflow};
+pub use model::{
+    Announce, BucketSettings, CancelOn, Overlap, Policy, SourceKind, Trigger, Workflow,
+};
 pub use paging::{Lead, Next};
 pub use poll::{NextPage, OnResume, Poll, PollSource, Start};
 pub use problem::{Invalid, Problem, suggestion};
 pub use request::Request;
 pub use selection::Selection;
-pub use step::{OnError, Retry, Step, StepKind, Wait};
+pub use sleep::Sleep;
+pub use step::{ChildRun, OnError, Retry, Script, Step, StepKind, Wait, each_step};
 pub use template::Template;
 pub use units::{Rate, format_duration, format_size, parse_duration, parse_max_payload};
 pub use webhook::{Provider, Respond, Webhook};
+pub use yaml::read_yaml;
 
 /// What a connector needs to check and render a value in a way of its own.
 pub mod syntax {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     Call, Expr, Input, Interest, ItemsPath, KeyCombo, Poll, Rate, Selection, Step, Template,
-    Webhook,
+    Webhook, each_step,
 };
 
 #[derive(Debug, Clone)]
@@ -26,10 +26,17 @@ pub struct Workflow {
     pub agent: Option<String>,
     pub announce: Announce,
     pub steps: Vec<Step>,
+    /// The steps that a run takes once it has failed.
+    pub on_failure: Vec<Step>,
+    pub cancel_on: Option<CancelOn>,
     /// What is allowed but probably not meant, a sentence each.
     pub warnings: Vec<String>,
     /// Every var that the file names.
     pub vars: BTreeSet<String>,
+    /// A script reads `vars`, so it is not known which of them.
+    pub reads_any_var: bool,
+    /// Every workflow that its steps start.
+    pub children: BTreeSet<String>,
     /// Every secret that the file names, a webhook's `secret` and a request's `sign` included.
     pub secrets: BTreeSet<String>,
     /// Every connection that the file names, with the apps that fit its uses.
@@ -55,9 +62,46 @@ impl Workflow {
         self.step_reads.iter().any(|read| read.iter().zip(path).all(|(a, b)| a == b))
     }
 
+    /// Every step, those inside others and those of `on_failure` included.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        each_step(&self.steps).chain(each_step(&self.on_failure))
+    }
+
+    pub fn step(&self, name: &str) -> Option<&Step> {
+        self.all_steps().find(|step| step.name == name)
+    }
+
+    pub fn has_links(&self) -> bool {
+        self.checkpoints.values().any(|it| matches!(it.source, SourceKind::Link { .. }))
+    }
+
+    /// The trigger that a run by hand takes. The error lists the choices.
+    pub fn pick_trigger(&self, name: Option<&str>) -> Result<(&String, &Trigger), String> {
+        let picked = match name {
+            Some(name) => self.triggers.get_key_value(name),
+            None => self.triggers.first().filter(|_| self.triggers.len() == 1),
+        };
+        picked.ok_or_else(|| {
+            let names: Vec<_> = self.triggers.keys().map(String::as_str).collect();
+            let problem = name.map_or("it has several triggers".to_owned(), |name| {
+                format!("it has no trigger `{name}`")
+            });
+            let (workflow, names) = (&self.name, names.join(", "));
+            format!("cannot run `{workflow}`: {problem}; set `trigger` to one of: {names}")
+        })
+    }
+
     pub fn enriches(&self) -> bool {
         self.listeners().any(|(_, trigger)| !trigger.enrich.is_empty())
     }
+}
+
+/// The checkpoint whose events cancel a run.
+#[derive(Debug, Clone)]
+pub struct CancelOn {
+    pub checkpoint: String,
+    /// Present exactly when the checkpoint has a `key`. It reads the run's event as a trigger's keys do.
+    pub key: Option<Expr>,
 }
 
 /// Which finished runs go to the event bus.
@@ -133,6 +177,10 @@ pub enum SourceKind {
         agent: String,
         keys: KeyCombo,
     },
+    /// Checkpoints only. Each run has an address for each choice.
+    Link {
+        choices: Vec<String>,
+    },
 }
 
 impl SourceKind {
@@ -147,6 +195,7 @@ impl SourceKind {
             SourceKind::EventBridge(_) => "eventbridge",
             SourceKind::File { .. } => "file",
             SourceKind::Hotkey { .. } => "hotkey",
+            SourceKind::Link { .. } => "link",
         }
     }
 

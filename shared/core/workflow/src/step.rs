@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Call, Expr, Template};
+use std::sync::Arc;
+
+use crate::{Call, Expr, Sleep, Template};
 
 #[derive(Debug, Clone)]
 pub struct Step {
@@ -12,9 +14,15 @@ pub struct Step {
     /// The step's `if`. It is evaluated once, before `for_each`, and does not see `item`.
     pub condition: Option<Expr>,
     pub for_each: Option<Expr>,
+    /// How many items of its loop may be under way at once.
+    pub concurrency: usize,
+    /// What is kept of the action's `result`.
+    pub output: Option<Expr>,
+    /// The earlier steps whose outputs it may read. Those of the steps inside it are not included.
+    pub reads: Vec<String>,
     /// As written. Without it a call's transient failures follow [`Retry::default`].
     pub retry: Option<Retry>,
-    /// Calls only.
+    /// Only calls and `workflow` have one.
     pub timeout: Option<Duration>,
     pub on_error: OnError,
     pub action: StepKind,
@@ -39,7 +47,39 @@ impl Default for Retry {
     }
 }
 
+/// Each step, followed by those inside it.
+pub fn each_step(steps: &[Step]) -> impl Iterator<Item = &Step> {
+    let mut levels = vec![steps.iter()];
+    std::iter::from_fn(move || {
+        loop {
+            let Some(step) = levels.last_mut()?.next() else {
+                levels.pop();
+                continue;
+            };
+            levels.extend(step.inner().map(<[Step]>::iter));
+            return Some(step);
+        }
+    })
+}
+
 impl Step {
+    /// The steps of a group, or the branches of a `parallel`.
+    pub fn inner(&self) -> Option<&[Step]> {
+        match &self.action {
+            StepKind::Group(steps) | StepKind::Parallel(steps) => Some(steps),
+            _ => None,
+        }
+    }
+
+    pub fn call(&self) -> Option<&Call> {
+        if let StepKind::Call(call) = &self.action { Some(call) } else { None }
+    }
+
+    /// Whether its action may be a task for the run's agent.
+    pub fn uses_agent(&self) -> bool {
+        self.call().is_some_and(|call| call.capabilities.on_agent)
+    }
+
     /// Whether a call that was not taken uses none of its attempts.
     pub fn waits_out_outages(&self) -> bool {
         self.on_error == OnError::Fail && self.retry.is_none_or(|retry| retry.attempts.is_none())
@@ -57,10 +97,16 @@ pub enum OnError {
 #[derive(Debug, Clone)]
 pub enum StepKind {
     Log(Template),
-    Sleep(Duration),
+    Set(Template),
+    Fail(Template),
+    Sleep(Sleep),
     End { output: Option<Template> },
     Wait(Wait),
+    Script(Script),
+    Workflow(Box<ChildRun>),
     Call(Call),
+    Group(Vec<Step>),
+    Parallel(Vec<Step>),
 }
 
 impl StepKind {
@@ -68,6 +114,12 @@ impl StepKind {
     pub fn kind(&self) -> &str {
         match self {
             StepKind::Log(_) => "log",
+            StepKind::Set(_) => "set",
+            StepKind::Fail(_) => "fail",
+            StepKind::Script(_) => "script",
+            StepKind::Workflow(_) => "workflow",
+            StepKind::Group(_) => "steps",
+            StepKind::Parallel(_) => "parallel",
             StepKind::Sleep(_) => "sleep",
             StepKind::End { .. } => "end",
             StepKind::Wait(_) => "wait",
@@ -83,4 +135,26 @@ pub struct Wait {
     pub key: Option<Expr>,
     pub timeout: Duration,
     pub on_timeout: OnError,
+}
+
+/// The body of a JavaScript function.
+#[derive(Debug, Clone)]
+pub struct Script {
+    pub source: Arc<str>,
+    /// The variables that it names.
+    pub variables: Vec<&'static str>,
+    /// It may read the clock or draw a number, so a second try could give another result.
+    pub may_vary: bool,
+}
+
+/// A run of another workflow, which a step starts.
+#[derive(Debug, Clone)]
+pub struct ChildRun {
+    pub workflow: String,
+    /// It may be left out if that workflow has only one.
+    pub trigger: Option<String>,
+    /// By default what a call would send.
+    pub event: Option<Template>,
+    pub inputs: Option<Template>,
+    pub is_awaited: bool,
 }

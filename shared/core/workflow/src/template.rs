@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::expr::{Meter, closing_braces};
 use crate::problem::Flaw;
-use crate::{EvalError, Expr, Scope};
+use crate::{EvalError, Expr, Link, Scope};
 
 /// Any JSON-shaped value with templates in its strings.
 #[derive(Debug, Clone)]
@@ -32,6 +32,8 @@ pub enum Part {
     Hole(Expr),
     /// Kept out of expressions, so that no error can hold a secret's value.
     Secret(String),
+    /// An address that is kept out of expressions too, and is a value like any other where it lands.
+    Link(Link),
 }
 
 impl Template {
@@ -45,6 +47,7 @@ impl Template {
             Part::Literal(literal) => literal.clone(),
             Part::Hole(expr) => format!("{{{{ {} }}}}", expr.source()),
             Part::Secret(name) => format!("{{{{ secrets.{name} }}}}"),
+            Part::Link(it) => format!("{{{{ links.{}.{} }}}}", it.checkpoint, it.choice),
         };
         match &self.0 {
             Shape::Constant(value) => into_text(value.clone()),
@@ -89,7 +92,7 @@ impl Text {
     }
 
     pub fn is_one_template(&self) -> bool {
-        matches!(self.0.as_slice(), [Part::Hole(_) | Part::Secret(_)])
+        matches!(self.0.as_slice(), [Part::Hole(_) | Part::Secret(_) | Part::Link(_)])
     }
 
     /// Whether a stack's settings and secrets are all that it depends on.
@@ -100,7 +103,11 @@ impl Text {
 
 impl Part {
     pub fn is_settled(&self) -> bool {
-        !matches!(self, Part::Hole(expr) if !expr.reads_only_vars())
+        match self {
+            Part::Hole(expr) => expr.reads_only_vars(),
+            Part::Link(_) => false,
+            Part::Literal(_) | Part::Secret(_) => true,
+        }
     }
 }
 
@@ -193,6 +200,7 @@ impl<'a> Renderer<'a> {
             Part::Literal(text) => Ok(text.as_str().into()),
             Part::Hole(expr) => self.expr(expr),
             Part::Secret(name) => self.secret(name).map(Value::from),
+            Part::Link(link) => self.secret(&link.secret_name()).map(Value::from),
         }
     }
 

@@ -14,6 +14,7 @@ const UNITS: [(&str, u64); 5] =
     [("d", DAY_MS), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1)];
 /// Ten years, so that adding a duration to a date cannot overflow.
 const MAX_DAYS: u64 = 3_653;
+pub(crate) const LONGEST_DURATION: Duration = Duration::from_millis(MAX_DAYS * DAY_MS);
 const MAX_RATE: u32 = 10_000;
 
 /// Reads `500ms`, `30s`, `5m`, `1h30m` or `2d`, up to ten years.

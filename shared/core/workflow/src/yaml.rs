@@ -10,13 +10,23 @@ use std::rc::Rc;
 use serde_json::{Number, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, Tag};
 
-use crate::problem::{Flaw, quoted};
+use crate::problem::{Flaw, Invalid, locate, quoted};
 
 const MAX_DEPTH: usize = 64;
 const MAX_EXPANDED_BYTES: usize = 2 << 20;
 /// What a node adds to the expanded size besides its text. A file without aliases always fits.
 const NODE_BYTES: usize = 4;
 const QUOTE_IT: &str = "put quotes around a value that contains `: ` or ` #`, or starts with one of { [ ! * & @ % \" '";
+
+/// Reads any file by the rules of a workflow file's YAML.
+pub fn read_yaml(source: &str) -> Result<Value, Invalid> {
+    let (source, mut flaws) = (normalize(source), Vec::new());
+    match read(&source, &mut flaws) {
+        Ok(root) if flaws.is_empty() => Ok(root.to_json()),
+        Ok(_) => Err(locate(&source, flaws)),
+        Err(flaw) => Err(locate(&source, vec![flaw])),
+    }
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Node {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 use tripline_ports::{Index, Order, Range};
 use tripline_records::{
-    Error, NOTICE_LIST, NotificationWebhook, PlanView, Records, Result, StackSettings,
+    Error, LINK_SECRET, NOTICE_LIST, NotificationWebhook, PlanView, Records, Result, StackSettings,
     WEBHOOK_SECRET, keys, secret_place,
 };
-use tripline_rules::{Asset, Notice, month};
+use tripline_rules::{Asset, Listener, Notice, month};
 use tripline_runtime::announce::NotificationView;
 use tripline_runtime::stats::Statistics;
 use tripline_runtime::subscriptions::Subscriptions;
+use tripline_runtime::timers::Timers;
 
 use crate::paging::page_by;
 use crate::team::Access;
@@ -34,6 +35,7 @@ pub(crate) fn check_name(kind: &str, name: &str, max_bytes: usize) -> Result<()>
 #[derive(Clone)]
 pub struct Configuration {
     pub(crate) records: Arc<Records>,
+    pub(crate) timers: Timers,
     pub(crate) stats: Statistics,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) access: Access,
@@ -65,15 +67,41 @@ impl Configuration {
         if json.len() > MAX_VAR_BYTES {
             return Err(Error::TooLarge("a var is limited to 16 KB".to_owned()));
         }
+        self.check_dates(name, &value).await?;
         self.change_settings(|settings| {
             if settings.vars.insert(name.to_owned(), json.clone()).as_ref() != Some(&json) {
                 settings.vars_changed.insert(name.to_owned(), self.records.now());
             }
         })
-        .await
+        .await?;
+        for (record, trigger) in self.timers.excepting(name).await? {
+            self.timers.retime(&record, &trigger).await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a value that a schedule which takes its `except` from the var could not use.
+    async fn check_dates(&self, var: &str, value: &Value) -> Result<()> {
+        let Some((record, trigger)) = self.timers.excepting(var).await?.pop() else {
+            return Ok(());
+        };
+        let Some((_, live)) = record.listener(&trigger) else { return Ok(()) };
+        let file = self.records.file(&live.file).await?;
+        let checked =
+            Listener::spec(file.trigger(&trigger)?).map(|spec| spec.with_var(value)).transpose();
+        checked.map(drop).map_err(|why| {
+            Error::invalid(format!("the schedule {}/{trigger} reads this var. {why}", record.name))
+        })
     }
 
     pub async fn delete_var(&self, name: &str) -> Result<()> {
+        if let Some((record, trigger)) = self.timers.excepting(name).await?.pop() {
+            let why = format!(
+                "the schedule {}/{trigger} takes its `except` from it; set it to [] instead",
+                record.name
+            );
+            return Err(Error::Conflict(why));
+        }
         self.change_settings(|settings| {
             settings.vars.remove(name);
             settings.vars_changed.remove(name);
@@ -98,6 +126,22 @@ impl Configuration {
         check_name("secret", name, MAX_NAME_BYTES)?;
         self.store_secret(name, None).await?;
         self.access.drop_limit(Asset::Secret, name).await
+    }
+
+    /// Of two that are made at once only the first counts, as links may have been sent with it.
+    pub(crate) async fn make_link_key(&self) -> Result<()> {
+        let version = self.records.nonce()[..10].to_owned();
+        let place = secret_place(LINK_SECRET, &version);
+        self.records.put_secret(&place, &self.records.nonce()).await?;
+        let is_first = self.change_settings(|settings| {
+            settings.secrets.entry(LINK_SECRET.to_owned()).or_insert(self.records.now());
+            *settings.secret_versions.entry(LINK_SECRET.to_owned()).or_insert(version.clone())
+                == version
+        });
+        if !is_first.await? {
+            self.records.discard_secret(Some(place)).await;
+        }
+        Ok(())
     }
 
     async fn store_secret(&self, name: &str, value: Option<&str>) -> Result<()> {
@@ -130,7 +174,7 @@ impl Configuration {
     pub async fn secrets(&self, paging: &Paging) -> Result<Page<SecretView>> {
         let team = self.access.team().await?;
         let mut secrets = self.records.fresh_settings().await?.secrets;
-        secrets.remove(WEBHOOK_SECRET);
+        secrets.retain(|name, _| ![WEBHOOK_SECRET, LINK_SECRET].contains(&name.as_str()));
         Ok(page_by(secrets, paging, |(name, _)| name.clone())?.map(|(name, updated_at)| {
             SecretView { limited_to: team.limit(Asset::Secret, &name).cloned(), name, updated_at }
         }))

@@ -12,6 +12,7 @@ use crate::insight::Insight;
 use crate::manual::Manual;
 use crate::receivers::Receivers;
 use crate::recovery::Recovery;
+use crate::rehearsal::Rehearsal;
 use crate::roster::Roster;
 use crate::team::{Access, Members};
 use crate::triggers::Triggers;
@@ -32,6 +33,7 @@ pub struct Admin {
     pub manual: Manual,
     pub recovery: Recovery,
     pub insight: Insight,
+    pub rehearsal: Rehearsal,
 }
 
 impl Admin {
@@ -45,12 +47,12 @@ impl Admin {
         let access = wire!(Access: records, connections, changes; team = Arc::default());
         let history = wire!(History: records, gates, tombstones);
         let receivers = wire!(Receivers: records, gates);
-        let needs = wire!(Needs: records, connectors, connections);
+        let configuration = wire!(Configuration: records, timers, stats, subscriptions, access);
+        let needs = wire!(Needs: records, connectors, connections, configuration);
         let triggers = wire!(Triggers: records, log, timers, stats, connections, subscriptions,
             monitor, changes, access, history; queued = Arc::default());
         Self {
             members: wire!(Members: records, changes, access),
-            configuration: wire!(Configuration: records, stats, subscriptions, access),
             connection_admin: wire!(ConnectionAdmin: records, connectors, timers, connections,
                 subscriptions, access, receivers),
             roster: wire!(Roster: records),
@@ -59,6 +61,8 @@ impl Admin {
             insight: wire!(Insight: records, stats, direct, access, history, triggers),
             workflows: wire!(Workflows: records, log, timers, subscriptions, changes, tombstones,
                 audit, access, needs, triggers, receivers),
+            rehearsal: wire!(Rehearsal: records, timers, intake, history, configuration),
+            configuration,
             receivers,
             audit,
             access,

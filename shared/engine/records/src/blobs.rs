@@ -128,16 +128,11 @@ impl Records {
                 offloaded |= self.offload(inputs, of_run, &folder).await?;
             }
             let mut budget = OUTPUT_BUDGET;
-            for step in &mut run.steps {
-                if let Some(output) = &mut step.output {
-                    offloaded |=
-                        self.offload(output, budget.clamp(TINY_BYTES, of_run), &folder).await?;
-                    budget = budget.saturating_sub(output.inline().map_or(0, |text| text.len()));
-                }
-                let Some(cursor) = &mut step.cursor else { continue };
-                for json in [cursor.list.as_mut(), cursor.parts.last_mut()].into_iter().flatten() {
-                    offloaded |= self.offload(json, of_run, &folder).await?;
-                }
+            for (json, is_one_of_many) in run.values_mut() {
+                let limit = if is_one_of_many { budget.clamp(TINY_BYTES, of_run) } else { of_run };
+                offloaded |= self.offload(json, limit, &folder).await?;
+                let kept = json.inline().filter(|_| is_one_of_many);
+                budget = budget.saturating_sub(kept.map_or(0, |text| text.len()));
             }
         }
         entry.owns_blobs |= offloaded;

@@ -12,6 +12,8 @@ use crate::{Document, Error, INLINE_BYTES, Records, Result, Txn, keys};
 
 /// The longest that one call may take.
 pub const LONGEST_CALL: Duration = Duration::from_secs(300);
+/// The longest that a script, with its wait for a thread, or the start of another run may take.
+pub const OWN_WORK: Duration = Duration::from_secs(15);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A checked workflow file.
@@ -26,8 +28,9 @@ pub struct File {
 impl File {
     pub fn parse(text: Arc<str>, catalogue: &Catalogue) -> Result<Self> {
         let workflow = Workflow::parse(&text, catalogue)?;
-        let timeouts = workflow.steps.iter().filter_map(|step| match &step.action {
+        let timeouts = workflow.all_steps().filter_map(|step| match &step.action {
             StepKind::Call(call) => Some(call_timeout(step, call)),
+            StepKind::Script(_) | StepKind::Workflow(_) => Some(OWN_WORK),
             _ => None,
         });
         let longest_call = timeouts.max().unwrap_or_default();
@@ -101,6 +104,14 @@ impl Records {
         let file = Arc::new(File::parse(text, self.catalogue()).map_err(unreadable)?);
         self.caches.files.keep(hash, file.clone());
         Ok(file)
+    }
+
+    /// Absent if no workflow of that name is published.
+    pub async fn live_file_named(&self, workflow: &str) -> Result<Option<Arc<File>>> {
+        match self.find_workflow(workflow).await?.and_then(|record| record.live) {
+            Some(live) => self.file(&live.file).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// The transaction depends on the file, so it cannot name one that is being deleted.

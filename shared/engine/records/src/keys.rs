@@ -12,6 +12,7 @@ pub const LOCK: &str = "lock";
 pub const BUCKET: &str = "bucket";
 pub const MAILBOX: &str = "mailbox";
 pub const WAITER: &str = "waiter";
+pub const NUDGE: &str = "nudge";
 pub const GATE: &str = "gate";
 pub const TIMER: &str = "timer";
 pub const NOTICE: &str = "notice";
@@ -206,6 +207,11 @@ pub fn signals(mailbox_id: &str) -> String {
 
 pub fn waiters(mailbox_id: &str) -> String {
     format!("{WAITER}#{mailbox_id}")
+}
+
+/// Says that the run, which another waits for, has finished.
+pub fn nudge(child: &RunId) -> Key {
+    only(NUDGE, child.0.as_str())
 }
 
 pub fn gate(id: &str) -> Key {

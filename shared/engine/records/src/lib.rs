@@ -31,12 +31,13 @@ pub use claims::ClaimHolder;
 pub use documents::{NOTICE_LIST, RECEIVER_LIST, RunPointer, WATCHING, watching_place};
 pub use entries::{EntryList, KeyedEntry, LIST_SHARDS, ListKey};
 pub use error::{Error, Result};
-pub use files::{File, LONGEST_CALL, bounded_timeout, call_timeout, request_timeout};
+pub use files::{File, LONGEST_CALL, OWN_WORK, bounded_timeout, call_timeout, request_timeout};
 pub use message::{Deadline, EventBatch, Handled, Message, Undecided};
 pub use records::{Records, Settings, random_text};
 pub use secrets::{check_secret_size, unreadable_secret};
 pub use settings::{
-    NotificationWebhook, PayloadLimit, PlanView, StackSettings, WEBHOOK_SECRET, secret_place,
+    LINK_SECRET, NotificationWebhook, PayloadLimit, PlanView, StackSettings, WEBHOOK_SECRET,
+    secret_place,
 };
 pub use txn::{Document, Prepared, Txn};
 pub use versions::{PastSource, VersionRecord};

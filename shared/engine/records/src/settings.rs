@@ -16,6 +16,8 @@ use crate::{Document, Error, File, Records, Result, keys};
 
 /// No user's secret can start with a dash.
 pub const WEBHOOK_SECRET: &str = "-notification-webhook";
+/// Signs the addresses of links. It is made when a workflow first needs it.
+pub const LINK_SECRET: &str = "-links";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct StackSettings {
@@ -65,7 +67,10 @@ impl StackSettings {
 
     /// The `vars` variable of a workflow.
     pub fn vars_of(&self, workflow: &Workflow) -> Result<Value> {
-        let set = workflow.vars.iter().filter_map(|name| self.vars.get_key_value(name));
+        let set = self
+            .vars
+            .iter()
+            .filter(|(name, _)| workflow.reads_any_var || workflow.vars.contains(*name));
         set.map(|(name, json)| Ok((name.clone(), serde_json::from_str::<Value>(json)?))).collect()
     }
 }
@@ -128,7 +133,7 @@ impl Records {
     }
 
     pub async fn vars_of(&self, file: &File) -> Result<Value> {
-        if file.workflow.vars.is_empty() {
+        if file.workflow.vars.is_empty() && !file.workflow.reads_any_var {
             return Ok(Value::Object(serde_json::Map::new()));
         }
         self.stack_settings().await?.vars_of(&file.workflow)

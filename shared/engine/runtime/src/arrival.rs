@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
-use tripline_records::{File, Records, Result};
-use tripline_rules::screening::{Keys, Splitter, trigger_scope};
-use tripline_rules::{Item, Live, Origin, StartedBy, Version, WorkflowRecord};
+use serde_json::{Map, Value, json};
+use tripline_records::{Error, File, INLINE_BYTES, Records, Result};
+use tripline_rules::screening::{Keys, Splitter, body_as_read, trigger_scope};
+use tripline_rules::{Item, Json, Live, Origin, StartedBy, Version, WorkflowRecord};
 use tripline_workflow::{Scope, SourceKind, Trigger};
 
 pub struct Arrival<'f> {
@@ -64,6 +64,8 @@ pub(crate) fn live_origin(
         file: live.file.clone(),
         supplied: None,
         hops: 0,
+        user: None,
+        parent: None,
         is_unrounded: !record.never_rounded && record.listeners.values().any(|it| it.checkpoint),
     }
 }
@@ -87,6 +89,36 @@ impl Target {
         let file = records.file(&live.file).await?;
         let origin = live_origin(record, live, (name, file.trigger(name)?), records.now());
         Ok(Self { file, origin, request: None })
+    }
+
+    /// Makes it that of a run which a user starts, with this event.
+    pub fn start_by_hand(
+        &mut self,
+        user: &str,
+        inputs: Map<String, Value>,
+        event: &str,
+    ) -> Result<()> {
+        let name = &self.origin.trigger;
+        let trigger = self.file.trigger(name)?;
+        if !trigger.enabled {
+            return Err(Error::conflict(format!("trigger `{name}` has `enabled: false`")));
+        }
+        self.file.workflow.resolve_inputs(trigger, &inputs).map_err(Error::Invalid)?;
+        let supplied = Value::Object(inputs).to_string();
+        if supplied.len() > INLINE_BYTES {
+            return Err(Error::TooLarge("`inputs` is over the limit of 32 KB".to_owned()));
+        }
+        self.origin.supplied = Some(Json::Inline(supplied.into()));
+        self.origin.user = Some(user.to_owned());
+        // A webhook trigger's expressions may read `request`, although there was none.
+        if let SourceKind::Webhook(_) = trigger.source {
+            let mut request = json!({"method": "POST", "headers": {}, "query": {}});
+            if let Some(body) = body_as_read(trigger, event) {
+                request["body"] = body;
+            }
+            self.request = Some(request.to_string().into());
+        }
+        Ok(())
     }
 
     pub async fn arrival(&self, records: &Records) -> Result<Arrival<'_>> {

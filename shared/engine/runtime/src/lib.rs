@@ -14,6 +14,7 @@ pub mod connect;
 pub mod gates;
 pub mod intake;
 pub mod lifecycle;
+pub mod links;
 pub mod log;
 pub mod mailbox;
 mod memory;

@@ -60,7 +60,8 @@ impl Scheduler {
         };
         let target = Target::live(&self.records, record, live, &name).await?;
         let arrival = target.arrival(&self.records).await?;
-        let Some(schedule) = schedule_of(listener, arrival.trigger)? else { return Ok(()) };
+        let vars = self.records.vars_of(arrival.file).await?;
+        let Some(schedule) = schedule_of(listener, arrival.trigger, &vars)? else { return Ok(()) };
 
         let step = schedule.catch_up(oldest, target.origin.created_at, &timer.seed());
         timer.set(&schedule, step.next);

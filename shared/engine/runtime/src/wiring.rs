@@ -15,6 +15,7 @@ use crate::connect::Connections;
 use crate::gates::Gates;
 use crate::intake::Intake;
 use crate::lifecycle::{AgentPool, Lifecycle};
+use crate::links::Links;
 use crate::log::TriggerLog;
 use crate::mailbox::Mailboxes;
 use crate::memory::Memory;
@@ -50,6 +51,7 @@ pub struct Runtime {
     pub lifecycle: Lifecycle,
     pub intake: Intake,
     pub direct: Direct,
+    pub links: Links,
     pub agents: AgentGateway,
     pub subscriptions: Subscriptions,
     pub monitor: SubscriptionMonitor,
@@ -83,13 +85,14 @@ impl Runtime {
         let attachments = wire!(Attachments: records);
         let mailboxes = wire!(Mailboxes: records, stats);
         let pool = wire!(AgentPool: records);
-        let lifecycle = wire!(Lifecycle: records, notifier, stats, gates, pool);
+        let lifecycle = wire!(Lifecycle: records, notifier, stats, gates, mailboxes, pool);
         let intake = wire!(Intake: records, mailboxes; unanswered = Arc::default(),
             usual_wait = Arc::default());
+        let links = wire!(Links: records, intake);
         let tasks = wire!(Tasks: records);
         let agents = wire!(AgentGateway: records, log, lifecycle, intake, tasks);
         let runner = wire!(Runner: records, connectors, shutdown, caller, gates, attachments, mailboxes,
-            lifecycle, pool, tasks, memory);
+            lifecycle, pool, intake, links, tasks, memory);
         let buckets = wire!(Buckets: records, lifecycle);
         let admitter = wire!(Admitter: records, memory, notifier, stats, caller, mailboxes, lifecycle,
             buckets; floods = Arc::default());
@@ -112,6 +115,6 @@ impl Runtime {
         let worker = wire!(Worker: records, stats, gates, announcer, mailboxes, lifecycle, runner, buckets,
             batches, scheduler, poller, deliveries, monitor, changes, tombstones, sweeper, memory);
         wire!(Runtime: records, connectors, shutdown, log, timers, stats, gates, connections, lifecycle,
-            intake, direct, agents, subscriptions, monitor, webhooks, changes, tombstones, worker, sweeper)
+            intake, direct, links, agents, subscriptions, monitor, webhooks, changes, tombstones, worker, sweeper)
     }
 }

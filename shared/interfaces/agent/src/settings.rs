@@ -15,6 +15,8 @@ pub struct Settings {
     pub folders: Allowed,
     /// A command must name its program just as it is named here.
     pub programs: Allowed,
+    /// The variables that a command may be given.
+    pub variables: Allowed<String>,
     /// The X11 display for hotkeys, in place of `DISPLAY`.
     pub display: Option<String>,
     /// Dates events, and so decides when they are too late to start a run.
@@ -22,9 +24,9 @@ pub struct Settings {
 }
 
 #[derive(Clone, Debug)]
-pub enum Allowed {
+pub enum Allowed<T = PathBuf> {
     All,
-    Only(Vec<PathBuf>),
+    Only(Vec<T>),
 }
 
 impl Settings {
@@ -36,8 +38,19 @@ impl Settings {
             state,
             folders: Allowed::Only(Vec::new()),
             programs: Allowed::Only(Vec::new()),
+            variables: Allowed::Only(Vec::new()),
             display: None,
             clock: Arc::new(Timestamp::now),
+        }
+    }
+
+    /// Variables such as `PATH` and `LD_PRELOAD` would let a workflow choose what runs.
+    pub(crate) fn check_variable(&self, name: &str) -> Result<(), String> {
+        match &self.variables {
+            Allowed::Only(names) if !names.iter().any(|allowed| allowed == name) => Err(format!(
+                "the variable `{name}` is not allowed on this agent; allow it with --env"
+            )),
+            _ => Ok(()),
         }
     }
 

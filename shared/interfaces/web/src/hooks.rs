@@ -24,7 +24,8 @@ pub fn hooks(engine: Arc<Engine>) -> Router {
         .route("/hooks/{workflow}/{trigger}", any(receive))
         .route("/hooks/{workflow}/{trigger}/", any(receive))
         .fallback(unknown_route)
-        .with_state((engine, Budget::default()))
+        .with_state((engine.clone(), Budget::default()))
+        .merge(crate::links::routes(engine))
 }
 
 /// Send an event
@@ -39,7 +40,7 @@ pub fn hooks(engine: Arc<Engine>) -> Router {
         description = "JSON, a form, XML, text or other bytes, of at most 4 MB",
     ),
     responses(
-        (status = 202, body = Decision, description = "Every item is durably queued"),
+        (status = 202, body = Decision, description = "Every item is durably stored"),
         (status = 200, body = Object, description = "The same for most providers, a handshake, or the answer under `respond: result`"),
     ),
 )]

@@ -7,6 +7,7 @@ mod api;
 mod body;
 mod extract;
 mod hooks;
+mod links;
 mod openapi;
 mod options;
 mod problem;

@@ -1,4 +1,4 @@
-//! What a poll needs of a database, with one module for each kind of server.
+//! What a poll or a step needs of a database, with one module for each kind of server.
 //!
 //! Invariant: a session dials only what the guard has passed, and closes its socket when dropped.
 
@@ -23,6 +23,7 @@ use crate::sql::address::Address;
 use crate::sql::cell::Cell;
 use crate::sql::dialect::{Dialect, Statement};
 
+const SAID: &str = "the database said: ";
 const APPLICATION: &str = "tripline";
 /// A column's name, or a value of fixed size, as JSON.
 const CELL_BYTES: usize = 48;
@@ -36,6 +37,7 @@ pub(crate) struct Target<'a> {
     /// That of times with no zone, if the user named it.
     pub zone: Option<TimeZone>,
     pub timeout: Duration,
+    pub writes: bool,
 }
 
 impl Target<'_> {
@@ -94,7 +96,37 @@ async fn hand_on(row: Vec<Cell>, sink: &mut Sink<'_>) -> Result<ControlFlow<()>,
     sink(row)
 }
 
-/// A read-only transaction.
+/// What a step's statement gave.
+#[derive(Default)]
+pub(crate) struct Executed {
+    pub names: Vec<String>,
+    pub rows: Vec<Vec<Cell>>,
+    /// The rows that it changed, if it gives none.
+    pub changed: u64,
+    bytes: usize,
+}
+
+impl Executed {
+    /// A step's output is limited, and it is too late to say so once a write is committed.
+    pub const MAX_BYTES: usize = 1_000_000;
+
+    fn count(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.bytes += bytes;
+        if self.bytes > 2 * Self::MAX_BYTES { Err(Self::too_large()) } else { Ok(()) }
+    }
+
+    fn push(&mut self, row: Vec<Cell>) -> Result<(), Failure> {
+        self.count(row.iter().map(|cell| 4 + cell.text().map_or(0, |text| text.len())).sum())?;
+        self.rows.push(row);
+        Ok(())
+    }
+
+    pub fn too_large() -> Failure {
+        permanent("its rows are over the limit of 1 MB; ask for fewer rows or columns")
+    }
+}
+
+/// A transaction, which is read-only unless its target `writes`.
 #[async_trait]
 pub(crate) trait Session: Send {
     /// Says which offset the session's times with no zone have.
@@ -118,6 +150,11 @@ pub(crate) trait Session: Send {
         columns: &[Column],
         sink: &mut Sink<'_>,
     ) -> Result<(), Failure>;
+
+    /// Runs a step's statement, of any kind.
+    async fn execute(&mut self, statement: &Statement) -> Result<Executed, Failure>;
+
+    async fn commit(&mut self) -> Result<(), Failure>;
 
     /// Takes leave of the server, where that spares its log a complaint.
     async fn close(self: Box<Self>) {}
@@ -149,13 +186,17 @@ pub(crate) async fn within<T>(
         Ok(Err(_panic)) => Err(permanent(format!("{host} sent an answer that cannot be read"))),
         Err(_) => Err(transient(format!("{host} did not answer within {timeout:?}"))),
     };
-    outcome.map_err(|it| Failure::new(it.severity, mask::hide(it.message, target.password)))
+    outcome.map_err(|it| Failure { message: mask::hide(it.message.clone(), target.password), ..it })
 }
 
 /// The server's own complaint.
 fn refused(is_transient: bool, message: &str) -> Failure {
     let severity = if is_transient { Severity::Transient } else { Severity::Permanent };
-    Failure::new(severity, format!("the database said: {message}"))
+    Failure::new(severity, format!("{SAID}{message}"))
+}
+
+pub(crate) fn is_refusal(failure: &Failure) -> bool {
+    failure.message.starts_with(SAID)
 }
 
 /// A failure below SQL: the network, TLS or the protocol.

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use tripline_outbound::Reservation;
 use tripline_ports::{Failure, MAX_PAGE_BYTES, permanent};
 
-use super::{Column, Kind, Session, Sink, Target, broken, hand_on, refused};
+use super::{Column, Executed, Kind, Session, Sink, Target, broken, hand_on, refused};
 use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::cell::Cell;
@@ -42,6 +42,8 @@ impl Mysql {
             .resolved_ips(Some(found.iter().map(|found| found.ip()).collect::<Vec<_>>()))
             // Or else it moves to a local socket that the server names.
             .prefer_socket(false)
+            // An update then counts the rows that it finds, as on the other servers.
+            .client_found_rows(true)
             .user(Some(&address.user))
             .pass(target.password)
             .db_name(address.database.as_ref())
@@ -75,7 +77,11 @@ impl Mysql {
             limit.as_millis(),
             limit.as_secs_f64()
         );
-        for sql in [&settings, "set session transaction read only", "start transaction"] {
+        let access = format!(
+            "set session transaction read {}",
+            if target.writes { "write" } else { "only" }
+        );
+        for sql in [&settings, &access, "start transaction"] {
             session.conn().query_drop(sql).await.map_err(failed)?;
         }
         Ok(session)
@@ -159,6 +165,25 @@ impl Session for Mysql {
             }
         }
         Ok(())
+    }
+
+    async fn execute(&mut self, statement: &Statement) -> Result<Executed, Failure> {
+        let params: Vec<_> = statement.params.iter().map(|cell| self.param(cell)).collect();
+        let (offset, mut executed) = (self.offset, Executed::default());
+        let mut rows = self.conn().exec_iter(&statement.sql, params).await.map_err(failed)?;
+        executed.changed = rows.affected_rows();
+        executed.names = rows.columns_ref().iter().map(|it| it.name_str().into()).collect();
+        while let Some(row) = rows.next().await.map_err(failed)? {
+            let columns = row.columns();
+            let values = row.unwrap().into_iter().zip(columns.iter());
+            executed.push(values.map(|(value, of)| cell(value, of, offset)).collect())?;
+        }
+        // A procedure's later results may yet hold an error.
+        rows.drop_result().await.map_err(failed).map(|()| executed)
+    }
+
+    async fn commit(&mut self) -> Result<(), Failure> {
+        self.conn().query_drop("commit").await.map_err(failed)
     }
 }
 

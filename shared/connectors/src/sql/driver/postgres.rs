@@ -1,7 +1,8 @@
 //! PostgreSQL. Values go out as text and come back as JSON, so every type works, extensions' too.
 //!
 //! Invariant: no statement has a name, as a pooler would leave it on a connection that others share.
-//! The driver names some to look up a custom type, so no result has a column of one.
+//! The driver names some to look up a custom type, so no result of a poll has a column of one, and
+//! a step that meets one removes them again.
 
 use std::error::Error;
 use std::pin::pin;
@@ -12,25 +13,31 @@ use futures::TryStreamExt;
 use tokio::task::JoinSet;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::types::{Format, FromSqlOwned, IsNull, Oid, ToSql, Type, to_sql_checked};
+use tokio_postgres::types::{
+    Format, FromSql, FromSqlOwned, IsNull, Oid, ToSql, Type, to_sql_checked,
+};
 use tokio_postgres::{Client, Config, RowStream, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tripline_outbound::{tls_config, tls_config_for_any_host};
 use tripline_ports::{Failure, MAX_PAGE_BYTES, permanent};
 
 use super::unverified::skip_verification;
-use super::{APPLICATION, Column, Kind, Session, Sink, Target, broken, hand_on, refused};
+use super::{APPLICATION, Column, Executed, Kind, Session, Sink, Target, broken, hand_on, refused};
 use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::cell::Cell;
 use crate::sql::dialect::Statement;
 use crate::sql::page::row_too_large;
 
+/// More than a row can have columns.
+const CONVERTED_AT_ONCE: usize = 2000;
+
 pub(super) struct Postgres {
     client: Client,
     /// Owns the socket, and is aborted when dropped.
     connection: JoinSet<Result<(), tokio_postgres::Error>>,
     has_unread_rows: bool,
+    is_committed: bool,
 }
 
 impl Postgres {
@@ -66,15 +73,16 @@ impl Postgres {
         // Settings are local, so that a pooler does not pass them on to its other clients. Under a
         // stricter isolation, the rows would be as they were before the open transactions were listed.
         let mut begin = format!(
-            "begin isolation level read committed read only; set local statement_timeout = {}; \
+            "begin isolation level read committed {}; set local statement_timeout = {}; \
              set local bytea_output = hex; set local extra_float_digits = 3",
+            if target.writes { "" } else { "read only" },
             target.statement_limit().as_millis()
         );
         if let Some(zone) = target.zone.as_ref().and_then(|zone| zone.iana_name()) {
             begin += &format!("; set local timezone = '{zone}'");
         }
         client.batch_execute(&begin).await.map_err(failed)?;
-        Ok(Self { client, connection, has_unread_rows: false })
+        Ok(Self { client, connection, has_unread_rows: false, is_committed: false })
     }
 
     async fn query(&self, sql: &str, params: &[Cell]) -> Result<RowStream, Failure> {
@@ -177,8 +185,60 @@ impl Session for Postgres {
         Ok(())
     }
 
+    /// A statement that writes cannot be put inside one that makes JSON of its rows. So they come
+    /// in the server's binary form, and are sent back to be converted.
+    async fn execute(&mut self, statement: &Statement) -> Result<Executed, Failure> {
+        let (mut executed, mut rows) = (Executed::default(), Vec::new());
+        let mut stream = pin!(self.query(&statement.sql, &statement.params).await?);
+        while let Some(row) = stream.try_next().await.map_err(failed)? {
+            executed.count(row.raw_size_bytes() / 2)?;
+            rows.push(row);
+        }
+        executed.changed = stream.rows_affected().unwrap_or_default();
+        let Some(columns) = rows.first().map(|row| row.columns()).filter(|it| !it.is_empty())
+        else {
+            return Ok(executed);
+        };
+        for rows in rows.chunks(CONVERTED_AT_ONCE / columns.len()) {
+            let mut params = Vec::new();
+            for (row, index) in
+                rows.iter().flat_map(|row| (0..row.len()).map(move |index| (row, index)))
+            {
+                params.push((
+                    row.try_get::<_, Binary>(index).map_err(failed)?,
+                    columns[index].type_().clone(),
+                ));
+            }
+            let list = Vec::from_iter(
+                (1..=params.len()).map(|number| format!("(to_json(${number})::text)")),
+            );
+            let texts =
+                self.client.query_typed_raw(&format!("values {}", list.join(", ")), params).await;
+            let texts: Vec<_> = texts.map_err(failed)?.try_collect().await.map_err(failed)?;
+            for texts in texts.chunks(columns.len()) {
+                let cells = texts.iter().zip(columns).map(|(text, column)| {
+                    let json = text.try_get::<_, Option<&str>>(0).map_err(failed)?;
+                    Ok(json.map_or(Cell::Null, |json| cell(json, kind(column.type_()))))
+                });
+                executed.rows.push(cells.collect::<Result<_, Failure>>()?);
+            }
+        }
+        executed.names = columns.iter().map(|column| column.name().to_owned()).collect();
+        if columns.iter().any(|column| Type::from_oid(column.type_().oid()).is_none()) {
+            self.client.batch_execute("deallocate all").await.map_err(failed)?;
+        }
+        Ok(executed)
+    }
+
+    async fn commit(&mut self) -> Result<(), Failure> {
+        self.is_committed = true;
+        self.client.batch_execute("commit").await.map_err(failed)
+    }
+
     async fn close(mut self: Box<Self>) {
-        if !self.has_unread_rows && self.client.batch_execute("rollback").await.is_ok() {
+        if self.is_committed
+            || (!self.has_unread_rows && self.client.batch_execute("rollback").await.is_ok())
+        {
             drop(self.client);
             self.connection.join_next().await;
         }
@@ -244,6 +304,36 @@ impl ToSql for AsText {
 
     fn encode_format(&self, _: &Type) -> Format {
         Format::Text
+    }
+
+    to_sql_checked!();
+}
+
+/// A value of any type, as the server sent it.
+#[derive(Debug)]
+struct Binary<'a>(Option<&'a [u8]>);
+
+impl<'a> FromSql<'a> for Binary<'a> {
+    fn from_sql(_: &Type, raw: &'a [u8]) -> Result<Self, Box<dyn Error + Sync + Send>> {
+        Ok(Self(Some(raw)))
+    }
+
+    fn from_sql_null(_: &Type) -> Result<Self, Box<dyn Error + Sync + Send>> {
+        Ok(Self(None))
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+}
+
+impl ToSql for Binary<'_> {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
+        self.0.to_sql(&Type::BYTEA, out)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
     }
 
     to_sql_checked!();

@@ -1,5 +1,5 @@
-//! SQL Server. It has no read-only session, so everything runs in a transaction that is never
-//! committed.
+//! SQL Server. It has no read-only session, so everything runs in a transaction that only a
+//! step which may write commits.
 
 use std::io::Write;
 
@@ -13,7 +13,7 @@ use tripline_outbound::ca_certificates;
 use tripline_ports::{Failure, permanent};
 
 use super::sqlserver_types::{Param, cell, column};
-use super::{APPLICATION, Column, Session, Sink, Target, broken, hand_on, refused};
+use super::{APPLICATION, Column, Executed, Session, Sink, Target, broken, hand_on, refused};
 use crate::common::unanswered;
 use crate::sql::address::Tls;
 use crate::sql::dialect::Statement;
@@ -116,6 +116,35 @@ impl Session for SqlServer {
             }
         }
         Ok(())
+    }
+
+    /// The driver gives rows or a count, never both, so the count is asked for as a last result.
+    async fn execute(&mut self, statement: &Statement) -> Result<Executed, Failure> {
+        const COUNT: &str = "tripline_count";
+        let params: Vec<_> = statement.params.iter().map(Param).collect();
+        let params: Vec<_> = params.iter().map(|param| param as &dyn ToSql).collect();
+        let sql = format!("{}\n; select rowcount_big() as {COUNT}", statement.sql);
+        let (mut items, mut executed) =
+            (self.0.query(sql, &params).await.map_err(failed)?, Executed::default());
+        while let Some(item) = items.try_next().await.map_err(failed)? {
+            let QueryItem::Row(row) = item else { continue };
+            if let Ok(Some(count)) = row.try_get::<i64, _>(COUNT) {
+                executed.changed = count.unsigned_abs();
+                continue;
+            }
+            if row.result_index() > 0 {
+                return Err(permanent("the query must be one statement"));
+            }
+            executed.names = row.columns().iter().map(|it| it.name().to_owned()).collect();
+            let cells = row.into_iter().map(cell).collect::<Result<_, _>>();
+            executed.push(cells.map_err(|error| broken(&error))?)?;
+        }
+        Ok(executed)
+    }
+
+    async fn commit(&mut self) -> Result<(), Failure> {
+        let done = self.0.simple_query("commit").await.map_err(failed)?;
+        done.into_results().await.map(drop).map_err(failed)
     }
 }
 

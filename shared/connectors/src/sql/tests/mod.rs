@@ -2,6 +2,7 @@ mod connections;
 mod listing;
 mod pooler;
 mod sqlserver;
+mod step;
 mod times;
 mod urls;
 mod values;

@@ -20,6 +20,7 @@ async fn post(wanted: &Subscription, channel: &str, text: &str) -> Result<Progre
         pending: None,
         run: None,
         trigger: None,
+        step: String::new(),
         hops: 1,
         now: at(0),
         timeout: Duration::from_secs(30),

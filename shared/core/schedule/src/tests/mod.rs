@@ -1,5 +1,6 @@
 //! Tests through the public API, with schedules written as users write them.
 
+mod except;
 mod fuzz;
 mod missed;
 mod oracle;

@@ -95,6 +95,8 @@ pub(crate) struct Rules {
     pub format: Option<Format>,
     /// Another argument that cannot be written with this one, and the cure.
     pub excludes: Option<(String, String)>,
+    /// It is required unless this other argument is written.
+    pub required_without: Option<String>,
     /// Its JSON Schema, where a hook accepts other values than its type does.
     pub schema: Option<Value>,
     /// A section's name under the schema's `$defs`, if its own is taken.

@@ -92,11 +92,12 @@ impl Description {
 
     fn check_of(&mut self, path: &str) -> Option<&mut Option<CheckHook>> {
         let (name, argument) = path.split_once('.').unwrap_or((path, ""));
-        let operation =
-            self.actions.iter_mut().chain(&mut self.sources).find(|it| it.name == name)?;
+        let mut operations = self.actions.iter_mut().chain(&mut self.sources);
+        let operation = operations.find(|it| it.definition() == name)?;
+        let mut arguments = operation.arguments.iter_mut().chain(&mut operation.beside);
         match argument {
             "" => Some(&mut operation.check),
-            _ => Some(&mut operation.arguments.iter_mut().find(|it| it.name == argument)?.check),
+            _ => Some(&mut arguments.find(|it| it.name == argument)?.check),
         }
     }
 }

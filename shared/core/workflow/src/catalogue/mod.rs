@@ -15,6 +15,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::ScriptCheck;
+
 pub use app::{App, AppEvent};
 pub use argument::{Argument, ArgumentType, Matching};
 pub use connection::{ConnectionField, ConnectionKind};
@@ -26,12 +28,14 @@ pub use push::{Push, Wanted, is_any_case, scalar_text};
 pub struct Catalogue {
     descriptions: Vec<Arc<Description>>,
     schema: Value,
+    pub(crate) script_check: Option<ScriptCheck>,
 }
 
 /// A catalogue of nothing, in which no file is valid.
 impl Default for &Catalogue {
     fn default() -> Self {
-        static EMPTY: Catalogue = Catalogue { descriptions: Vec::new(), schema: Value::Null };
+        static EMPTY: Catalogue =
+            Catalogue { descriptions: Vec::new(), schema: Value::Null, script_check: None };
         &EMPTY
     }
 }
@@ -39,7 +43,7 @@ impl Default for &Catalogue {
 impl Catalogue {
     /// Their order is the one in which messages, the API and the console list them.
     pub fn new(descriptions: Vec<Arc<Description>>) -> Result<Self, String> {
-        let mut catalogue = Catalogue { descriptions, schema: Value::Null };
+        let mut catalogue = Catalogue { descriptions, schema: Value::Null, script_check: None };
         catalogue.schema = crate::schema::build(&catalogue)?;
         let events = catalogue.events().flat_map(AppEvent::names).map(|it| ("event", it));
         let connections = catalogue.connections().map(|it| ("connection", it.name.clone()));
@@ -48,6 +52,11 @@ impl Catalogue {
             return Err(format!("the {what} `{name}` is described twice"));
         }
         Ok(catalogue)
+    }
+
+    /// For a program that is given new files. One that reads only stored files needs no script engine.
+    pub fn checking_scripts(self, check: ScriptCheck) -> Self {
+        Self { script_check: Some(check), ..self }
     }
 
     /// The JSON Schema (draft 2020-12) of a workflow file, for editors. [`crate::Workflow::parse`] checks more.

@@ -26,6 +26,8 @@ pub struct Operation {
     /// It is written as an HTTP request, and has no `arguments` of its own.
     pub is_request: bool,
     pub arguments: Vec<Argument>,
+    /// Arguments that are written in the step, beside an action that is not a map.
+    pub beside: Vec<Argument>,
     /// What a form asks for, if not `arguments`.
     pub form: Option<Vec<Argument>>,
     #[serde(skip_serializing)]

@@ -44,6 +44,30 @@ impl Checker<'_> {
         Some(Call { capabilities: of.capabilities.clone(), ..call })
     }
 
+    /// Adds to a call's input the arguments that are written beside its action, and refuses those of others.
+    pub(super) fn beside(
+        &mut self,
+        step: &Section<'_>,
+        action: &str,
+        call: Option<&mut Call>,
+        context: Context,
+    ) {
+        let mut given = Given::default();
+        for other in self.catalogue.actions() {
+            if other.name == action {
+                self.arguments(Some(step), &other.beside, None, context, &mut given);
+                continue;
+            }
+            for field in other.beside.iter().filter_map(|it| step.get(&it.name)) {
+                let flaw = Flaw::new(format!("`{}` works only with `{}`", field.name, other.name));
+                self.report_key::<()>(field, flaw.help("remove it"));
+            }
+        }
+        if let Some(call) = call.filter(|_| !given.bindings.is_empty()) {
+            call.input = call.input.clone().with(given.bindings);
+        }
+    }
+
     /// Gives the name of the argument that was chosen from `one_of`, and hides the others.
     fn choose<'n>(&mut self, fields: &mut Section<'n>, operation: &Operation) -> Option<&'n str> {
         let (names, help) = operation.one_of.as_ref()?;
@@ -92,7 +116,9 @@ impl Checker<'_> {
 
     /// The argument's field. Reports one that is missing, or written with one that it excludes.
     pub(super) fn written<'n>(&mut self, fields: &Section<'n>, of: &Argument) -> Option<Field<'n>> {
-        let field = match of.required {
+        let stands_alone =
+            of.rules.required_without.as_ref().is_some_and(|it| fields.get(it).is_none());
+        let field = match of.required || stands_alone {
             true => self.required(fields, &of.name, &of.as_written()),
             false => fields.get(&of.name),
         }?;

@@ -102,7 +102,9 @@ impl Checker<'_> {
             Piece::Source(source, offset) => {
                 let expr = self.compile(field, source, offset, context)?;
                 let secret = expr.bare_secret().map(|name| Part::Secret(name.into()));
-                Some(secret.unwrap_or(Part::Hole(expr)))
+                Some(
+                    secret.or_else(|| expr.bare_link().map(Part::Link)).unwrap_or(Part::Hole(expr)),
+                )
             }
         };
         all(pieces.into_iter().map(&mut part)).map(Text)

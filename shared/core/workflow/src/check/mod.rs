@@ -2,6 +2,7 @@
 //!
 //! Invariant: a reader that gives `None` for something written has reported why, so no workflow is built with a hole.
 
+mod action;
 mod agent;
 mod app;
 mod bus;
@@ -10,9 +11,11 @@ mod connection;
 mod expressions;
 mod fields;
 mod flow;
+mod link;
 mod poll;
 mod references;
 mod request;
+mod script;
 mod source;
 mod step;
 mod trigger;
@@ -23,19 +26,24 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
 
+pub(crate) use action::actions;
 pub use call::CheckHook;
 pub use expressions::all;
 pub use fields::Field;
 pub use references::Context;
+use references::Standing;
+pub use script::{ScriptCheck, ScriptMistake};
 pub(crate) use source::SOURCES;
-pub(crate) use step::actions;
+pub(crate) use step::MAX_AT_ONCE;
 use trigger::Role;
 pub(crate) use webhook::{ENCODINGS, HASHES, providers};
 
 use crate::expr::Compiler;
 use crate::problem::{Flaw, line_at, locate, quoted, suggestion};
 use crate::yaml::{self, Node};
-use crate::{Announce, Catalogue, Input, InputType, Invalid, KeyCombo, MAX_FILE_BYTES, Workflow};
+use crate::{
+    Announce, Catalogue, Input, InputType, Invalid, KeyCombo, Link, MAX_FILE_BYTES, Workflow,
+};
 
 const MAX_LISTENERS: usize = 1_000;
 /// Of problems, and of warnings.
@@ -72,8 +80,17 @@ pub struct Checker<'s> {
     triggers: IndexSet<String>,
     /// With whether each has a `key`.
     checkpoints: IndexMap<String, bool>,
-    /// With each one's position.
-    steps: IndexMap<String, usize>,
+    /// Of the checkpoints whose source is `link`.
+    link_choices: IndexMap<String, Vec<String>>,
+    steps: IndexMap<String, Standing>,
+    /// The steps that the one being checked has read so far.
+    steps_read: IndexSet<String>,
+    /// The same for links.
+    links: BTreeSet<Link>,
+    /// That step is one of `on_failure`.
+    is_in_handler: bool,
+    reads_any_var: bool,
+    children: BTreeSet<String>,
     inputs: IndexMap<String, Input>,
     /// The inputs that are required and have no default.
     needed_inputs: Vec<String>,
@@ -88,6 +105,8 @@ pub struct Checker<'s> {
     reads: BTreeSet<Vec<String>>,
     /// What the key of the workflow's `overlap` reads.
     overlap_reads: BTreeSet<Vec<String>>,
+    /// And that of its `cancel_on`.
+    cancel_reads: BTreeSet<Vec<String>>,
 }
 
 impl Checker<'_> {
@@ -108,16 +127,22 @@ impl Checker<'_> {
             self.declare_listeners(triggers, fields.get("checkpoints"))?;
         let overlap = fields.read("overlap", |field| self.overlap(field, Context::trigger(true)));
         self.overlap_reads = std::mem::take(&mut self.reads);
+        let cancel_on = fields.read("cancel_on", |field| self.cancel_on(field));
+        self.cancel_reads = std::mem::take(&mut self.reads);
         let triggers = self.listeners(&triggers, Role::Trigger);
         let checkpoints = self.listeners(&checkpoints, Role::Checkpoint);
 
         self.reads.clear();
         let steps = self
             .required(&fields, "steps", "steps: [{name: note, log: hello}]")
-            .and_then(|field| self.steps(field));
+            .and_then(|field| self.all_steps(field, fields.get("on_failure")));
+        if let Some((steps, on_failure)) = &steps {
+            self.review_waits([steps, on_failure], fields.get("cancel_on").zip(cancel_on.as_ref()));
+        }
         if triggers.is_empty() {
             self.warn("the workflow has no trigger, so nothing can start it".into());
         }
+        let (steps, on_failure) = steps?;
         Some(Workflow {
             name: name?,
             description,
@@ -127,7 +152,11 @@ impl Checker<'_> {
             overlap,
             agent,
             announce: announce.unwrap_or_default(),
-            steps: steps?,
+            steps,
+            on_failure,
+            cancel_on,
+            reads_any_var: self.reads_any_var,
+            children: std::mem::take(&mut self.children),
             warnings: self.warnings.drain(..).collect(),
             vars: std::mem::take(&mut self.vars),
             secrets: std::mem::take(&mut self.secrets),
@@ -151,6 +180,7 @@ impl Checker<'_> {
         self.triggers = triggers.iter().map(|field| field.name.into()).collect();
         for field in &checkpoints {
             self.checkpoints.insert(field.name.into(), field.value.get("key").is_some());
+            self.declare_link(*field);
             if self.triggers.contains(field.name) {
                 let message =
                     format!("{} names both a trigger and a checkpoint", quoted(field.name));

@@ -31,7 +31,11 @@ impl Checker<'_> {
     ) -> Option<Poll> {
         self.at_most_one(fields, &["every", "schedule"], "keep the one that says when to check");
         let every = fields.read("every", |field| self.every(field));
-        let schedule = fields.read("schedule", |field| self.schedule(field));
+        let schedule = fields.read("schedule", |field| {
+            let spec = self.schedule(field)?;
+            let flaw = Flaw::new("a poll's `except` cannot be a var").help("write the dates out");
+            if spec.var().is_some() { self.report(field, flaw) } else { Some(spec) }
+        });
         let lookback = fields.read("lookback", |field| self.duration_or_zero(field));
         let start = [("now", Start::Now), ("all", Start::All)];
         let start = fields.read("start", |field| self.choice(field, &start));

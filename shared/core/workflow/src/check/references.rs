@@ -8,10 +8,11 @@ use crate::Expr;
 use crate::expr::without_strings;
 use crate::problem::{Flaw, closest, quoted, suggestion};
 
-const VARIABLES: [&str; 12] = [
+const VARIABLES: [&str; 15] = [
     "event", "events", "request", "inputs", "trigger", "run", "steps", "vars", "item", "secrets",
-    "poll", "response",
+    "poll", "response", "result", "error", "links",
 ];
+const ERROR_FIELDS: [&str; 4] = ["step", "message", "status", "body"];
 const TRIGGER_FIELDS: [&str; 3] = ["name", "title", "kind"];
 const RUN_FIELDS: [&str; 5] = ["id", "workflow", "version", "started_by", "others"];
 const REQUEST_FIELDS: [&str; 5] = ["headers", "query", "method", "body", "text"];
@@ -22,8 +23,7 @@ const RESPONSE_FIELDS: [&str; 3] = ["status", "headers", "body"];
 #[derive(Clone, Copy)]
 pub struct Context {
     pub(super) stage: Stage,
-    /// Inside an HTTP request, the only place for a secret.
-    pub(super) in_request: bool,
+    pub(super) takes_secrets: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,8 +33,8 @@ pub(super) enum Stage {
         has_request: bool,
     },
     Step {
-        index: usize,
         has_item: bool,
+        part: StepPart,
     },
     /// What an action calls, which must be known at publish.
     Target,
@@ -46,20 +46,46 @@ pub(super) enum Stage {
     Setting,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StepPart {
+    /// What it sends to another service, and no record keeps.
+    Message,
+    /// Its `output`.
+    Output,
+    Other,
+}
+
+/// How a step stands to the one that is being checked.
+#[derive(Clone, PartialEq)]
+pub(super) enum Standing {
+    /// It comes later, or holds that one.
+    Unfinished,
+    Finished,
+    /// It is in another branch of this `parallel`.
+    Beside(String),
+    /// It ran for each item of this loop.
+    Within(String),
+}
+
 impl Context {
-    pub(super) const TARGET: Context = Context { stage: Stage::Target, in_request: false };
+    pub(super) const TARGET: Context = Context { stage: Stage::Target, takes_secrets: false };
     pub(super) const POLL: Context =
-        Context { stage: Stage::Poll { has_response: false }, in_request: false };
+        Context { stage: Stage::Poll { has_response: false }, takes_secrets: false };
     pub(super) const NEXT_PAGE: Context =
-        Context { stage: Stage::Poll { has_response: true }, in_request: false };
-    pub(super) const SETTING: Context = Context { stage: Stage::Setting, in_request: false };
+        Context { stage: Stage::Poll { has_response: true }, takes_secrets: false };
+    pub(super) const SETTING: Context = Context { stage: Stage::Setting, takes_secrets: false };
 
     pub(super) fn trigger(has_request: bool) -> Self {
-        Context { stage: Stage::Trigger { has_request }, in_request: false }
+        Context { stage: Stage::Trigger { has_request }, takes_secrets: false }
     }
 
-    pub(super) fn step(index: usize, has_item: bool) -> Self {
-        Context { stage: Stage::Step { index, has_item }, in_request: false }
+    pub(super) fn step(has_item: bool, part: StepPart) -> Self {
+        Context { stage: Stage::Step { has_item, part }, takes_secrets: false }
+    }
+
+    /// For a value that goes only where the file says, and that no record keeps.
+    pub fn with_secrets(self) -> Self {
+        Context { takes_secrets: true, ..self }
     }
 }
 
@@ -74,6 +100,8 @@ impl Checker<'_> {
                 (Err(flaw), _) => flaws.push(flaw),
                 (Ok(()), ["vars", name, ..]) => drop(self.vars.insert((*name).into())),
                 (Ok(()), ["secrets", name, ..]) => drop(self.secrets.insert((*name).into())),
+                (Ok(()), ["links", ..]) => self.links.extend(expr.bare_link()),
+                (Ok(()), ["steps", rest @ ..]) => self.note_step_read(rest.first().copied()),
                 (Ok(()), _) => {}
             }
             self.reads.insert(path.clone());
@@ -116,8 +144,8 @@ impl Checker<'_> {
             _ if !VARIABLES.contains(&variable) => {
                 here(format!("unknown name {}", quoted(variable)), &unknown_name_cure(expr, path))
             }
-            (["secrets", ..], _) if !context.in_request => here(
-                "a secret can be used only in an HTTP request".into(),
+            (["secrets", ..], _) if !context.takes_secrets => here(
+                "a secret can be used only in an HTTP request, or in a command's `env`".into(),
                 "for a setting that is not secret, use `vars`",
             ),
             (["secrets", ..], _) if expr.bare_secret().is_none() => here(
@@ -164,9 +192,44 @@ impl Checker<'_> {
                 format!("`{variable}` is not known while a poll reads its source"),
                 "there are `poll` and `vars`, and in `next` and `fail_when` also `response`",
             ),
-            (["events" | "run" | "steps" | "item", ..], Stage::Trigger { .. }) => here(
+            (["events" | "run" | "steps" | "item" | "links", ..], Stage::Trigger { .. }) => here(
                 format!("`{variable}` is known only in steps"),
                 "before a run starts there are `event`, `request`, `trigger`, `inputs` and `vars`",
+            ),
+            (["result", ..], Stage::Step { part: StepPart::Output, .. }) => Ok(()),
+            (["result", ..], _) => here(
+                "`result` is known only in a step's `output`".into(),
+                "an earlier step's output is `steps.NAME`, and a field of the event `event.result`",
+            ),
+            (["error", ..], _) if !self.is_in_handler => here(
+                "`error` is known only in the steps of `on_failure`".into(),
+                "after a step with `on_error: continue`, read `steps.NAME.error`",
+            ),
+            (["error", field, ..], _) => one_of(field, &ERROR_FIELDS),
+            (["links", name, ..], _) if !self.link_choices.contains_key(*name) => unknown(
+                name,
+                format!("no checkpoint named {} has `link` as its source", quoted(name)),
+                match self.link_choices.is_empty() {
+                    true => {
+                        "add one, such as `decision: {link: {choices: [approve, reject]}}`".into()
+                    }
+                    false => self.cure(name, self.link_choices.keys()),
+                },
+            ),
+            (["links", name, choice, ..], _)
+                if !self.link_choices[*name].iter().any(|it| it == choice) =>
+            {
+                let message = format!("the link {} has no choice {}", quoted(name), quoted(choice));
+                unknown(choice, message, self.cure(choice, &self.link_choices[*name]))
+            }
+            (["links", ..], _) if expr.bare_link().is_none() => here(
+                "a link cannot be part of a larger expression".into(),
+                "write it bare, with any text around it: `Yes: {{ links.NAME.CHOICE }}`",
+            ),
+            (["links", ..], Stage::Step { part: StepPart::Message, .. }) => Ok(()),
+            (["links", ..], _) => here(
+                "a link cannot be used here, where the run's record would keep it".into(),
+                "send it with a step such as `email`, `slack` or `http`",
             ),
             (["item", ..], Stage::Step { has_item: false, .. }) => here(
                 "`item` is known only in the action of a step with `for_each`".into(),
@@ -192,21 +255,48 @@ impl Checker<'_> {
                     self.cure(name, self.inputs.keys()),
                 )
             }
-            (["steps", name, ..], Stage::Step { index, .. }) => match self.steps.get(*name) {
-                Some(position) if *position < index => Ok(()),
-                Some(_) => unknown(
-                    name,
-                    format!("the step {} has not run yet", quoted(name)),
-                    "a step can read only earlier steps".into(),
-                ),
-                None => unknown(
-                    name,
-                    format!("no step is named {}", quoted(name)),
-                    self.cure(name, self.steps.keys().take(index)),
-                ),
+            (["steps", name, ..], _) => match self.why_unreadable(name) {
+                Some((message, help)) => unknown(name, message, help),
+                None => Ok(()),
             },
             _ => Ok(()),
         }
+    }
+
+    /// Why the step that is being checked cannot read this one's output, and the cure.
+    pub(super) fn why_unreadable(&self, step: &str) -> Option<(String, String)> {
+        let name = quoted(step);
+        Some(match self.steps.get(step) {
+            Some(Standing::Finished) => return None,
+            Some(Standing::Unfinished) => (
+                format!("the step {name} has not run yet"),
+                "a step can read only earlier steps".into(),
+            ),
+            Some(Standing::Beside(parallel)) => (
+                format!(
+                    "the step {name} is in another branch of `{parallel}`, and may not have run"
+                ),
+                format!("put the two in one `steps` group, or read it after `{parallel}`"),
+            ),
+            Some(Standing::Within(looped)) => (
+                format!(
+                    "the step {name} runs for each item of `{looped}`, so it has no one output"
+                ),
+                format!("read the list `steps.{looped}`; an `output` there chooses what it keeps"),
+            ),
+            None => (format!("no step is named {name}"), self.cure(step, self.finished_steps())),
+        })
+    }
+
+    fn finished_steps(&self) -> impl Iterator<Item = &String> + Clone {
+        self.steps.iter().filter(|(_, it)| **it == Standing::Finished).map(|(name, _)| name)
+    }
+
+    /// Without a name, it may read any step that has finished.
+    pub(super) fn note_step_read(&mut self, step: Option<&str>) {
+        let all = || self.finished_steps().cloned().collect();
+        let read: Vec<_> = step.map_or_else(all, |step| vec![step.to_owned()]);
+        self.steps_read.extend(read);
     }
 }
 

@@ -21,7 +21,7 @@ impl Checker<'_> {
         kind: &str,
         context: Context,
     ) -> Option<Call> {
-        let context = Context { in_request: true, ..context };
+        let context = context.with_secrets();
         let mut earlier_secrets = std::mem::take(&mut self.secrets);
         let request = match field.value.text() {
             Some(_) => {

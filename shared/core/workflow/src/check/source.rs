@@ -10,17 +10,18 @@ use super::trigger::Role;
 use crate::SourceKind;
 use crate::problem::{Flaw, shortened};
 
-/// A checkpoint can have any but the first.
-pub(crate) const SOURCES: [&str; 8] =
-    ["manual", "webhook", "schedule", "poll", "app", "eventbridge", "file", "hotkey"];
+/// A checkpoint can have any but the first, and a trigger any but the last.
+pub(crate) const SOURCES: [&str; 9] =
+    ["manual", "webhook", "schedule", "poll", "app", "eventbridge", "file", "hotkey", "link"];
 
 impl Checker<'_> {
     pub(super) fn source(&mut self, fields: &Section<'_>, role: Role) -> Option<SourceKind> {
-        let sources = if role == Role::Trigger { &SOURCES[..] } else { &SOURCES[1..] };
+        let sources = if role == Role::Trigger { &SOURCES[..8] } else { &SOURCES[1..] };
         let field = self.exactly_one(fields, "source", sources)?;
         match field.name {
             "manual" => self.section(field, "manual").map(|_| SourceKind::Manual),
             "webhook" => self.webhook(field, role).map(SourceKind::Webhook),
+            "link" => self.link(field),
             "poll" => self.poll(field).map(SourceKind::Poll),
             "app" => self.app(field),
             "eventbridge" => self.bus_events(field).map(SourceKind::EventBridge),
@@ -59,6 +60,7 @@ impl Checker<'_> {
         }
         let spec = Spec::deserialize(written).map_err(|error| Flaw::new(error.to_string()));
         let spec = self.accept(field, spec)?;
+        self.vars.extend(spec.var().map(str::to_owned));
         let Err(error) = spec.validate() else { return Some(spec) };
         let culprit = error
             .field

@@ -1,60 +1,87 @@
-//! Reads steps and their actions.
-
-use std::time::Duration;
+//! Reads lists of steps, and what a step has besides its action.
 
 use super::Checker;
+use super::action::{ON_ERROR, actions};
 use super::expressions::all;
 use super::fields::{Field, Section};
-use super::references::Context;
+use super::references::{Context, Standing, StepPart};
 use crate::problem::{Flaw, quoted};
-use crate::{Catalogue, OnError, Retry, Step, StepKind, Wait};
+use crate::{Retry, Step, StepKind};
 
-const ON_ERROR: [(&str, OnError); 2] = [("fail", OnError::Fail), ("continue", OnError::Continue)];
 const MAX_STEPS: usize = 200;
-const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 86_400);
+/// Of the branches and items of one run that may be under way together.
+pub(crate) const MAX_AT_ONCE: u32 = 100;
+/// Each step of each item that is under way is in the run's record.
+const MAX_RECORDS: usize = 1000;
 
-/// The keys of the actions, with those that every build can run first.
-pub(crate) fn actions(catalogue: &Catalogue) -> Vec<&str> {
-    let named = |needs_aws| {
-        let chosen = catalogue.actions().filter(move |it| it.capabilities.needs_aws == needs_aws);
-        chosen.map(|action| &*action.name)
+/// How many actions of a step may be under way together.
+fn width(step: &Step) -> usize {
+    let each = match &step.action {
+        StepKind::Group(steps) => steps.iter().map(width).max().unwrap_or(1),
+        StepKind::Parallel(branches) => branches.iter().map(width).sum(),
+        _ => 1,
     };
-    named(false).chain(["log", "sleep", "wait", "end"]).chain(named(true)).collect()
+    step.concurrency.saturating_mul(each)
+}
+
+fn records(step: &Step) -> usize {
+    step.concurrency * (1 + step.inner().unwrap_or_default().iter().map(records).sum::<usize>())
 }
 
 impl Checker<'_> {
-    pub(super) fn steps(&mut self, field: Field<'_>) -> Option<Vec<Step>> {
-        let Some(elements) = field.elements() else {
-            let flaw = Flaw::new("`steps` must be a list");
-            return self.report(field, flaw.help("start each step with `- name: …`"));
-        };
-        if let Some(extra) = elements.get(MAX_STEPS) {
-            let flaw =
-                Flaw::new(format!("the workflow has more than the limit of {MAX_STEPS} steps"));
-            return self
-                .report(*extra, flaw.help("use `for_each`, or split it into several workflows"));
+    /// The workflow's `steps`, and those of its `on_failure`.
+    pub(super) fn all_steps(
+        &mut self,
+        steps: Field<'_>,
+        on_failure: Option<Field<'_>>,
+    ) -> Option<(Vec<Step>, Vec<Step>)> {
+        let mut count = 0;
+        for list in [Some(steps), on_failure].into_iter().flatten() {
+            self.declare_steps(list, &mut count)?;
         }
-        for (index, element) in elements.iter().enumerate() {
+        let steps = self.sequence(steps, false);
+        if steps.as_ref().is_some_and(Vec::is_empty) {
+            self.warn("the workflow has no steps, so its runs do nothing".into());
+        }
+        self.is_in_handler = true;
+        steps.zip(on_failure.map_or(Some(Vec::new()), |field| self.sequence(field, false)))
+    }
+
+    fn declare_steps(&mut self, list: Field<'_>, count: &mut usize) -> Option<()> {
+        for element in list.elements().unwrap_or_default() {
+            *count += 1;
+            if *count > MAX_STEPS {
+                let flaw =
+                    Flaw::new(format!("the workflow has more than the limit of {MAX_STEPS} steps"));
+                return self.report(
+                    element,
+                    flaw.help("use `for_each`, or split it into several workflows"),
+                );
+            }
             if let Some(field) = element.children().find(|field| field.name == "name")
                 && let Some(name) = field.text()
-                && *self.steps.entry(name.into()).or_insert(index) != index
+                && self.steps.insert(name.into(), Standing::Unfinished).is_some()
             {
                 let flaw = Flaw::new(format!("two steps are named {}", quoted(name)));
                 self.report::<()>(field, flaw.help("rename one of them"));
             }
+            for inner in element.children().filter(|it| matches!(it.name, "steps" | "parallel")) {
+                self.declare_steps(inner, count)?;
+            }
         }
-        let steps = all(elements
-            .iter()
-            .enumerate()
-            .map(|(index, element)| self.step(Field { name: "step", ..*element }, index)))?;
-        self.review_steps(&steps);
-        Some(steps)
+        Some(())
     }
 
-    fn review_steps(&mut self, steps: &[Step]) {
-        if steps.is_empty() {
-            self.warn("the workflow has no steps, so its runs do nothing".into());
-        }
+    fn listed<'n>(&mut self, field: Field<'n>) -> Option<Vec<Field<'n>>> {
+        field.elements().or_else(|| {
+            let flaw = Flaw::new(format!("`{}` must be a list", field.name));
+            self.report(field, flaw.help("start each step with `- name: …`"))
+        })
+    }
+
+    /// Steps that run in order. `has_item` says whether a loop holds them.
+    pub(super) fn sequence(&mut self, field: Field<'_>, has_item: bool) -> Option<Vec<Step>> {
+        let steps = all(self.listed(field)?.into_iter().map(|it| self.step(it, has_item)))?;
         let always_ends = |step: &Step| {
             matches!(step.action, StepKind::End { .. })
                 && step.on.is_empty()
@@ -66,35 +93,84 @@ impl Checker<'_> {
                 next.name, end.name
             ));
         }
-        let mut idle = self.checkpoints.clone();
-        for step in steps {
-            if let StepKind::Wait(wait) = &step.action {
-                idle.shift_remove(&wait.checkpoint);
-            }
-        }
-        for name in idle.into_keys() {
-            self.warn(format!("no step waits for the checkpoint {}", quoted(&name)));
-        }
+        Some(steps)
     }
 
-    fn step(&mut self, field: Field<'_>, index: usize) -> Option<Step> {
-        let fields = self.section(field, "step")?;
-        let name =
-            self.required(&fields, "name", "name: notify").and_then(|field| self.name(field));
+    /// The branches of the step `name`, of which none can read another.
+    pub(super) fn branches(
+        &mut self,
+        field: Field,
+        name: &str,
+        has_item: bool,
+    ) -> Option<Vec<Step>> {
+        let (mut branches, mut beside) = (Vec::new(), Vec::new());
+        for element in self.listed(field)? {
+            let before = self.standings();
+            branches.push(self.step(element, has_item));
+            beside.extend(self.hide_since(&before, Standing::Beside(name.into())));
+        }
+        beside.into_iter().for_each(|position| self.steps[position] = Standing::Finished);
+        all(branches.into_iter())
+    }
+
+    /// Whether each step has finished.
+    fn standings(&self) -> Vec<bool> {
+        self.steps.values().map(|it| *it == Standing::Finished).collect()
+    }
+
+    /// Gives another standing to the steps that have finished since `before`, and returns their positions.
+    fn hide_since(&mut self, before: &[bool], standing: Standing) -> Vec<usize> {
+        let now = self.standings();
+        let changed = Vec::from_iter((0..now.len()).filter(|at| now[*at] && !before[*at]));
+        changed.iter().for_each(|position| self.steps[*position] = standing.clone());
+        changed
+    }
+
+    fn step(&mut self, field: Field<'_>, has_item: bool) -> Option<Step> {
+        let field = Field { name: "step", ..field };
+        let written = field.children().find(|it| it.name == "name").and_then(Field::text);
+        let (outer_reads, before) = (std::mem::take(&mut self.steps_read), self.standings());
+        let step = self.section(field, "step").and_then(|it| self.step_keys(&it, has_item));
+        let reads = std::mem::replace(&mut self.steps_read, outer_reads).into_iter().collect();
+        if let Some(name) = written {
+            if field.value.get("for_each").is_some() {
+                self.hide_since(&before, Standing::Within(name.into()));
+            }
+            self.steps.insert(name.into(), Standing::Finished);
+        }
+        let step = Step { reads, ..step? };
+        let too_many = if width(&step) > MAX_AT_ONCE as usize {
+            format!(
+                "{} branches and items under way at once; the limit is {MAX_AT_ONCE}",
+                width(&step)
+            )
+        } else if records(&step) > MAX_RECORDS {
+            format!("{} steps of items under way at once; the limit is 1,000", records(&step))
+        } else {
+            return Some(step);
+        };
+        let flaw = Flaw::new(format!("the step `{}` could have {too_many}", step.name));
+        self.report_key(field, flaw.help("lower a `concurrency`"))
+    }
+
+    fn step_keys(&mut self, fields: &Section<'_>, is_in_loop: bool) -> Option<Step> {
+        let name = self.required(fields, "name", "name: notify").and_then(|field| self.name(field));
         let on = fields.get("on").map(|field| self.on(field)).unwrap_or_default();
-        let once = Context::step(index, false);
+        let once = Context::step(is_in_loop, StepPart::Other);
         let condition = fields.read("if", |field| self.condition(field, once));
         let for_each = fields.read("for_each", |field| self.list_expr(field, once));
+        let concurrency = fields.read("concurrency", |field| self.concurrency(fields, field));
         let retry = fields.read("retry", |field| self.retry(field));
-
         let on_error =
             fields.read("on_error", |field| self.choice(field, &ON_ERROR)).unwrap_or_default();
 
-        let action_field = self.exactly_one(&fields, "action", &actions(self.catalogue))?;
-        let per_item = Context::step(index, fields.get("for_each").is_some());
-        let action = self.action(&fields, action_field, per_item);
+        let action_field = self.exactly_one(fields, "action", &actions(self.catalogue))?;
+        let has_item = is_in_loop || fields.get("for_each").is_some();
+        let action = self.action(fields, action_field, has_item);
+        let output =
+            fields.read("output", |it| self.expr(it, Context::step(has_item, StepPart::Output)));
         let called = self.catalogue.actions().find(|it| it.name == action_field.name);
-        let is_call = called.is_some();
+        let is_tried = called.is_some() || action_field.name == "workflow";
         let timeout = fields.read("timeout", |field| match action_field.name {
             "wait" => None,
             _ if called.is_some_and(|it| !it.capabilities.long_running) => {
@@ -104,22 +180,43 @@ impl Checker<'_> {
         });
         let idle =
             [fields.get("retry"), fields.get("timeout").filter(|_| action_field.name != "wait")];
-        for field in idle.into_iter().flatten().filter(|_| !is_call) {
+        for field in idle.into_iter().flatten().filter(|_| !is_tried) {
             self.warn_at(
                 field,
                 &format!("`{}` has no effect on a `{}` step", field.name, action_field.name),
             );
         }
-        Some(Step {
+        let step = Step {
             name: name?,
             on,
             condition,
             for_each,
+            concurrency: concurrency.unwrap_or(1) as usize,
+            output,
+            reads: Vec::new(),
             retry,
-            timeout: timeout.filter(|_| is_call),
+            timeout: timeout.filter(|_| is_tried),
             on_error,
             action: action?,
-        })
+        };
+        if step.concurrency > 1 && step.uses_agent() {
+            self.warn_at(
+                action_field,
+                "an agent does one task at a time, whatever `concurrency` is",
+            );
+        }
+        Some(step)
+    }
+
+    fn concurrency(&mut self, step: &Section<'_>, field: Field<'_>) -> Option<u32> {
+        if step.get("for_each").is_none() {
+            let flaw =
+                Flaw::new("`concurrency` is for the items of a `for_each`, and this step has none");
+            let help =
+                "to limit runs, use `overlap`; to limit calls, give the connection a `concurrency`";
+            return self.report_key(field, flaw.help(help));
+        }
+        self.count(field, MAX_AT_ONCE)
     }
 
     fn on(&mut self, field: Field<'_>) -> Vec<String> {
@@ -147,88 +244,5 @@ impl Checker<'_> {
         let usual = Retry::default();
         let (delay, patience) = (delay.unwrap_or(usual.delay), patience.unwrap_or(usual.patience));
         Some(Retry { attempts, delay, max_delay, patience })
-    }
-
-    fn action(
-        &mut self,
-        step: &Section<'_>,
-        field: Field<'_>,
-        context: Context,
-    ) -> Option<StepKind> {
-        if let Some(action) = self.catalogue.actions().find(|it| it.name == field.name) {
-            return self.call(field, action, context).map(StepKind::Call);
-        }
-        match field.name {
-            "log" if field.value.is_null() => self.report(
-                field,
-                Flaw::new("`log` has no text").help("write some, in quotes if it starts with `#`"),
-            ),
-            "log" => self.message(field, context).map(StepKind::Log),
-            "sleep" => self.duration_or_zero(field).map(StepKind::Sleep),
-            "wait" => self.wait(field, step.get("timeout"), context).map(StepKind::Wait),
-            _ => {
-                if let Some(for_each) = step.get("for_each") {
-                    let flaw =
-                        Flaw::new("`for_each` cannot work with `end`, which ends the run once");
-                    self.report_key::<()>(
-                        for_each,
-                        flaw.help("use `if` with `exists`: `if: event.lines.exists(l, l.void)`"),
-                    );
-                }
-                let output = self.section(field, "end")?.get("output");
-                Some(StepKind::End {
-                    output: output.and_then(|field| self.template(field, context)),
-                })
-            }
-        }
-    }
-
-    /// The step's own `timeout` can only mean the wait's.
-    fn wait(
-        &mut self,
-        field: Field<'_>,
-        step_timeout: Option<Field<'_>>,
-        context: Context,
-    ) -> Option<Wait> {
-        let fields = self.section(field, "wait")?;
-        let key = fields.read("key", |field| self.key(field, context));
-        if let Some(extra) = step_timeout.filter(|_| fields.get("timeout").is_some()) {
-            let flaw = Flaw::new("the step and its `wait` both have a `timeout`");
-            self.report_key::<()>(extra, flaw.help("keep the one in `wait`"));
-        }
-        let timeout = fields.get("timeout").or(step_timeout);
-        let timeout = timeout.and_then(|field| self.duration(field)).unwrap_or(DEFAULT_WAIT);
-
-        let on_timeout =
-            fields.read("on_timeout", |field| self.choice(field, &ON_ERROR)).unwrap_or_default();
-
-        let target = self.required(&fields, "for", "for: approved")?;
-        let checkpoint = self.text(target)?;
-        let name = quoted(checkpoint);
-        match (self.checkpoints.get(checkpoint), fields.get("key")) {
-            (None, _) => {
-                let help = match self.checkpoints.is_empty() || self.triggers.contains(checkpoint) {
-                    true => "define it under `checkpoints`, written like a trigger".into(),
-                    false => self.cure(checkpoint, self.checkpoints.keys()),
-                };
-                self.report(target, Flaw::new(format!("no checkpoint is named {name}")).help(help))
-            }
-            (Some(true), None) => {
-                let flaw = Flaw::new(format!(
-                    "the checkpoint {name} has a `key` and this wait has none, so they would never meet"
-                ));
-                self.report_key(
-                    field,
-                    flaw.help("add the `key` that this run waits on, such as `key: event.id`"),
-                )
-            }
-            (Some(false), Some(key)) => {
-                let flaw = Flaw::new(format!(
-                    "this wait has a `key` and the checkpoint {name} has none, so they would never meet"
-                ));
-                self.report_key(key, flaw.help("give the checkpoint a `key`, or remove this one"))
-            }
-            _ => Some(Wait { checkpoint: checkpoint.into(), key, timeout, on_timeout }),
-        }
     }
 }

@@ -44,11 +44,17 @@ impl Checker<'_> {
         self.reads.clear();
         let id = fields.read("id", |field| self.key(field, context));
         let modified = fields.read("modified", |field| self.key(field, context));
-        let key = fields.read("key", |field| self.key(field, context));
+        let key = match source {
+            Some(SourceKind::Link { .. }) => self.link_key(&fields),
+            _ => fields.read("key", |field| self.key(field, context)),
+        };
         let bucket = fields.read("bucket", |field| self.bucket(field, context));
         let overlap = fields.read("overlap", |field| self.overlap(field, context));
         if role == Role::Trigger && overlap.is_none() {
             self.reads.extend(self.overlap_reads.iter().cloned());
+        }
+        if role == Role::Trigger {
+            self.reads.extend(self.cancel_reads.iter().cloned());
         }
         let key_reads = self.reads.clone();
         let enrich = self.enrich(fields.get("enrich"), context, &key_reads);

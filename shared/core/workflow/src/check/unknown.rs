@@ -36,6 +36,12 @@ pub(super) fn unknown_key(catalogue: &Catalogue, section: Field, kind: &str, key
             misplaced("it resumes runs and starts none", "move it to a trigger")
         }
         ("checkpoint", "manual") => misplaced("nothing would resume the run", "use `webhook: {}`"),
+        ("trigger", "link") => {
+            misplaced("it resumes a run that has sent it", "move it to `checkpoints`")
+        }
+        ("step", "on_failure" | "cancel_on") => {
+            misplaced("it is for the whole run", "move it to the top of the file")
+        }
         ("trigger", "key") => misplaced(
             "only checkpoints have one",
             "use `id` to drop repeats, or the `key` of `overlap` or `bucket`",
@@ -77,7 +83,7 @@ fn cure(catalogue: &Catalogue, section: Field<'_>, kind: &str, key: &str) -> Str
         "if" | "filter" | "condition" if kind != "step" => "when",
         "when" | "condition" => "if",
         "on" => "triggers",
-        "concurrency" => "overlap",
+        "concurrency" if kind != "step" => "overlap",
         "batch" | "debounce" => "bucket",
         "interval" if kind == "poll" => "every",
         "retries" => "retry",

@@ -10,15 +10,15 @@ use cel::common::ast::{SelectExpr, operators as op};
 use serde_json::Value;
 
 use super::functions::FUNCTIONS;
+use super::macros::MACROS;
 use super::operators::Operator;
 use super::pattern::{self, Pattern};
-use super::tree::{Element, Loop, Tree};
+use super::tree::{Collection, Element, Loop, Tree};
 use super::{Compiled, Expr, syntax};
 use crate::problem::{Flaw, closest, quoted};
 
 const TYPES: [&str; 9] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type"];
-const MACROS: [&str; 6] = ["has", "all", "exists", "exists_one", "map", "filter"];
 /// The memory for one file's patterns.
 const MAX_PATTERN_BYTES: usize = 64 * pattern::LARGE;
 
@@ -47,15 +47,15 @@ impl Compiler {
     }
 }
 
-struct Lowering<'a> {
+pub(super) struct Lowering<'a> {
     compiler: &'a mut Compiler,
     source: &'a str,
-    locals: Vec<&'a str>,
+    pub locals: Vec<&'a str>,
     depth: usize,
 }
 
 impl<'a> Lowering<'a> {
-    fn lower(&mut self, parsed: &'a IdedExpr) -> Result<Tree, Flaw> {
+    pub fn lower(&mut self, parsed: &'a IdedExpr) -> Result<Tree, Flaw> {
         if self.depth > syntax::MAX_HEIGHT {
             return Err(syntax::too_tall());
         }
@@ -130,6 +130,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Result<Tree, Flaw> {
+        if let Some(expanded) = self.expand(call) {
+            return expanded;
+        }
         let (name, receiver) = match call.target.as_deref() {
             Some(IdedExpr { expr: Ast::Ident(space), .. }) if self.is_namespace(space) => {
                 (format!("{space}.{}", call.func_name), None)
@@ -218,11 +221,15 @@ impl<'a> Lowering<'a> {
                 .and_then(|value| self.collect(None, value)),
         };
         self.locals.pop();
-        each.map(|each| Tree::Loop(range, Box::new(each)))
+        each.map(|each| Tree::Loop { range, each: Box::new(each), is_paired: false })
     }
 
     fn collect(&mut self, filter: Option<&'a IdedExpr>, value: &'a IdedExpr) -> Result<Loop, Flaw> {
-        Ok(Loop::Collect { filter: self.all(filter)?.pop(), value: self.lower(value)? })
+        Ok(Loop::Collect {
+            filter: self.all(filter)?.pop(),
+            value: self.lower(value)?,
+            into: Collection::List,
+        })
     }
 }
 
@@ -261,12 +268,7 @@ fn unsupported() -> Flaw {
 }
 
 fn unknown_function(name: &str) -> Flaw {
-    if MACROS.contains(&name) {
-        let form = if name == "has" {
-            "has(event.field)".into()
-        } else {
-            format!("event.lines.{name}(line, line.count > 0)")
-        };
+    if let Some((_, form)) = MACROS.iter().find(|(known, _)| *known == name) {
         return Flaw::new(format!("`{name}` is not called this way"))
             .help(format!("write it like `{form}`"));
     }
@@ -275,14 +277,22 @@ fn unknown_function(name: &str) -> Flaw {
         "lower" | "tolower" | "tolowercase" => Some("lowerAscii"),
         "upper" | "toupper" | "touppercase" => Some("upperAscii"),
         "str" | "tostring" => Some("string"),
+        "tofixed" | "strftime" | "sprintf" => Some("format"),
+        "json.parse" => Some("json.decode"),
+        "json.stringify" => Some("json.encode"),
+        "math.max" | "max" => Some("math.greatest"),
+        "math.min" | "min" => Some("math.least"),
         "float" | "number" => Some("double"),
         "includes" => Some("contains"),
-        _ => closest(name, FUNCTIONS.iter().map(|known| known.name).chain(MACROS)),
+        _ => closest(
+            name,
+            FUNCTIONS.iter().map(|known| known.name).chain(MACROS.map(|(name, _)| name)),
+        ),
     };
     let help = match meant {
         Some(meant) => format!("did you mean `{meant}`?"),
         None if name == "now" => "expressions have no clock; use a time from the event".into(),
-        None => "the functions are listed in docs/workflow-file.md".into(),
+        None => "the functions are listed in docs/expressions.md".into(),
     };
     Flaw::new(format!("unknown function {}", quoted(name))).help(help)
 }

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use super::meter::{Meter, OPERATION};
 use super::operators::integer;
 use super::tree::{Element, Loop, Tree};
-use super::value::{Map, Val};
-use super::{Cause, EvalError, Expr, Scope, functions};
+use super::value::Val;
+use super::{Cause, EvalError, Expr, Scope, functions, lists};
 use crate::problem::quoted;
 
 pub(super) fn evaluate<'a>(
@@ -37,7 +37,7 @@ impl<'a> Walk<'a> {
             Tree::Constant(value) => Ok(value.into()),
             Tree::Bytes(bytes) => Ok(Val::Library(Rc::new(bytes.clone()))),
             Tree::Type(name) => Ok(Val::Type(name)),
-            Tree::Variable(name) => self.scope.get(name).map(Val::from),
+            Tree::Variable(name) => self.scope.get(name),
             Tree::Local(index) => Ok(self.locals[*index].clone()),
             Tree::Member { of, key, optional } => self.member(of, key, *optional),
             Tree::Has(of, name) => self
@@ -62,7 +62,10 @@ impl<'a> Walk<'a> {
             Tree::Matches(text, pattern) => {
                 self.eval(text).and_then(|text| functions::matches(&text, pattern, self.meter))
             }
-            Tree::Loop(range, each) => self.eval(range).and_then(|range| self.repeat(&range, each)),
+            Tree::Loop { range, each, is_paired } => {
+                self.eval(range).and_then(|range| self.repeat(&range, each, *is_paired))
+            }
+            Tree::Bind { parts, optional } => self.bind(parts, *optional),
         }
     }
 
@@ -124,7 +127,7 @@ impl<'a> Walk<'a> {
                 return Err(format!("a map has the key {} twice", quoted(&name)));
             }
         }
-        Ok(Val::Map(Map::Made(Rc::new(fields))))
+        Ok(Val::map(fields))
     }
 
     /// CEL's `||` (`any`) and `&&`: a term that settles the answer outweighs an error in another.
@@ -151,17 +154,35 @@ impl<'a> Walk<'a> {
         failure.map_or(Ok(Val::Bool(!any)), Err)
     }
 
-    fn with(&mut self, local: Val<'a>, tree: &'a Tree) -> Result<Val<'a>, Cause> {
-        self.locals.push(local);
+    fn with(&mut self, (first, second): &Locals<'a>, tree: &'a Tree) -> Result<Val<'a>, Cause> {
+        let before = self.locals.len();
+        self.locals.extend([first].into_iter().chain(second).cloned());
         let result = self.eval(tree);
-        self.locals.pop();
+        self.locals.truncate(before);
         result
     }
 
-    fn repeat(&mut self, range: &Val<'a>, each: &'a Loop) -> Result<Val<'a>, Cause> {
-        let items: Box<dyn Iterator<Item = Val<'a>>> = match range {
-            Val::List(list) => Box::new(list.iter()),
-            Val::Map(map) => Box::new(map.iter().map(|(name, _)| Val::Text(name))),
+    fn bind(&mut self, [value, body]: &'a [Tree; 2], optional: bool) -> Result<Val<'a>, Cause> {
+        match self.eval(value)? {
+            Val::Absent if optional => Ok(Val::Absent),
+            value => self.with(&(value, None), body),
+        }
+    }
+
+    fn repeat(
+        &mut self,
+        range: &Val<'a>,
+        each: &'a Loop,
+        is_paired: bool,
+    ) -> Result<Val<'a>, Cause> {
+        let items: Box<dyn Iterator<Item = Locals<'a>>> = match range {
+            Val::List(list) if is_paired => {
+                Box::new((0..).map(Val::Int).zip(list.iter().map(Some)))
+            }
+            Val::List(list) => Box::new(list.iter().map(|item| (item, None))),
+            Val::Map(map) => {
+                Box::new(map.iter().map(|(name, it)| (Val::Text(name), is_paired.then_some(it))))
+            }
             other => {
                 return Err(format!(
                     "a list or a map is needed to loop over, not {}",
@@ -171,28 +192,30 @@ impl<'a> Walk<'a> {
         };
         match each {
             Loop::Test { any, test } => {
-                self.decide(*any, items, |walk, item| walk.with(item, test)?.truth())
+                self.decide(*any, items, |walk, item| walk.with(&item, test)?.truth())
             }
             Loop::ExistsOne(test) => {
                 let mut count = 0;
                 for item in items {
-                    count += usize::from(self.with(item, test)?.truth()?);
+                    count += usize::from(self.with(&item, test)?.truth()?);
                 }
                 Ok(Val::Bool(count == 1))
             }
-            Loop::Collect { filter, value } => {
+            Loop::Collect { filter, value, into } => {
                 let mut kept = Vec::new();
                 for item in items {
-                    let passes = |test| self.with(item.clone(), test)?.truth();
-                    if filter.as_ref().map_or(Ok(true), passes)? {
-                        kept.push(self.with(item, value)?);
+                    if filter.as_ref().map_or(Ok(true), |test| self.with(&item, test)?.truth())? {
+                        kept.push((self.with(&item, value)?, item.0));
                     }
                 }
-                Ok(Val::list(kept))
+                lists::collect(kept, *into, self.meter)
             }
         }
     }
 }
+
+/// The one or two variables of a macro.
+type Locals<'a> = (Val<'a>, Option<Val<'a>>);
 
 fn negate(value: Val<'_>) -> Result<Val<'_>, Cause> {
     match value {

@@ -11,7 +11,7 @@ use cel::{Context, Env, ExecutionError, extensions};
 use super::meter::{ELEMENT, Meter, OPERATION};
 use super::pattern::Pattern;
 use super::value::Val;
-use super::{Cause, digits};
+use super::{Cause, digits, format, json, lists, times};
 
 #[derive(Debug)]
 pub(super) struct Function {
@@ -50,6 +50,23 @@ pub(super) const FUNCTIONS: &[Function] = functions! {
     "replace": "x.replace(old, new, [count])",
     "split": "x.split(separator, [count])",
     "join": "x.join([separator])",
+    "format": "x.format(values)" | "x.format(pattern, [zone])",
+    "reverse": "x.reverse()",
+    "strings.quote": "strings.quote(text)",
+    "first": "x.first()",
+    "last": "x.last()",
+    "slice": "x.slice(start, end)",
+    "flatten": "x.flatten([depth])",
+    "distinct": "x.distinct()",
+    "sort": "x.sort()",
+    "sum": "x.sum()",
+    "lists.range": "lists.range(count)",
+    "optional.of": "optional.of(x)",
+    "optional.ofNonZeroValue": "optional.ofNonZeroValue(x)",
+    "optional.none": "optional.none()",
+    "json.decode": "json.decode(text)",
+    "json.encode": "json.encode(x)",
+    "sha256": "sha256(x)" | "x.sha256()",
     "hasValue": "x.hasValue()",
     "value": "x.value()",
     "or": "x.or(other)",
@@ -68,6 +85,20 @@ pub(super) const FUNCTIONS: &[Function] = functions! {
     "math.ceil": "math.ceil(x)",
     "math.floor": "math.floor(x)",
     "math.round": "math.round(x)",
+    "math.trunc": "math.trunc(x)",
+    "math.sign": "math.sign(x)",
+    "math.sqrt": "math.sqrt(x)",
+    "math.isNaN": "math.isNaN(x)",
+    "math.isInf": "math.isInf(x)",
+    "math.isFinite": "math.isFinite(x)",
+    "math.bitNot": "math.bitNot(x)",
+    "math.bitAnd": "math.bitAnd(x, y)",
+    "math.bitOr": "math.bitOr(x, y)",
+    "math.bitXor": "math.bitXor(x, y)",
+    "math.bitShiftLeft": "math.bitShiftLeft(x, y)",
+    "math.bitShiftRight": "math.bitShiftRight(x, y)",
+    "math.greatest": "math.greatest(x, …)",
+    "math.least": "math.least(x, …)",
     "base64.encode": "base64.encode(bytes)",
     "base64.decode": "base64.decode(text)",
 };
@@ -87,6 +118,9 @@ impl Function {
     /// Whether a form takes this many arguments, not counting a method's receiver.
     pub fn accepts(&self, method: bool, count: usize) -> bool {
         self.forms.iter().filter(|form| form.starts_with("x.") == method).any(|form| {
+            if form.contains('…') {
+                return count > 0;
+            }
             let most = if form.ends_with("()") { 0 } else { form.split(',').count() };
             (most - form.matches('[').count()..=most).contains(&count)
         })
@@ -134,19 +168,36 @@ impl Function {
                 Some(text) => meter.charge(text.len()).map(|()| Val::text(text)),
                 None => library(self.name, method, args, meter),
             },
+            ("format", [Val::Text(pattern), Val::List(values)]) => format::format(pattern, values, meter),
+            ("format", [Val::Text(_), ..]) => Err(
+                "`format` takes a list of values, as in `'%.2f'.format([x])`; for a time, write `timestamp(x).format(…)`".into(),
+            ),
+            ("format", [Val::Library(time), Val::Text(pattern)]) => times::format(time, pattern, "UTC", meter),
+            ("format", [Val::Library(time), Val::Text(pattern), Val::Text(zone)]) => {
+                times::format(time, pattern, zone, meter)
+            }
+            ("timestamp", [Val::Text(text)]) => {
+                let text = times::as_utc(text).map_or_else(|| args[0].clone(), Val::text);
+                library(self.name, method, &[text], meter)
+            }
+            ("json.decode", [Val::Text(text)]) => json::decode(text, meter),
+            ("json.encode", [value]) => json::encode(value, meter),
+            ("sha256", [value]) if value.bytes().is_some() => json::sha256(value.bytes().unwrap_or_default(), meter),
+            ("optional.none", []) => Ok(Val::Absent),
+            ("optional.ofNonZeroValue", [value]) if value.is_zero() => Ok(Val::Absent),
             ("hasValue", [value]) => Ok(Val::Bool(!matches!(value, Val::Absent))),
             ("value", [Val::Absent]) => {
                 Err("`value` was called on a missing field; use `orValue`".into())
             }
             ("or" | "orValue", [Val::Absent, value] | [value, _])
-            | ("dyn" | "value", [value])
-            | ("int" | "math.ceil" | "math.floor" | "math.round", [value @ Val::Int(_)]) => {
+            | ("dyn" | "value" | "optional.of" | "optional.ofNonZeroValue", [value])
+            | ("int" | "math.ceil" | "math.floor" | "math.round" | "math.trunc", [value @ Val::Int(_)]) => {
                 Ok(value.clone())
             }
-            _ => {
+            _ => lists::call(self.name, args, meter).unwrap_or_else(|| {
                 meter.charge(self.surcharge(args))?;
                 library(self.name, method, args, meter)
-            }
+            }),
         }
     }
 

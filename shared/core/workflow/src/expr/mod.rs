@@ -8,13 +8,18 @@
 mod compile;
 mod digits;
 mod eval;
+mod format;
 mod functions;
+mod json;
 mod key;
+mod lists;
+mod macros;
 mod meter;
 mod operators;
 mod pattern;
 mod scope;
 mod syntax;
+mod times;
 mod tree;
 mod value;
 
@@ -31,6 +36,7 @@ use tree::Tree;
 pub(crate) use value::MAX_EXACT_DOUBLE;
 use value::Val;
 
+use crate::Link;
 use crate::problem::shortened;
 
 /// Why a value could not be computed, as a clause.
@@ -53,6 +59,12 @@ impl EvalError {
     pub fn is_missing_field(&self) -> bool {
         self.is_missing_field
     }
+}
+
+/// The value of an expression that reads no variable.
+pub fn constant(source: &str) -> Result<Value, EvalError> {
+    let expr = Compiler::default().compile(source).map_err(|flaw| EvalError::new(flaw.message))?;
+    expr.eval(&Scope::new())
 }
 
 /// A compiled expression. Cloning it is cheap.
@@ -131,6 +143,16 @@ impl Expr {
     pub(crate) fn bare_secret(&self) -> Option<&str> {
         match self.0.tree.exact_path()?.as_slice() {
             ["secrets", name] => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The link, if the expression is nothing but `links.CHECKPOINT.CHOICE`.
+    pub(crate) fn bare_link(&self) -> Option<Link> {
+        match self.0.tree.exact_path()?.as_slice() {
+            ["links", checkpoint, choice] => {
+                Some(Link { checkpoint: (*checkpoint).into(), choice: (*choice).into() })
+            }
             _ => None,
         }
     }

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Cause;
+use super::value::Val;
+use super::{Cause, EvalError};
 
 /// The sizes of JSON of which small fields are parsed alone. Less is parsed whole as quickly, and more
 /// could take much memory twice.
@@ -22,10 +24,12 @@ pub struct Scope {
 }
 
 enum Slot {
-    Value(Value),
+    Value(Arc<Value>),
+    /// A map whose values other scopes have too.
+    Fields(Vec<(String, Arc<Value>)>),
     Json {
         text: Arc<str>,
-        parsed: OnceLock<serde_json::Result<Value>>,
+        parsed: OnceLock<serde_json::Result<Arc<Value>>>,
         small_fields: OnceLock<SmallFields>,
     },
 }
@@ -44,7 +48,22 @@ impl Scope {
     }
 
     pub fn set(&mut self, name: &'static str, value: Value) {
-        self.put(name, Slot::Value(value));
+        self.put(name, Slot::Value(value.into()));
+    }
+
+    /// Sets a variable to a map, and copies none of its values.
+    pub fn set_fields(&mut self, name: &'static str, fields: Vec<(String, Arc<Value>)>) {
+        self.put(name, Slot::Fields(fields));
+    }
+
+    /// What [`Self::set_fields`] was given.
+    pub fn fields(&self, name: &str) -> &[(String, Arc<Value>)] {
+        if let Some(Slot::Fields(fields)) = self.slot(name) { fields } else { &[] }
+    }
+
+    /// Any other variable.
+    pub fn shared(&self, name: &str) -> Result<Arc<Value>, EvalError> {
+        self.whole(name).cloned().map_err(EvalError::new)
     }
 
     /// Sets a variable to JSON text, which is parsed when first read, once for this scope and its clones.
@@ -63,7 +82,9 @@ impl Scope {
 
     /// A field of a variable, if it is there and that spares parsing the whole.
     pub(super) fn small_field(&self, name: &str, field: &str) -> Option<&Value> {
-        let Slot::Json { text, parsed, small_fields } = self.slot(name)? else { return None };
+        let Slot::Json { text, parsed, small_fields } = self.slot(name)? else {
+            return self.fields(name).iter().find(|(known, _)| known == field).map(|(_, it)| &**it);
+        };
         if parsed.get().is_some() || !READ_IN_PARTS.contains(&text.len()) {
             return None;
         }
@@ -71,9 +92,18 @@ impl Scope {
         value.get_or_init(|| serde_json::from_str(raw.get()).ok()).as_ref()
     }
 
-    pub(super) fn get(&self, name: &str) -> Result<&Value, Cause> {
+    pub(super) fn get(&self, name: &str) -> Result<Val<'_>, Cause> {
+        let Some(Slot::Fields(fields)) = self.slot(name) else {
+            return self.whole(name).map(|value| Val::from(&**value));
+        };
+        Ok(Val::map(
+            fields.iter().map(|(name, it)| (Rc::from(&**name), Val::from(&**it))).collect(),
+        ))
+    }
+
+    fn whole(&self, name: &str) -> Result<&Arc<Value>, Cause> {
         match self.slot(name) {
-            None => Err(format!("`{name}` has no value here")),
+            None | Some(Slot::Fields(_)) => Err(format!("`{name}` has no value here")),
             Some(Slot::Value(value)) => Ok(value),
             Some(Slot::Json { text, parsed, .. }) => parsed
                 .get_or_init(|| serde_json::from_str(text))
@@ -103,7 +133,7 @@ mod tests {
         let mut scope = Scope::new();
         scope.set_json("event", text.into());
         let alone = ["a", "b", "long", "z", "none"].map(|it| scope.small_field("event", it));
-        let whole = scope.get("event").unwrap();
+        let whole = scope.whole("event").unwrap();
         assert_eq!(alone, [Some(&whole["a"]), Some(&whole["b"]), None, None, None]);
         assert_eq!((&whole["a"], whole["b"].to_string()), (&2.into(), r#"{"c":[19.90]}"#.into()));
     }

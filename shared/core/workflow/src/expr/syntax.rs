@@ -22,7 +22,10 @@ pub(super) fn parse(source: &str) -> Result<IdedExpr, Flaw> {
     }
     check_shape(source)?;
     let source = &with_wide_integers(source);
-    let parser = PrattParser::new().enable_optional_syntax(true).error_recovery_limit(1);
+    let parser = PrattParser::new()
+        .enable_optional_syntax(true)
+        .enable_ident_escape_syntax(true)
+        .error_recovery_limit(1);
     // An error with no position only says that the parser gave up.
     parser
         .parse(source)

@@ -40,7 +40,17 @@ pub(super) enum Tree {
     },
     /// `matches` with a pattern that is written out.
     Matches(Box<Tree>, Pattern),
-    Loop(Box<Tree>, Box<Loop>),
+    /// With `is_paired`, each element binds its index or key, and then its value.
+    Loop {
+        range: Box<Tree>,
+        each: Box<Loop>,
+        is_paired: bool,
+    },
+    /// Binds the first as a variable of the second. If `optional`, an absent value stays absent.
+    Bind {
+        parts: Box<[Tree; 2]>,
+        optional: bool,
+    },
 }
 
 /// A value in a list or map that is written out. An optional one (`?`) is left out when absent.
@@ -59,11 +69,23 @@ pub(super) enum Loop {
         test: Tree,
     },
     ExistsOne(Tree),
-    /// `map` and `filter`.
     Collect {
         filter: Option<Tree>,
         value: Tree,
+        into: Collection,
     },
+}
+
+/// What a loop makes of the values that it computes.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Collection {
+    List,
+    /// Each under its element's key.
+    Map,
+    /// One map of all that are computed.
+    Entries,
+    /// The elements themselves, in the order of those values.
+    Sorted,
 }
 
 impl Tree {
@@ -103,8 +125,10 @@ impl Tree {
 
     /// Whether it is made of literals and operators alone.
     pub fn is_constant(&self) -> bool {
-        !matches!(self, Tree::Variable(_) | Tree::Loop(..) | Tree::Call { .. } | Tree::Matches(..))
-            && self.children().into_iter().all(Tree::is_constant)
+        !matches!(
+            self,
+            Tree::Variable(_) | Tree::Loop { .. } | Tree::Call { .. } | Tree::Matches(..)
+        ) && self.children().into_iter().all(Tree::is_constant)
     }
 
     fn children(&self) -> Vec<&Tree> {
@@ -126,9 +150,10 @@ impl Tree {
             Tree::Binary(_, terms) | Tree::Logic { terms, .. } => terms.iter().collect(),
             Tree::Conditional(parts) => parts.iter().collect(),
             Tree::Call { args, .. } => args.iter().collect(),
-            Tree::Loop(range, each) => match &**each {
+            Tree::Bind { parts, .. } => parts.iter().collect(),
+            Tree::Loop { range, each, .. } => match &**each {
                 Loop::Test { test, .. } | Loop::ExistsOne(test) => vec![range, test],
-                Loop::Collect { filter, value } => {
+                Loop::Collect { filter, value, .. } => {
                     [&**range].into_iter().chain(filter).chain([value]).collect()
                 }
             },

@@ -15,7 +15,7 @@ use super::{Cause, digits, functions};
 /// Up to here a double holds every integer.
 pub(crate) const MAX_EXACT_DOUBLE: f64 = 9_007_199_254_740_991.0;
 /// Room for an event nested 64 deep inside other values, short of what a JSON parser refuses to read back.
-const MAX_DEPTH: usize = 96;
+pub(super) const MAX_DEPTH: usize = 96;
 
 #[derive(Debug, Clone)]
 pub(super) enum Val<'a> {
@@ -27,7 +27,7 @@ pub(super) enum Val<'a> {
     Int(i128),
     Double(f64),
     /// Any other number, as it was sent. It keeps every digit until it is [computed with](Self::computable).
-    Written(&'a Number),
+    Written(Digits<'a>),
     Text(Str<'a>),
     List(List<'a>),
     Map(Map<'a>),
@@ -40,6 +40,23 @@ pub(super) enum Val<'a> {
 pub(super) enum Str<'a> {
     Borrowed(&'a str),
     Made(Rc<str>),
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Digits<'a> {
+    Borrowed(&'a Number),
+    Made(Rc<Number>),
+}
+
+impl Deref for Digits<'_> {
+    type Target = Number;
+
+    fn deref(&self) -> &Number {
+        match self {
+            Digits::Borrowed(number) => number,
+            Digits::Made(number) => number,
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -121,7 +138,7 @@ impl<'a> From<&'a Value> for Val<'a> {
             Value::Number(number) => {
                 let int =
                     number.as_i64().map(i128::from).or_else(|| number.as_u64().map(i128::from));
-                int.map_or(Val::Written(number), Val::Int)
+                int.map_or(Val::Written(Digits::Borrowed(number)), Val::Int)
             }
             Value::String(text) => Val::Text(Str::Borrowed(text)),
             Value::Array(items) => Val::List(List::Borrowed(items)),
@@ -139,10 +156,14 @@ impl<'a> Val<'a> {
         Val::List(List::Made(items.into()))
     }
 
+    pub fn map(fields: IndexMap<Rc<str>, Val<'a>>) -> Self {
+        Val::Map(Map::Made(Rc::new(fields)))
+    }
+
     /// The value with a written number as its nearest double.
     pub fn computable(self, meter: &Meter) -> Result<Self, Cause> {
         let Val::Written(number) = self else { return Ok(self) };
-        meter.charge(number.as_str().len()).map(|()| Val::Double(digits::nearest_double(number)))
+        meter.charge(number.as_str().len()).map(|()| Val::Double(digits::nearest_double(&number)))
     }
 
     /// The digits of an integer of any size.
@@ -197,7 +218,7 @@ impl<'a> Val<'a> {
             Val::Text(text) => meter.charge(text.len()).map(|()| text.clone()),
             Val::Int(number) => Ok(Str::Made(number.to_string().into())),
             Val::Written(number) if digits::is_whole(number) => {
-                meter.charge(self.byte_len()).map(|()| Str::Borrowed(number.as_str()))
+                meter.charge(self.byte_len()).map(|()| Str::Made(number.as_str().into()))
             }
             Val::Bool(flag) => Ok(Str::Made(flag.to_string().into())),
             other => Err(format!("{} cannot be the key of a map", other.described())),
@@ -220,7 +241,7 @@ impl<'a> Val<'a> {
                 Number::from_f64(*number).ok_or("it gives a number that is not finite")?.into()
             }
             Val::Written(number) => {
-                meter.charge(self.byte_len()).map(|()| (*number).clone().into())?
+                meter.charge(self.byte_len()).map(|()| Number::clone(number).into())?
             }
             Val::Text(text) => meter.charge(text.len()).map(|()| Value::from(&**text))?,
             Val::Type(name) => Value::from(*name),
@@ -301,21 +322,42 @@ impl<'a> Val<'a> {
         })
     }
 
+    /// Those of a string, or of bytes.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Val::Text(text) => Some(text.as_bytes()),
+            Val::Library(value) => {
+                if let cel::Value::Bytes(bytes) = &**value {
+                    Some(bytes)
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it is the zero, or the empty value, of its type.
+    pub fn is_zero(&self) -> bool {
+        match self {
+            Val::Absent | Val::Null | Val::Bool(false) | Val::Int(0) | Val::Double(0.0) => true,
+            Val::Written(number) => digits::nearest_double(number) == 0.0,
+            Val::List(list) => list.len() == 0,
+            Val::Map(map) => map.len() == 0,
+            _ => self.bytes().is_some_and(<[u8]>::is_empty),
+        }
+    }
+
     /// The bytes of a string, of bytes or of a written number; nothing for other values.
     pub fn byte_len(&self) -> usize {
         match self {
-            Val::Text(text) => text.len(),
             Val::Written(number) => number.as_str().len(),
-            Val::Library(value) => match &**value {
-                cel::Value::Bytes(bytes) => bytes.len(),
-                _ => 0,
-            },
-            _ => 0,
+            _ => self.bytes().map_or(0, <[u8]>::len),
         }
     }
 }
 
-fn descend(room: usize, meter: &Meter) -> Result<usize, Cause> {
+pub(super) fn descend(room: usize, meter: &Meter) -> Result<usize, Cause> {
     meter.charge(ELEMENT)?;
     room.checked_sub(1).ok_or_else(|| format!("a value is nested more than {MAX_DEPTH} deep"))
 }

@@ -4,7 +4,7 @@ mod described;
 
 use serde_json::{Value, json};
 
-use crate::check::{ENCODINGS, HASHES, SOURCES};
+use crate::check::{ENCODINGS, HASHES, MAX_AT_ONCE, SOURCES};
 use crate::{Catalogue, InputType, Policy, Request};
 
 /// The error names what two connectors, or a connector and the file itself, both define.
@@ -40,7 +40,9 @@ pub(crate) fn build(catalogue: &Catalogue) -> Result<Value, String> {
             "overlap": of("overlap", "Limits the runs that are active at once."),
             "agent": of("name", "An agent or a group. Each run holds one free agent, which runs its commands."),
             "announce": {"enum": ["failed", "all"], "default": "failed", "description": "Which finished runs go to the event bus."},
-            "steps": {"type": "array", "maxItems": 200, "items": reference("step"), "description": "What a run does, in order."},
+            "cancel_on": of("cancel_on", "A checkpoint whose events cancel a run, wherever it is."),
+            "steps": step_list("What a run does, in order."),
+            "on_failure": step_list("What a run does once it has failed, with the cause as `error`."),
         }),
     );
     merge(&mut root, workflow);
@@ -94,7 +96,7 @@ fn triggers(schedule: &Value) -> Value {
         one_of(section(&[], properties), sources)
     };
     json!({
-        "trigger": listener(&SOURCES, json!({
+        "trigger": listener(&SOURCES[..8], json!({
             "manual": of("manual", "Starts only by hand or through the API."),
             "inputs": {"type": "object", "description": "Fixed values for the workflow's inputs."},
             "bucket": of("bucket", "Collects items and starts one run with all of them."),
@@ -102,7 +104,9 @@ fn triggers(schedule: &Value) -> Value {
         })),
         "checkpoint": listener(&SOURCES[1..], json!({
             "key": of("expression", "An event resumes the runs that wait on this key."),
+            "link": of("link", "Gives each run an address for each choice, as links.NAME.CHOICE."),
         })),
+        "link": section(&["choices"], json!({"choices": of("words", "What a person can answer.")})),
         "manual": or_empty(section(&[], json!({}))),
         "webhook": or_empty(section(&[], json!({
             "provider": {"enum": crate::check::providers(), "default": "token", "description": "How a delivery is verified."},
@@ -195,20 +199,33 @@ fn flow() -> Value {
 }
 
 fn steps(catalogue: &Catalogue) -> Result<Value, String> {
-    let options = json!({
+    let mut options = json!({
         "name": of("name", "Later steps read the output as steps.NAME."),
         "on": of("words", "The triggers that the step runs for; all by default."),
         "if": of("expression", "The step is skipped when this is false."),
         "for_each": of("expression", "A list; the step runs for each `item`."),
+        "concurrency": count(MAX_AT_ONCE, "How many items may be under way at once; 1 by default."),
+        "output": {"type": ["string", "boolean", "number", "array", "object"], "description": "An expression that gives what is kept of the action's `result`."},
         "retry": reference("retry"),
         "timeout": of("duration", "How long one try of a call may take."),
         "on_error": {"enum": ["fail", "continue"], "default": "fail"},
     });
+    for argument in catalogue.actions().flat_map(|action| &action.beside) {
+        let schema = argument.rules.schema.clone().unwrap_or_else(|| json!({}));
+        options[&argument.name] = schema;
+        options[&argument.name]["description"] = argument.description.clone().into();
+    }
     let own_actions = json!({
         "wait": of("wait", "Waits for an event at a checkpoint."),
-        "sleep": of("duration", "Waits, at no cost."),
+        "sleep": of("sleep", "Waits, at no cost."),
         "log": {"description": "Writes to the run's record."},
         "end": of("end", "Ends the run early."),
+        "set": {"description": "Has this value as its output."},
+        "fail": {"description": "Fails, with this message."},
+        "script": text("The body of a JavaScript function that returns the output."),
+        "workflow": of("child_run", "Starts a run of another workflow."),
+        "steps": step_list("A group of steps, in order."),
+        "parallel": step_list("Steps that run at once."),
     });
     let step =
         section(&["name"], described::keys_between(options, catalogue.actions(), own_actions)?);
@@ -226,8 +243,30 @@ fn steps(catalogue: &Catalogue) -> Result<Value, String> {
             "timeout": of("duration", "30d by default."),
             "on_timeout": {"enum": ["fail", "continue"], "default": "fail"},
         })),
+        "cancel_on": section(&["for"], json!({
+            "for": of("name", "The checkpoint."),
+            "key": of("expression", "Must equal the checkpoint's key."),
+        })),
+        "sleep": or_word(
+            section(&["until"], json!({
+                "until": text("A timestamp, or a time of day such as 09:00."),
+                "timezone": text("For a time that names none; UTC by default."),
+            })),
+            json!({"anyOf": [reference("duration"), {"pattern": "\\{\\{"}]}),
+        ),
+        "child_run": section(&["name"], json!({
+            "name": of("name", "The workflow."),
+            "trigger": of("name", "Its trigger, if it has several."),
+            "event": {"description": "By default this run's event, or the loop's item."},
+            "inputs": {"type": ["object", "string"]},
+            "wait": {"type": "boolean", "default": true, "description": "Whether its output or failure is the step's."},
+        })),
         "end": or_empty(section(&[], json!({"output": {"description": "The run's output."}}))),
     }))
+}
+
+fn step_list(description: &str) -> Value {
+    json!({"type": "array", "maxItems": 200, "items": reference("step"), "description": description})
 }
 
 /// A request with the keys in `own` added.

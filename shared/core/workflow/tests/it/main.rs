@@ -3,10 +3,12 @@
 mod agents;
 mod answers;
 mod apps;
+mod branches;
 mod catalogue;
 mod expressions;
 mod file;
 mod fuzz;
+mod library;
 mod limits;
 mod polls;
 mod problems;

@@ -72,7 +72,7 @@ impl History {
     pub async fn step_output(&self, id: &str, step: &str, reading: Reading) -> Result<Stored> {
         let keyed = listed_run(&mut self.records.txn(), id).await?;
         let missing = || Error::NotFound(format!("the run has not come to a step `{step}`"));
-        self.read_stored(keyed.run()?.step(step).ok_or_else(missing)?.output.as_ref(), reading)
+        self.read_stored(keyed.run()?.any_step(step).ok_or_else(missing)?.output.as_ref(), reading)
             .await
     }
 

@@ -53,8 +53,11 @@ pub(crate) async fn listed_event(txn: &mut Txn<'_>, id: &str) -> Result<KeyedEnt
 
 impl History {
     pub async fn run(&self, id: &str) -> Result<RunView> {
-        let extent = Extent { events: usize::MAX, bytes: MAX_ANSWER_BYTES };
-        self.run_view(&listed_run(&mut self.records.txn(), id).await?, extent).await
+        self.whole_run(&listed_run(&mut self.records.txn(), id).await?).await
+    }
+
+    pub(crate) async fn whole_run(&self, keyed: &KeyedEntry) -> Result<RunView> {
+        self.run_view(keyed, Extent { events: usize::MAX, bytes: MAX_ANSWER_BYTES }).await
     }
 
     pub async fn event(&self, id: &str) -> Result<EventView> {
@@ -62,12 +65,12 @@ impl History {
     }
 
     async fn next_try_at(&self, run: &Run) -> Result<Option<Timestamp>> {
-        let gate = match &run.waiting {
+        let gate = match run.waiting.first() {
             Some(waiting) => self.gates.cached(&waiting.gate).await?,
             None => None,
         };
         let probe_at = gate.and_then(|gate| gate.next_probe(self.records.now()));
-        let is_listed = run.waiting.as_ref().is_some_and(|waiting| !waiting.is_backing_off);
+        let is_listed = run.waiting.iter().any(|waiting| !waiting.is_backing_off);
         let own = run.wake_at.filter(|_| run.waits_to_call() && !is_listed);
         Ok(own.max(probe_at))
     }
@@ -83,10 +86,12 @@ impl History {
             }
         };
         let step_view = |step: &StepRecord| {
-            let was_cut_short = run.status == Status::Cancelled
-                && matches!(step.status, StepStatus::Running | StepStatus::Waiting);
+            let was_cut_short =
+                matches!(run.status, Status::Cancelled | Status::Ended | Status::Succeeded)
+                    && matches!(step.status, StepStatus::Running | StepStatus::Waiting);
             StepView {
                 name: step.name.clone(),
+                within: step.within.clone(),
                 status: if was_cut_short { StepStatus::Cancelled } else { step.status },
                 attempts: step.attempts,
                 output: Value::Null,
@@ -112,6 +117,7 @@ impl History {
             inputs: serde_json::Map::new(),
             steps: run.steps.iter().map(step_view).collect(),
             output: Value::Null,
+            output_of: run.final_step().map(|step| step.name.clone()),
             error: run.error.clone(),
             omitted: Vec::new(),
         };

@@ -55,6 +55,8 @@ pub(super) fn origin_of(record: &Recorded) -> Origin {
         file: String::new(),
         supplied: record.trace.by_hand.as_ref().map(|_| Json::Inline("{}".into())),
         hops: 0,
+        user: None,
+        parent: None,
         is_unrounded: false,
     }
 }

@@ -68,8 +68,9 @@ impl Manual {
         let (listener, live) = listener(&record, name)?;
         let target = Target::live(&self.records, &record, live, name).await?;
         let arrival = target.arrival(&self.records).await?;
+        let vars = self.records.vars_of(arrival.file).await?;
         let schedule =
-            schedule_of(listener, arrival.trigger)?.filter(|_| listener.poll_ms.is_none());
+            schedule_of(listener, arrival.trigger, &vars)?.filter(|_| listener.poll_ms.is_none());
         let schedule =
             schedule.ok_or_else(|| Error::invalid(format!("`{name}` is not a schedule")))?;
         check_listening(&record, listener, "nothing can be backfilled")?;

@@ -86,7 +86,9 @@ impl Recovery {
             OverlapRule::of(&file.workflow, &arrival.origin.trigger).filter(|_| !force)
             && let Some(key) = arrival.keys(&item).overlap
         {
-            self.refuse_superseded(&rule.lock_id(&arrival.origin, &key), &keyed.entry).await?;
+            self.lifecycle
+                .refuse_superseded(&rule.lock_id(&arrival.origin, &key), &keyed.entry)
+                .await?;
         }
         if mode != Mode::DryRun {
             self.history.mark_replayed(keyed).await?;

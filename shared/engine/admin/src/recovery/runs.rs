@@ -1,9 +1,8 @@
 //! Cancels, retries and reorders runs.
 
 use tripline_records::{Error, KeyedEntry, Result, Txn, keys};
-use tripline_rules::{Actor, Entry, Gate, Json, Lock, Origin, OverlapRule, Version};
+use tripline_rules::{Actor, Entry, ErrorSource, Gate, Json, Origin, OverlapRule, Version};
 use tripline_runtime::arrival::arrival;
-use tripline_runtime::lifecycle::{Opening, Refusal};
 use tripline_runtime::workflows::why_stopped;
 
 use super::Recovery;
@@ -38,7 +37,9 @@ impl Recovery {
                 let status = status.as_str();
                 return Err(Error::conflict(format!("the run has already finished: {status}")));
             }
-            self.lifecycle.cancel(&mut txn, &mut keyed).await?;
+            self.lifecycle
+                .cancel(&mut txn, &mut keyed, ErrorSource::Operator, "It was cancelled.")
+                .await?;
             self.save(txn, keyed, mode).await
         };
         self.records.retrying(attempt).await
@@ -103,16 +104,7 @@ impl Recovery {
             if options.live {
                 self.move_to_live(&mut keyed).await?;
             }
-            let file = self.records.file(&keyed.entry.origin.file).await?;
-            let lock = self.lifecycle.lock_for(&keyed, None, &file, Opening::Retry).await?;
-            if let Some(lock) = lock.as_ref().filter(|_| !options.force) {
-                self.refuse_superseded(&lock.id, &keyed.entry).await?;
-            }
-            keyed.run_mut()?.reopen();
-            let opened = self.lifecycle.open(&mut txn, &mut keyed, &file, lock, Opening::Retry);
-            if let Some(Refusal::Overlap(why) | Refusal::Plan(why)) = opened.await? {
-                return Err(Error::conflict(format!("the run cannot be retried now. {why}")));
-            }
+            self.lifecycle.retry(&mut txn, &mut keyed, options.force).await?;
             self.save(txn, keyed, mode).await
         })
         .await
@@ -131,12 +123,13 @@ impl Recovery {
             ));
         }
         let run = keyed.run_mut()?;
-        if let Some(waiting) = &run.waiting
-            && let Some(gate) = self.records.peek::<Gate>(&keys::gate(&waiting.gate)).await?
-            && gate.holds.is_held()
-        {
-            return Err(Error::conflict(format!("{} is held; release it", gate.subject)));
+        for waiting in &run.waiting {
+            let gate = self.records.peek::<Gate>(&keys::gate(&waiting.gate)).await?;
+            if let Some(gate) = gate.filter(|gate| gate.holds.is_held()) {
+                return Err(Error::conflict(format!("{} is held; release it", gate.subject)));
+            }
         }
+        run.end_back_offs();
         (run.wake_at, run.is_hurried) = (Some(txn.now), true);
         self.save(txn, keyed, Mode::Single).await
     }
@@ -187,18 +180,8 @@ impl Recovery {
         let run = keyed.run_mut()?;
         run.overlap_key = overlap_key;
         run.inputs = (!inputs.is_empty()).then(|| Json::of(&inputs.into()));
-        run.change_steps(&earlier.workflow.steps, &file.workflow.steps);
+        run.change_steps(&earlier.workflow, &file.workflow);
         keyed.entry.origin = origin;
-        Ok(())
-    }
-
-    pub(super) async fn refuse_superseded(&self, lock_id: &str, entry: &Entry) -> Result<()> {
-        let lock = self.records.peek::<Lock>(&keys::lock(lock_id)).await?.unwrap_or_default();
-        if lock.supersedes(&entry.arrival_order()) {
-            return Err(Error::conflict(
-                "newer work with the same overlap key has superseded it; use `force` to go ahead anyway",
-            ));
-        }
         Ok(())
     }
 }

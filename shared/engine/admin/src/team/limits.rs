@@ -8,9 +8,19 @@ use super::Access;
 use crate::wire::{LimitView, LimitedTo};
 
 impl Access {
-    /// Refuses a workflow that names what the actor may not use.
+    /// Refuses a workflow that names what the actor may not use, or starts one that does.
     pub(crate) async fn check_use(&self, actor: &Actor, workflow: &Workflow) -> Result<()> {
-        Ok(self.team().await?.check_use(&actor.name, workflow)?)
+        let team = self.team().await?;
+        for name in
+            workflow.children.iter().filter(|name| team.has_limits() && **name != workflow.name)
+        {
+            if let Some(started) = self.records.live_file_named(name).await? {
+                let allowed = team.check_use(&actor.name, &started.workflow);
+                allowed
+                    .map_err(|why| Error::Forbidden(format!("it starts `{name}`, and {why}")))?;
+            }
+        }
+        Ok(team.check_use(&actor.name, workflow)?)
     }
 
     pub async fn check_asset(&self, actor: &Actor, asset: Asset, name: &str) -> Result<()> {

@@ -184,9 +184,12 @@ impl Triggers {
     async fn listens_to(&self, record: &WorkflowRecord, name: &str, file: &File) -> Result<String> {
         let trigger = file.trigger(name)?;
         let mut vars = Scope::new();
-        vars.set("vars", self.records.vars_of(file).await?);
-        let schedule = schedule_of(&record.listeners[name], trigger)?.map(|it| it.describe());
+        let values = self.records.vars_of(file).await?;
+        let schedule =
+            schedule_of(&record.listeners[name], trigger, &values)?.map(|it| it.describe());
+        vars.set("vars", values);
         Ok(match &trigger.source {
+            SourceKind::Link { choices } => format!("waits for a click: {}", choices.join(", ")),
             SourceKind::Manual => "runs by hand or through the API".to_owned(),
             SourceKind::Webhook(_) => self.records.hook_url(&record.name, name),
             SourceKind::Schedule(_) => schedule.unwrap_or_default(),

@@ -33,6 +33,8 @@ pub struct RunView {
     pub steps: Vec<StepView>,
     /// The last step's output.
     pub output: Value,
+    /// The name of that step.
+    pub output_of: Option<String>,
     pub error: Option<RunError>,
     /// The fields that are too large to be shown here, and so are empty. Each has a route of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -42,6 +44,9 @@ pub struct RunView {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct StepView {
     pub name: String,
+    /// The group or `parallel` that holds it, or `on_failure`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<String>,
     pub status: StepStatus,
     pub attempts: u32,
     pub output: Value,

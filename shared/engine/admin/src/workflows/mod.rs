@@ -16,6 +16,7 @@ use tripline_runtime::timers::Timers;
 use tripline_runtime::workflows::{Tombstones, WorkflowChanges};
 
 use crate::audit::Audit;
+use crate::configuration::Configuration;
 use crate::receivers::Receivers;
 use crate::team::Access;
 use crate::triggers::Triggers;
@@ -43,4 +44,5 @@ pub struct Needs {
     pub(crate) records: Arc<Records>,
     pub(crate) connectors: Arc<Connectors>,
     pub(crate) connections: Connections,
+    pub(crate) configuration: Configuration,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tripline_records::{Error, File, Result};
+use tripline_records::{Error, File, LINK_SECRET, Result};
 use tripline_workflow::{Call, Interest, Scope, SourceKind, StepKind, Trigger, Workflow};
 
 use super::Needs;
@@ -36,22 +36,57 @@ impl Needs {
             scope.set("vars", settings.vars_of(workflow)?);
             problems = self.unreachable_parts(workflow, &scope);
         }
-        if problems.is_empty() { Ok(()) } else { Err(Error::Invalid(problems.join("; "))) }
+        for step in workflow.all_steps() {
+            // One that starts its own workflow starts this version of it.
+            if let StepKind::Workflow(child) = &step.action
+                && let Some(started) = self.records.live_file_named(&child.workflow).await?
+                && let started =
+                    if child.workflow == workflow.name { workflow } else { &started.workflow }
+                && let Err(why) = started.pick_trigger(child.trigger.as_deref())
+            {
+                problems.push(format!("step `{}`: {why}", step.name));
+            }
+        }
+        if !problems.is_empty() {
+            return Err(Error::Invalid(problems.join("; ")));
+        }
+        if workflow.has_links() && !settings.has_secret(LINK_SECRET) {
+            self.configuration.make_link_key().await?;
+        }
+        Ok(())
+    }
+
+    /// A warning for each workflow that it starts and that is not published. Two may start each other.
+    pub(super) async fn unknown_children(&self, workflow: &Workflow) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for name in workflow.children.iter().filter(|name| **name != workflow.name) {
+            if self.records.live_file_named(name).await?.is_none() {
+                warnings.push(format!(
+                    "no workflow `{name}` is published yet, so the step that starts it would fail"
+                ));
+            }
+        }
+        Ok(warnings)
     }
 
     fn unreachable_parts(&self, workflow: &Workflow, vars: &Scope) -> Vec<String> {
         let triggers = workflow.listeners().filter_map(|(name, trigger)| {
-            self.check_trigger(trigger).err().map(|why| format!("trigger `{name}`: {why}"))
+            self.check_trigger(trigger, vars).err().map(|why| format!("trigger `{name}`: {why}"))
         });
-        let steps = workflow.steps.iter().filter_map(|step| {
-            let StepKind::Call(call) = &step.action else { return None };
-            let why = self.check_call(workflow, call, vars).err()?;
+        let steps = workflow.all_steps().filter_map(|step| {
+            let why = self.check_call(workflow, step.call()?, vars).err()?;
             Some(format!("step `{}`: {why}", step.name))
         });
         triggers.chain(steps).collect()
     }
 
-    fn check_trigger(&self, trigger: &Trigger) -> Result<(), String> {
+    fn check_trigger(&self, trigger: &Trigger, vars: &Scope) -> Result<(), String> {
+        if let SourceKind::Schedule(spec) = &trigger.source
+            && let Some(name) = spec.var()
+        {
+            let vars = vars.shared("vars").map_err(|error| error.to_string())?;
+            spec.with_var(&vars[name]).map_err(|error| error.to_string())?;
+        }
         if let SourceKind::Poll(poll) = &trigger.source {
             let kind = poll.source.call.kind();
             let source = self.connectors.source(kind);

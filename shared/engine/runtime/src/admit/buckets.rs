@@ -72,6 +72,7 @@ impl Buckets {
         let is_unrounded = origin.is_unrounded && bucket.origin.is_unrounded;
         bucket.origin = Origin { is_unrounded, ..origin.clone() };
         bucket.overlap_key.clone_from(&passed.keys.overlap);
+        bucket.cancel_on.clone_from(&passed.keys.cancel_on);
         bucket.contents.last_received_at = event.received_at;
         if bucket.add(settings, bytes, txn.now) {
             self.close(txn, &key, bucket, Some(&item)).await
@@ -107,7 +108,7 @@ impl Buckets {
         last: Option<&Collected>,
     ) -> Result<()> {
         txn.delete(key.clone());
-        let Bucket { run: id, mut origin, overlap_key, contents, .. } = bucket;
+        let Bucket { run: id, mut origin, overlap_key, cancel_on, contents, .. } = bucket;
         origin.created_at = txn.now;
         let file = self.records.file(&origin.file).await?;
         let inputs = file.workflow.resolve_inputs(file.trigger(&origin.trigger)?, &Map::new());
@@ -115,7 +116,7 @@ impl Buckets {
 
         let mut keyed = KeyedEntry { key: keys::claim(&id.0.claim()), entry: Entry::new(origin) };
         let run = Run::new(id, inputs.map(|inputs| Json::of(&Value::Object(inputs))));
-        keyed.entry.run = Some(Run { bucket: Some(contents), overlap_key, ..run });
+        keyed.entry.run = Some(Run { bucket: Some(contents), overlap_key, cancel_on, ..run });
         let lock = self.lifecycle.lock_for(&keyed, last, &file, Opening::New).await?;
         if let Some(refusal) =
             self.lifecycle.open(txn, &mut keyed, &file, lock, Opening::New).await?

@@ -59,7 +59,9 @@ pub(crate) enum Admitted {
 /// waiting for it.
 fn is_held_by_message(entry: &Entry, as_it_came: &Entry) -> bool {
     let events = entry.event.as_ref().zip(as_it_came.event.as_ref());
-    let stands_alone = |run: &Run| run.slot.is_none() && run.agent_claim.is_none() && !run.present;
+    let stands_alone = |run: &Run| {
+        run.slot.is_none() && run.agent_claim.is_none() && run.cancel_on.is_none() && !run.present
+    };
     events.is_some_and(|(now, was)| now.payload == was.payload && now.request == was.request)
         && entry.run.as_ref().is_some_and(stands_alone)
         && entry.run.iter().flat_map(|run| &run.lease).any(|lease| lease.timed_by_message)
@@ -215,6 +217,7 @@ impl Admitter {
         let mut run =
             Run::new(RunId(event.id.0.clone()), inputs.map(|i| Json::of(&Value::Object(i))));
         run.overlap_key.clone_from(&passed.keys.overlap);
+        run.cancel_on.clone_from(&passed.keys.cancel_on);
         let opening = keyed.entry.run.replace(run).map_or(Opening::New, |_| Opening::Retry);
         let lock = self.lifecycle.lock_for(keyed, None, arrival.file, opening).await?;
         let Some(refusal) = self.lifecycle.open(txn, keyed, arrival.file, lock, opening).await?

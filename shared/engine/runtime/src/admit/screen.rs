@@ -152,7 +152,7 @@ impl Admitter {
         };
         let (origin, now) = (&arrival.origin, self.records.now());
         let mut call = blank_call(idempotency_key, origin.hops, now, request_timeout(request));
-        call.trigger = Some(origin.trigger.clone());
+        (call.trigger, call.step) = (Some(origin.trigger.clone()), name.to_owned());
         let secrets = self.caller.secrets_named(request.secrets()).await.map_err(failed)?;
         call.input = request.render(scope, &secrets, "").map_err(|error| {
             let reason = format!("The trigger's `enrich.{name}` could not be evaluated: {error}");

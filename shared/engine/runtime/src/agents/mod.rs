@@ -16,7 +16,7 @@ use crate::lifecycle::Lifecycle;
 use crate::log::TriggerLog;
 
 pub use keys::{KEY_PREFIX, is_agent_key, is_agent_name};
-pub(crate) use tasks::{TaskProgress, has_verdict_for};
+pub(crate) use tasks::TaskProgress;
 
 /// Hands steps to agents, and follows them.
 #[derive(Clone)]

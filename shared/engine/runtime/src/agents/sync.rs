@@ -7,6 +7,7 @@ use tripline_rules::{AgentProblem, AgentRecord, clip};
 
 use super::AgentGateway;
 use super::keys::wrong_key;
+use super::tasks::with_secrets;
 
 /// Keeps the agent's record small. Its own log has them all.
 const MAX_PROBLEMS: usize = 200;
@@ -106,7 +107,9 @@ impl AgentGateway {
         let mut agent = self.authenticate_agent(key).await?;
         let gone = || Error::NotFound("this agent has no such task, or it is over".to_owned());
         let task = agent.open_task().filter(|task| task.id == id && !task.is_withdrawn);
-        let input = self.records.load(&task.ok_or_else(gone)?.input).await?;
+        let task = task.ok_or_else(gone)?;
+        let stored = self.records.load(&task.input).await?;
+        let input = with_secrets(&stored, &self.tasks.secrets_of(task).await?)?;
         input.as_bytes().chunks(PART_BYTES).nth(part).map(Bytes::copy_from_slice).ok_or_else(gone)
     }
 

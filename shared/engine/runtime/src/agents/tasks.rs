@@ -2,19 +2,20 @@
 //!
 //! Invariant: an attempt's task has one id however often it is posted, so it is started once.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tripline_mask::Mask;
 use tripline_ports::{ActionCall, Failure, Severity};
-use tripline_protocol::{TaskVerdict, Work};
+use tripline_protocol::{Piece, TaskVerdict, Work};
 use tripline_records::{INLINE_OUTPUT_BYTES, Result, Txn, keys};
-use tripline_rules::{
-    AgentClaim, AgentRecord, MAX_OUTPUT_BYTES, Run, Status, TaskRecord, after, digest,
-};
+use tripline_rules::{AgentClaim, AgentRecord, MAX_OUTPUT_BYTES, Run, TaskRecord, after, digest};
 
 use super::Tasks;
+use crate::call::SecretValues;
 use crate::lifecycle::agent_of;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -47,23 +48,37 @@ fn failed(severity: Severity, why: impl Into<String>) -> TaskProgress {
     TaskProgress::Failed(Failure::new(severity, why))
 }
 
-/// Whether the task that the run is about to wait for has ended since the run looked.
-pub(crate) async fn has_verdict_for(txn: &mut Txn<'_>, run: &Run) -> Result<bool> {
-    let state = run.pending_step().and_then(|(_, state)| state.inline());
-    let Some(Ok(Following { task: id, .. })) = state.map(|state| serde_json::from_str(state))
-    else {
-        return Ok(false);
-    };
-    let task = agent_of(txn, run).await?.and_then(|agent| agent.task);
-    Ok(task.is_some_and(|task| task.id == id && task.verdict.is_some()))
+/// A stored task as its agent gets it.
+pub(super) fn with_secrets<'t>(stored: &'t str, secrets: &SecretValues) -> Result<Cow<'t, str>> {
+    if secrets.is_empty() {
+        return Ok(stored.into());
+    }
+    let mut work: Work = serde_json::from_str(stored)?;
+    for piece in work.pieces_mut() {
+        if let Piece::Secret(name) = piece
+            && let Some(value) = secrets.get(name)
+        {
+            *piece = Piece::Text(value.clone());
+        }
+    }
+    Ok(serde_json::to_string(&work)?.into())
 }
 
 impl Tasks {
+    /// The present values of a task's secrets.
+    pub(super) async fn secrets_of(&self, task: &TaskRecord) -> Result<SecretValues> {
+        let mut values = SecretValues::new();
+        for name in &task.secrets {
+            values.extend(self.records.secret(name).await?.map(|value| (name.clone(), value)));
+        }
+        Ok(values)
+    }
+
     pub(crate) async fn post(
         &self,
         run: &Run,
         call: &ActionCall,
-        work: &Work,
+        (work, secrets): (&Work, &SecretValues),
         timeout: Option<Duration>,
     ) -> Result<TaskProgress> {
         let Some(AgentClaim::Holding { pool, hold }) = &run.agent_claim else {
@@ -73,7 +88,7 @@ impl Tasks {
         let retries = call.failed_executions.to_string();
         let id = digest(&[&call.idempotency_key, hold, &retries])[..24].to_owned();
         let text = serde_json::to_string(work)?;
-        let input_bytes = text.len();
+        let input_bytes = with_secrets(&text, secrets)?.len();
         let input = self.records.in_transit("tasks", text.into(), INLINE_OUTPUT_BYTES).await?;
         let attempt = || async {
             let mut txn = self.records.txn();
@@ -86,6 +101,7 @@ impl Tasks {
                     idempotency_key: call.idempotency_key.clone(),
                     input: input.clone(),
                     input_bytes,
+                    secrets: secrets.keys().cloned().collect(),
                     timeout_ms: timeout.unwrap_or(DEFAULT_TIMEOUT).as_millis() as u64,
                     follows_another: agent.task.is_some(),
                     taken_by: None,
@@ -171,20 +187,26 @@ impl Tasks {
         agent: &mut AgentRecord,
         verdict: &TaskVerdict,
     ) -> Result<()> {
-        let mut text = serde_json::to_string(verdict)?;
+        let secrets = match &agent.task {
+            Some(task) => self.secrets_of(task).await?,
+            None => SecretValues::new(),
+        };
+        let mask = Mask::new(secrets.values());
+        let mut text = serde_json::to_string(&match verdict.clone() {
+            TaskVerdict::Done(output) => TaskVerdict::Done(mask.output(output)),
+            TaskVerdict::Failed(why) => TaskVerdict::Failed(mask.text(why)),
+            TaskVerdict::Refused(why) => TaskVerdict::Refused(mask.text(why)),
+        })?;
         if text.len() > MAX_OUTPUT_BYTES + 100 {
             let refusal = TaskVerdict::Refused("its output is over the limit of 1 MB".to_owned());
             text = serde_json::to_string(&refusal)?;
         }
         let verdict = self.records.in_transit("tasks", text.into(), INLINE_OUTPUT_BYTES).await?;
         agent.task.iter_mut().for_each(|task| task.verdict = Some(verdict.clone()));
-        // A run that is being worked on finds the verdict as it is parked.
         if let Some(run) = &agent.run
             && let Some(mut keyed) = txn.entry(&run.0).await?
-            && keyed.run()?.status == Status::Waiting
-            && keyed.run()?.pending_step().is_some()
+            && keyed.run_mut()?.nudge(txn.now)
         {
-            keyed.run_mut()?.wake_at = Some(txn.now);
             self.records.put_entry(txn, &mut keyed).await?;
         }
         Ok(())

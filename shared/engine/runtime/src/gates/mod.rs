@@ -11,14 +11,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tripline_records::{Cache, File, Records, Result, Txn, keys};
 use tripline_rules::{Gate, Holds, Notice, NoticeKind, Origin, Subject};
-use tripline_workflow::{StepKind, format_duration};
+use tripline_workflow::format_duration;
 
 use crate::notify::Notifier;
 
 pub(crate) use clearance::Clearance;
 pub use clearance::HOLD_GRACE;
 pub(crate) use entry::{Entrance, Permission};
-pub(crate) use waitlist::leave_waitlist;
+pub(crate) use waitlist::leave_waitlists;
 
 #[derive(Clone)]
 pub struct Gates {
@@ -97,10 +97,8 @@ impl Gates {
 
     /// The holds of a workflow, and of each connection that its steps call.
     pub(crate) async fn holds_of(&self, origin: &Origin, file: &File) -> Result<Vec<Holds>> {
-        let connections = file.workflow.steps.iter().filter_map(|step| match &step.action {
-            StepKind::Call(call) => Some(Subject::connection(call.connection()?).id),
-            _ => None,
-        });
+        let calls = file.workflow.all_steps().filter_map(|step| step.call()?.connection());
+        let connections = calls.map(|name| Subject::connection(name).id);
         let ids: Vec<_> = connections.chain([origin.workflow_id.clone()]).collect();
         let mut holds = Vec::new();
         for id in ids {

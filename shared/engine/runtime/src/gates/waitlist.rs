@@ -26,11 +26,10 @@ fn place(waiting: &Waiting, order: String) -> Key {
     Key::new(partition.unwrap_or_default(), order)
 }
 
-/// Takes the run off its waitlist, if it is on one. It has then had no turn.
-pub(crate) fn leave_waitlist(txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
-    let run = keyed.run_mut()?;
-    if let Some(waiting) = run.waiting.take() {
-        run.calls_next = None;
+/// Takes the run off its waitlists. If it was on one, it has had no turn.
+pub(crate) fn leave_waitlists(txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+    for waiting in std::mem::take(&mut keyed.run_mut()?.waiting) {
+        keyed.run_mut()?.calls_next = None;
         txn.delete(place(&waiting, keyed.entry.arrival_order()));
     }
     Ok(())
@@ -48,7 +47,7 @@ impl Gates {
             (Waiting { gate: subject.id.clone(), is_backing_off }, keyed.entry.arrival_order());
         let run = keyed.run_mut()?;
         txn.overwrite(&place(&waiting, order), &RunPointer { run: run.id.clone() })?;
-        run.waiting = Some(waiting);
+        run.waiting.push(waiting);
         let cached = self.cached(&subject.id).await?;
         if !is_backing_off && cached.is_none_or(|gate| gate.needs_to_know_of_join(txn.now)) {
             let mut gate = self.read(txn, subject).await?;
@@ -164,9 +163,17 @@ impl Gates {
         let mut txn = self.records.txn();
         if let Some(mut keyed) = txn.entry(&waiter.run.0).await?
             && let Some(run) = keyed.entry.run.as_mut()
-            && run.waiting.take_if(|waiting| waiting == here).is_some()
+            && run.waiting.contains(here)
         {
             run.wake_at = Some(txn.now).filter(|_| !run.status.is_final());
+            if here.is_backing_off {
+                run.end_back_offs();
+            }
+            // The turn is at this gate, whichever its other branches wait at.
+            let is_alone = run.waiting.len() == 1 || here.is_backing_off;
+            let turn = if is_alone { run.calls_next.take() } else { Some(here.gate.clone()) };
+            leave_waitlists(&mut txn, &mut keyed)?;
+            keyed.run_mut()?.calls_next = turn;
             self.records.put_entry(&mut txn, &mut keyed).await?;
         }
         txn.delete(key.clone());

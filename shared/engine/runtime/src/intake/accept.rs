@@ -54,6 +54,11 @@ impl Arrival<'_> {
         }
         Ok(items)
     }
+
+    /// The same where there is nothing to split, as for a run by hand.
+    pub fn only_item(&self, incoming: &Incoming) -> Result<Item> {
+        self.split(incoming)?.pop().ok_or_else(|| Error::Damaged("an event has no item".to_owned()))
+    }
 }
 
 impl Intake {

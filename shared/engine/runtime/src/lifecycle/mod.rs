@@ -3,13 +3,16 @@
 //! Opening takes it through its overlap lock and the monthly limit. It starts when the lock and, if
 //! it needs one, an agent are free. Settling frees both, in the commit that records its end.
 
+mod cancel_on;
 mod holding;
 mod live;
 mod locks;
 mod open;
 mod others;
+mod parent;
 mod pool;
 mod quota;
+mod retry;
 mod review;
 mod settle;
 mod start;
@@ -19,6 +22,7 @@ use std::sync::Arc;
 use tripline_records::Records;
 
 use crate::gates::Gates;
+use crate::mailbox::Mailboxes;
 use crate::notify::Notifier;
 use crate::stats::Statistics;
 
@@ -33,6 +37,7 @@ pub struct Lifecycle {
     pub(crate) notifier: Notifier,
     pub(crate) stats: Statistics,
     pub(crate) gates: Gates,
+    pub(crate) mailboxes: Mailboxes,
     pub(crate) pool: AgentPool,
 }
 

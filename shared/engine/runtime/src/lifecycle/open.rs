@@ -1,13 +1,14 @@
 //! Lets a new or retried run in, through its overlap lock and the monthly limit.
 
 use tripline_records::{File, KeyedEntry, Result, Txn};
-use tripline_rules::{Admission, ErrorSource, Version};
+use tripline_rules::{Admission, ErrorSource, Run, Version};
 use tripline_workflow::Policy;
 
 use super::Lifecycle;
 use super::live::LockEntry;
 use super::locks::{place_in_queue, put_lock, read_lock, take_slot};
 use super::others::count_in;
+use crate::mailbox::await_cancel;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Opening {
@@ -33,6 +34,12 @@ impl Lifecycle {
         opening: Opening,
     ) -> Result<Option<Refusal>> {
         let is_retry = opening == Opening::Retry;
+        // A retry is a person's answer to whatever came before it.
+        let since = if is_retry { txn.now } else { keyed.entry.received_at() };
+        if keyed.run()?.cancel_on.is_some() && Box::pin(self.heed_cancel(txn, keyed, since)).await?
+        {
+            return Ok(None);
+        }
         let (mut entered, mut overflow) = (None, None);
         if let Some(LockEntry { id, overlap, owner, is_current }) = lock {
             let mut lock = read_lock(txn, &id).await?;
@@ -86,6 +93,9 @@ impl Lifecycle {
                 put_lock(txn, &id, lock)?;
             }
             None => self.start(txn, keyed, file).await?,
+        }
+        if let run @ Run { cancel_on: Some(mailbox), .. } = keyed.run()? {
+            Box::pin(await_cancel(txn, &run.id, mailbox, since)).await?;
         }
         if is_live && self.is_counted(keyed, file, opening).await? {
             count_in(txn, keyed)?;

@@ -92,6 +92,31 @@ impl AgentPool {
         change_backlog(txn, &keyed.entry, |backlog| backlog.waiting += 1).await
     }
 
+    /// Gets an agent for a run that is under way, ahead of all that have yet to start. It is never dropped.
+    pub(crate) async fn ask_ahead(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        pool: &str,
+    ) -> Result<()> {
+        if matches!(&keyed.run()?.agent_claim, Some(AgentClaim::Queued { pool: own, .. }) if own == pool)
+        {
+            return Ok(());
+        }
+        self.release(txn, keyed).await?;
+        if let Some(agent) = txn.get::<AgentRecord>(&keys::agent(pool)).await?
+            && agent.is_free(txn.now)
+            && agent.offer_at.is_none()
+        {
+            keyed.run_mut()?.is_nudged = true;
+            return self.assign(txn, keyed, pool, agent);
+        }
+        // After those that a person has moved to the front.
+        take_place(txn, keyed, pool, format!("0~{}", keyed.entry.arrival_order()))?;
+        change_backlog(txn, &keyed.entry, |backlog| backlog.waiting += 1).await
+    }
+
+    /// Starts a run on an agent.
     pub(super) fn hold(
         &self,
         txn: &mut Txn<'_>,
@@ -100,6 +125,16 @@ impl AgentPool {
         agent: AgentRecord,
     ) -> Result<()> {
         keyed.entry.start_run(txn.now);
+        self.assign(txn, keyed, pool, agent)
+    }
+
+    pub(super) fn assign(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        pool: &str,
+        agent: AgentRecord,
+    ) -> Result<()> {
         let run = keyed.run_mut()?;
         let hold = self.records.nonce()[..10].to_owned();
         run.agent_claim = Some(AgentClaim::Holding { pool: pool.to_owned(), hold });

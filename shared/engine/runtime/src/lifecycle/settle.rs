@@ -5,9 +5,10 @@ use tripline_records::{KeyedEntry, Result, Txn, entry_folder, keys};
 use tripline_rules::{DueWork, Entry, ErrorSource, Run, RunError, RunId, Status};
 
 use super::others::set_present;
+use super::parent::tell_parent;
 use super::{Lifecycle, WAITED_TOO_LONG};
-use crate::gates::leave_waitlist;
-use crate::mailbox::stop_waiting;
+use crate::gates::leave_waitlists;
+use crate::mailbox::{LISTED_AT_ONCE, stop_awaiting_cancel, stop_waiting};
 
 /// How the queued run that takes a freed slot comes to be worked on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,12 +36,19 @@ impl Lifecycle {
         self.settle(txn, keyed, handover).await
     }
 
-    pub async fn cancel(&self, txn: &mut Txn<'_>, keyed: &mut KeyedEntry) -> Result<()> {
+    pub async fn cancel(
+        &self,
+        txn: &mut Txn<'_>,
+        keyed: &mut KeyedEntry,
+        source: ErrorSource,
+        reason: &str,
+    ) -> Result<()> {
         let run = keyed.run()?;
         // Work that is under way has to stop before its slot can pass on.
-        let is_at_rest = run.lease.is_none() && run.pending_step().is_none();
-        keyed.entry.cancel_run(ErrorSource::Operator, "It was cancelled.", txn.now);
-        if is_at_rest {
+        let is_at_rest = run.lease.is_none() && !run.has_pending_work();
+        let fits_one_commit = run.mailboxes.len() <= LISTED_AT_ONCE;
+        keyed.entry.cancel_run(source, reason, txn.now);
+        if is_at_rest && fits_one_commit {
             self.settle(txn, keyed, Handover::ByWakeUp).await?;
         }
         Ok(())
@@ -99,8 +107,10 @@ impl Lifecycle {
         if std::mem::take(&mut keyed.run_mut()?.present) {
             set_present(txn, &keyed.entry, None)?;
         }
-        stop_waiting(txn, keyed.run_mut()?);
-        leave_waitlist(txn, keyed)?;
+        stop_waiting(txn, keyed.run_mut()?, |_| true);
+        stop_awaiting_cancel(txn, keyed.run()?);
+        leave_waitlists(txn, keyed)?;
+        tell_parent(txn, keyed)?;
         self.stats.note_finish(txn, &keyed.entry);
         self.notifier.of_run(txn, &keyed.entry).await
     }

@@ -66,6 +66,13 @@ impl Lifecycle {
         let Some(AgentClaim::Queued { pool, .. }) = run.agent_claim.clone() else {
             return Err(Error::Contended);
         };
+        if matches!(run.status, Status::Running | Status::Waiting) {
+            self.pool.release(&mut txn, &mut keyed).await?;
+            self.pool.assign(&mut txn, &mut keyed, &pool, agent)?;
+            keyed.run_mut()?.nudge(txn.now);
+            self.records.put_entry(&mut txn, &mut keyed).await?;
+            return txn.commit().await.map(|()| true);
+        }
         let is_queued = run.status == Status::Queued;
         let is_in_time = self.gives_up_at(&keyed, txn.now).await?.is_some_and(|at| txn.now < at);
         if is_queued && !is_in_time {

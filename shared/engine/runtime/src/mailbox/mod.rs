@@ -11,8 +11,10 @@ use tripline_records::Records;
 use crate::stats::Statistics;
 
 pub(crate) use post::Mailbox;
-pub(crate) use take::{Look, SignalWindow};
-pub(crate) use wait::{await_signal, stop_waiting};
+pub(crate) use take::{Look, SignalWindow, Untaken};
+pub(crate) use wait::{
+    LISTED_AT_ONCE, await_cancel, await_signal, stop_awaiting_cancel, stop_waiting,
+};
 
 #[derive(Clone)]
 pub struct Mailboxes {

@@ -78,9 +78,9 @@ impl Mailboxes {
         events: &[Event],
     ) -> Result<()> {
         for former in self.former(mailbox, origin).await? {
-            self.post_to(txn, (former, SignalKey::Longer), origin.created_at, events).await?;
+            self.post_to(txn, (former, SignalKey::Longer), origin, events).await?;
         }
-        self.post_to(txn, (&mailbox.id, SignalKey::Same), origin.created_at, events).await
+        self.post_to(txn, (&mailbox.id, SignalKey::Same), origin, events).await
     }
 
     /// Where runs that release 0.1.0 began may wait for this mailbox's events, now or later.
@@ -96,11 +96,11 @@ impl Mailboxes {
         &self,
         txn: &mut Txn<'_>,
         (id, signal_key): (&str, SignalKey),
-        accepted_at: Timestamp,
+        origin: &Origin,
         events: &[Event],
     ) -> Result<()> {
         let Some(first) = events.first() else { return Ok(()) };
-        let key = Key::new(keys::signals(id), stamp(accepted_at) + first.receipt.as_str());
+        let key = Key::new(keys::signals(id), stamp(origin.created_at) + first.receipt.as_str());
         if txn.get::<Signal>(&key).await?.is_some() {
             return Ok(());
         }
@@ -123,10 +123,15 @@ impl Mailboxes {
         };
         txn.put(&key, &signal)?;
 
+        // A run that it would cancel may have outlived the header that it wrote.
+        let file = self.records.file(&origin.file).await?;
+        let cancels =
+            file.workflow.cancel_on.as_ref().is_some_and(|it| it.checkpoint == origin.trigger);
         let header = keys::mailbox(id);
         txn.lock_key_ahead(&header).await;
         let mut mailbox: Mailbox = txn.get(&header).await?.unwrap_or_default();
         mailbox.posted += 1;
+        mailbox.awaited |= cancels;
         mailbox.last = Some(key.sort);
         let soonest = mailbox.rests_until.map_or(txn.now, |at| at.max(txn.now));
         mailbox.nudge_at = mailbox.nudge_at.or(mailbox.awaited.then_some(soonest));

@@ -10,9 +10,9 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tripline_ports::{Key, Range};
-use tripline_records::{Result, keys};
+use tripline_records::{Result, Txn, keys};
 use tripline_rules::screening::MailboxId;
-use tripline_rules::{EventId, Origin, Outcome, Run, RunId, stamp};
+use tripline_rules::{EventId, Origin, Outcome, Run, RunId, after, stamp};
 
 use super::Mailboxes;
 use super::post::{BATCH, Mailbox, Signal, SignalKey};
@@ -65,6 +65,39 @@ impl Mailboxes {
         }
         let fits = |key| key != SignalKey::Longer || !origin.is_unrounded;
         self.look_in(&mailbox.id, fits, run, window).await
+    }
+
+    /// The first signal that would cancel the run. The transaction fails if another is posted meanwhile.
+    pub(crate) async fn look_for_cancel(
+        &self,
+        txn: &mut Txn<'_>,
+        (id, run): (&str, &Run),
+        since: Timestamp,
+    ) -> Result<Option<Untaken>> {
+        if txn.get::<Mailbox>(&keys::mailbox(id)).await?.is_none_or(|it| it.posted == 0) {
+            return Ok(None);
+        }
+        // Nothing that came before the run's own event may cancel it, however shortly.
+        let window = SignalWindow {
+            since: after(since, HEAD_START),
+            lag: Duration::ZERO,
+            until: Timestamp::MAX,
+        };
+        match self.look_in(id, |key| key == SignalKey::Same, run, window).await? {
+            Look::Found(found) => Ok(Some(found)),
+            Look::Empty { .. } => Ok(None),
+        }
+    }
+
+    /// Marks the first event of a signal as having cancelled the run.
+    pub(crate) async fn mark_cancel(
+        &self,
+        txn: &mut Txn<'_>,
+        found: &Untaken,
+        run: &RunId,
+    ) -> Result<()> {
+        let Some((_, event)) = found.events.first() else { return Ok(()) };
+        self.mark_used(txn, event, run, "It cancelled a run.").await
     }
 
     async fn look_in(
@@ -157,20 +190,31 @@ impl Mailboxes {
 
     async fn mark_resumed(&self, event: &EventId, run: &RunId) -> Result<()> {
         let mut txn = self.records.txn();
+        self.mark_used(&mut txn, event, run, "It resumed a run at its checkpoint.").await?;
+        txn.commit().await
+    }
+
+    async fn mark_used(
+        &self,
+        txn: &mut Txn<'_>,
+        event: &EventId,
+        run: &RunId,
+        reason: &str,
+    ) -> Result<()> {
         let Some(mut keyed) = txn.entry(&event.0).await? else { return Ok(()) };
         let event = keyed.event_mut()?;
         // A replay that came to nothing has left the event's first signal where it was.
         use Outcome::{Dead, Filtered, NoListener, Skipped, TooLarge};
         if matches!(event.outcome, NoListener | Skipped | Filtered | TooLarge | Dead) {
-            event.conclude(Outcome::Resumed, "It resumed a run at its checkpoint.");
+            event.conclude(Outcome::Resumed, reason);
             event.run = Some(run.clone());
             let origin = &keyed.entry.origin;
             let remember =
                 self.records.file(&origin.file).await?.trigger(&origin.trigger)?.remember;
             txn.claim(&mut keyed, remember).await?;
-            self.stats.note_event(&mut txn, &keyed.entry);
-            self.records.put_entry(&mut txn, &mut keyed).await?;
+            self.stats.note_event(txn, &keyed.entry);
+            self.records.put_entry(txn, &mut keyed).await?;
         }
-        txn.commit().await
+        Ok(())
     }
 }

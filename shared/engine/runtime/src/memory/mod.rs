@@ -61,11 +61,11 @@ impl Default for Memory {
 }
 
 /// What a run keeps in memory through its calls: its events, its inputs, a loop's list, and the
-/// outputs that steps read, which are in its scope and in a copy beside it.
+/// outputs that steps read, as text and parsed.
 pub(crate) fn run_weight(entry: &Entry, workflow: &Workflow) -> usize {
     let weight = |json: Option<&Json>| json.map_or(0, Json::weight);
     let Some(run) = &entry.run else { return entry.weight() };
-    let steps = run.steps.iter().map(|step| match &step.cursor {
+    let steps = run.all_records().into_iter().map(|step| match &step.cursor {
         Some(cursor) => weight(cursor.list.as_ref()),
         None if workflow.steps_read(&["steps", &step.name]) => 2 * weight(step.output.as_ref()),
         None => 0,

@@ -260,7 +260,9 @@ impl Checker<'_> {
 
     /// Absent once the poll's schedule has ended.
     fn next_check(&self, now: Timestamp) -> Result<Option<Timestamp>> {
-        let Some(schedule) = schedule_of(self.listener, self.arrival.trigger)? else {
+        let Some(schedule) =
+            schedule_of(self.listener, self.arrival.trigger, &serde_json::Value::Null)?
+        else {
             return Ok(Some(after(self.check.started_at, self.poll.every).max(now)));
         };
         let next = schedule.next(after(now, Duration::from_micros(1)));

@@ -9,7 +9,8 @@ use tripline_ports::Revision;
 use tripline_records::{KeyedEntry, Records, Result};
 use tripline_rules::{Entry, after, until};
 
-use super::steps::{Stop, Work};
+use super::flights::Flights;
+use super::work::{Stop, Work};
 
 const BRIEF_FOR: Duration = Duration::from_secs(1);
 
@@ -23,13 +24,17 @@ pub(super) fn may_stay_brief(entry: &Entry, stop: &Stop, now: Timestamp) -> bool
     matches!(stop, Stop::Renew) && now < whole_at(entry)
 }
 
-impl Work<'_> {
+impl<'e> Work<'e> {
     /// As [`Self::advance`]. If that takes long, the entry is meanwhile completed, and `revision`
     /// follows it.
-    pub(super) async fn advance_briefly(&mut self, revision: &mut Revision) -> Result<Stop> {
+    pub(super) async fn advance_briefly(
+        &mut self,
+        flights: &mut Flights<'e>,
+        revision: &mut Revision,
+    ) -> Result<Stop> {
         let (records, own) = (&*self.runner.records, self.keyed.clone());
         let (stop, completed) = {
-            let mut advancing = pin!(self.advance());
+            let mut advancing = pin!(self.advance(flights));
             let time_up = records.clock.sleep(until(whole_at(&own.entry), records.now()));
             if let Either::Left((stop, _)) = select(&mut advancing, time_up).await {
                 return stop;

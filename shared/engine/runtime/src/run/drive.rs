@@ -6,17 +6,17 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tripline_ports::{Key, Revision};
 use tripline_records::{Deadline, Error, Handled, KeyedEntry, Result, Txn};
-use tripline_rules::{Closure, ErrorSource, RunError, Status, after, until};
+use tripline_rules::{ErrorSource, RunError, Status, after, until};
 
 use super::Runner;
 use super::brief::may_stay_brief;
-use super::steps::{Stop, Work};
-use crate::agents::has_verdict_for;
-use crate::gates::leave_waitlist;
+use super::flights::Flights;
+use super::work::{Stop, Work};
+use crate::gates::leave_waitlists;
 use crate::lifecycle::Handover;
-use crate::mailbox::{await_signal, stop_waiting};
 use crate::memory::{Permit, run_weight};
 
 /// A run that has outlived this many holders in a row is taken to be what kills them.
@@ -70,7 +70,7 @@ impl Runner {
             let file = self.records.file(&keyed.entry.origin.file).await?;
             // A holder that died may have stored an output that it never recorded.
             keyed.entry.owns_blobs |= keyed.run()?.lease.is_some();
-            leave_waitlist(&mut txn, &mut keyed)?;
+            leave_waitlists(&mut txn, &mut keyed)?;
             keyed.run_mut()?.take_lease(self.lifecycle.lease(&file));
         }
         self.records.put_entry(&mut txn, &mut keyed).await?;
@@ -92,39 +92,55 @@ impl Runner {
         let drain_until = after(self.records.now(), LONGEST_DRAIN);
         let is_leased = keyed.entry.run.as_ref().is_some_and(|run| run.lease.is_some());
         let mut next = is_leased.then_some((keyed, revision));
-        while let Some((mut keyed, mut revision)) = next {
+        while let Some((mut keyed, revision)) = next {
             self.records.read_step_pages(keyed.run_mut()?).await?;
+            if keyed.entry.origin.parent.is_some() {
+                Box::pin(self.cancel_if_unwanted(&mut keyed)).await?;
+            }
             let file = self.records.file(&keyed.entry.origin.file).await?;
-            let mut permit = permit.take();
-            let mut work = Work::new(self, &file, keyed, deadline)?;
-            next = loop {
-                let entry = &work.keyed.entry;
-                let (workflow, weight) =
-                    (&entry.origin.workflow, run_weight(entry, &file.workflow));
-                permit = self.memory.runs.keep_or_reserve(permit, workflow, weight);
-                let answers = self.memory.answers.account(workflow);
-                let stop = if work.lost_leases > MAX_LOST_LEASES {
-                    let message = "it was interrupted again and again; see the executor's log";
-                    work.give_up(RunError::new(ErrorSource::Step, message))?
-                } else if permit.is_none() && !work.keyed.run()?.status.is_final() {
-                    Stop::Park { until: self.records.now(), waiting_for: None }
-                } else if work.keyed.entry.is_brief {
-                    Box::pin(answers.count(work.advance_briefly(&mut revision))).await?
-                } else {
-                    answers.count(work.advance()).await?
-                };
-                if work.is_awaited {
-                    Box::pin(work.forgo_turn(&stop)).await?;
-                }
-                let may_go_on = self.records.now() < drain_until && !self.shutdown.has_begun();
-                let handover = if may_go_on { Handover::ToCaller } else { Handover::ByWakeUp };
-                match self.commit_progress(&mut work, &mut revision, &stop, handover).await? {
-                    Continue(()) => work.may_call = true,
-                    Break(successor) => break successor,
-                }
-            };
+            let (mut work, mut flights) =
+                (Work::new(self, &file, keyed, deadline)?, Flights::default());
+            let held =
+                self.hold(&mut work, &mut flights, revision, permit.take(), drain_until).await;
+            drop(work);
+            flights.discard().await;
+            next = held?;
         }
         Ok(())
+    }
+
+    /// Works on a run for as long as it has its lease. Returns the run that its slot has passed to.
+    async fn hold<'e>(
+        &'e self,
+        work: &mut Work<'e>,
+        flights: &mut Flights<'e>,
+        mut revision: Revision,
+        mut permit: Option<Permit<'e>>,
+        drain_until: Timestamp,
+    ) -> Result<Option<Leased>> {
+        loop {
+            let entry = &work.keyed.entry;
+            let weight = run_weight(entry, &work.file.workflow);
+            permit = self.memory.runs.keep_or_reserve(permit, &entry.origin.workflow, weight);
+            work.is_leaving |= permit.is_none();
+            let stop = if work.lost_leases > MAX_LOST_LEASES {
+                let message = "it was interrupted again and again; see the executor's log";
+                work.give_up(RunError::new(ErrorSource::Step, message))?
+            } else if work.keyed.entry.is_brief {
+                Box::pin(work.advance_briefly(flights, &mut revision)).await?
+            } else {
+                work.advance(flights).await?
+            };
+            if work.turn.is_some() {
+                Box::pin(work.forgo_turn(&stop)).await?;
+            }
+            let may_go_on = self.records.now() < drain_until && !self.shutdown.has_begun();
+            let handover = if may_go_on { Handover::ToCaller } else { Handover::ByWakeUp };
+            let committing = self.commit_progress(work, &mut revision, &stop, handover);
+            if let Break(successor) = flights.alongside(committing).await? {
+                return Ok(successor);
+            }
+        }
     }
 
     /// Breaks off once the run is parked, finished or someone else's, with the run that its slot has
@@ -157,8 +173,8 @@ impl Runner {
                 Err(Error::Contended) => self.records.after_conflict(&mut conflicts).await?,
                 Err(error) => return Err(error),
                 Ok((_, at)) if keyed.run()?.lease.is_some() => {
-                    (work.keyed, *revision) = (keyed, at);
-                    work.failed.clear();
+                    *revision = at;
+                    work.resume(keyed, stop);
                     return Ok(Continue(()));
                 }
                 Ok((successor, at)) => {
@@ -176,43 +192,21 @@ impl Runner {
         stop: &Stop,
         handover: Handover,
     ) -> Result<Option<KeyedEntry>> {
-        let (file, run) = (work.file, keyed.run_mut()?);
+        let run = keyed.run_mut()?;
         run.lost_leases = 0;
-        // A run that was cancelled meanwhile is not parked: its holder goes on, to wind it up.
-        let is_cancelled = run.status.is_final();
         match stop {
             Stop::Finish(status, error) => {
                 return self.lifecycle.finish(txn, keyed, (*status, error.clone()), handover).await;
             }
-            Stop::Park { until, waiting_for } if !is_cancelled => {
-                stop_waiting(txn, run);
-                let is_answered = has_verdict_for(txn, run).await?;
-                run.park(if is_answered { txn.now } else { *until }, waiting_for.clone());
-                if let Some(receiver) = &work.down {
-                    Box::pin(self.gates.join(txn, keyed, receiver, true)).await?;
-                }
-            }
-            Stop::AwaitGate { gate, closure, until } if !is_cancelled => {
-                stop_waiting(txn, run);
-                run.park(*until, Some(closure.waiting_for(gate)));
-                Box::pin(self.gates.join(txn, keyed, gate, false)).await?;
-                if matches!(closure, Closure::Held | Closure::Down) && work.can_spare_agent() {
-                    self.pool.release(txn, keyed).await?;
-                }
-            }
-            Stop::AwaitSignal { mailbox, posted, until, waiting_for } if !is_cancelled => {
-                let is_quiet = await_signal(txn, run, (mailbox, *posted), *until).await?;
-                run.park(if is_quiet { *until } else { txn.now }, Some(waiting_for.clone()));
-            }
-            Stop::AwaitAgent { pool } if !is_cancelled => {
-                run.lease = None;
-                self.pool.release(txn, keyed).await?;
-                Box::pin(self.pool.join_queue(txn, keyed, file, pool)).await?;
-            }
+            // A run that was cancelled meanwhile is not parked: its holder goes on, to wind it up.
+            Stop::Park if !run.status.is_final() => Box::pin(work.leave(txn, keyed)).await?,
             _ => {
-                stop_waiting(txn, run);
-                run.calls_next = None;
-                run.lease = run.lease.as_ref().map(|lease| self.lifecycle.renewed(lease, file));
+                work.unlist_waits(txn, run);
+                if matches!(stop, Stop::List) {
+                    Box::pin(work.list_waits(txn, run)).await?;
+                }
+                run.lease =
+                    run.lease.as_ref().map(|lease| self.lifecycle.renewed(lease, work.file));
             }
         }
         Ok(None)
@@ -220,7 +214,7 @@ impl Runner {
 }
 
 /// Takes in what others may do to a leased run's entry: count a duplicate or the run, move the
-/// claim, or cancel the run. Returns false if the lease is no longer ours.
+/// claim, or nudge the run, give it an agent or cancel it. Returns false if the lease is no longer ours.
 async fn merge_changes_of_others(txn: &mut Txn<'_>, ours: &mut KeyedEntry) -> Result<bool> {
     let Some(KeyedEntry { entry: theirs, .. }) = txn.entry_at(&ours.key).await? else {
         return Ok(false);
@@ -234,7 +228,9 @@ async fn merge_changes_of_others(txn: &mut Txn<'_>, ours: &mut KeyedEntry) -> Re
     if let Some(at) = stored.finished_at {
         run.finish(stored.status, stored.error, at);
     }
-    (run.mailbox, run.present) = (stored.mailbox, stored.present);
+    (run.mailboxes, run.present, run.is_nudged) =
+        (stored.mailboxes, stored.present, stored.is_nudged);
+    (run.agent, run.agent_claim) = (stored.agent, stored.agent_claim);
     let event = std::mem::replace(&mut ours.entry.event, theirs.event);
     if let Some(own) = event.filter(|_| ours.entry.is_brief) {
         ours.entry.complete(own.payload, own.request);

@@ -1,18 +1,20 @@
 //! Gets a step's call its turn: past holds, outages and limits, and within its share of this process.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde_json::Value;
 use tripline_mask::Mask;
 use tripline_ports::{ActionCall, Progress, Severity};
 use tripline_rules::{
-    Applicant, CallReport, Closure, FailedCall, Fault, Gate, Holds, Limits, StepStatus, Subject,
+    Applicant, CallReport, Closure, FailedCall, Gate, Holds, Limits, StepStatus, Subject,
     SubjectKind,
 };
-use tripline_workflow::{Call, Request, Scope, Step, format_duration};
+use tripline_workflow::{Call, Request, Scope, format_duration};
 use url::Url;
 
-use super::steps::{Attempt, NoOutput, Stop, Work};
+use super::attempt::{Attempt, NoOutput};
+use super::blocked::{Block, Cause};
 use crate::call::SecretValues;
 use crate::connect::CallError;
 use crate::gates::{Clearance, Entrance, Permission};
@@ -40,34 +42,24 @@ pub(super) fn receiver_of(
     subject
 }
 
-impl Work<'_> {
-    /// Parks the run, to be woken on the queue of calls.
-    pub(super) fn hand_over(&mut self, receiver: &Subject) -> NoOutput {
-        match self.keyed.run_mut() {
-            Ok(run) => run.calls_next = Some(receiver.id.clone()),
-            Err(error) => return error.into(),
-        }
-        NoOutput::Stopped(Stop::Park { until: self.runner.records.now(), waiting_for: None })
-    }
-
-    /// Takes back an attempt whose call did not begin, and has the run pass its gates again.
-    pub(super) fn withdraw_attempt(&mut self, receiver: &Subject) -> Attempt {
-        self.record()?.withdraw_attempt();
-        Err(self.hand_over(receiver))
+impl Attempt<'_> {
+    /// Has the run go on from the queue of calls.
+    pub(super) fn hand_over(&self, receiver: &Subject) -> NoOutput {
+        let (cause, until) = (Cause::Slot(receiver.id.clone()), self.runner.records.now());
+        NoOutput::Blocked(Block { cause, until, waiting_for: String::new() })
     }
 
     /// Passes the workflow's gate and, if the call has a receiver, that one's.
     pub(super) async fn pass_gates(
         &mut self,
-        step: &Step,
         receiver: Option<&Subject>,
         timeout: Duration,
     ) -> Result<Permission, NoOutput> {
-        if let Some(since) = self.record()?.cursor().waiting_since() {
+        if let Some(since) = self.record.cursor().waiting_since() {
             // A hold starts the step's `retry.for` afresh.
             let holds = self.runner.gates.holds_of(&self.keyed.entry.origin, self.file).await?;
             if !Holds::time_held(&holds, since, self.runner.records.now()).is_zero() {
-                self.record()?.cursor().forget_waiting();
+                self.record.cursor().forget_waiting();
             }
         }
         let (runner, entry, run) = (self.runner, &self.keyed.entry, self.keyed.run()?);
@@ -86,7 +78,9 @@ impl Work<'_> {
                 _ => Limits::default(),
             };
             let tenant = &receiver.unwrap_or(&workflow).id;
-            self.is_awaited &= subject.id != *tenant;
+            if let Some(turn) = self.turn.as_ref().filter(|_| subject.id == *tenant) {
+                turn.is_awaited.store(false, Relaxed);
+            }
             match runner.gates.enter((subject, limits), &applicant, timeout).await? {
                 Entrance::Open(given) => permission = given,
                 Entrance::Closed(closure) => {
@@ -94,70 +88,50 @@ impl Work<'_> {
                         let keep = |gate: &mut Gate, now| gate.keep_turn(applicant.run, at, now);
                         Box::pin(runner.gates.edit(&workflow, keep)).await?;
                     }
-                    return Box::pin(self.wait_at(step, subject.clone(), closure, tenant.clone()))
-                        .await;
+                    return Box::pin(self.wait_at(subject.clone(), closure, tenant.clone())).await;
                 }
             }
         }
-        self.record()?.cursor().queued_since = None;
-        self.keyed.run_mut()?.is_hurried = false;
+        self.record.cursor().queued_since = None;
+        self.effects.has_passed_gates = true;
         Ok(Permission { asked_at, ..permission })
-    }
-
-    /// A run that stops short of the gate that woke it must not keep others waiting for its call.
-    pub(super) async fn forgo_turn(&mut self, stop: &Stop) -> tripline_records::Result<()> {
-        let (gates, now) = (&self.runner.gates, self.runner.records.now());
-        if matches!(stop, Stop::Renew) || matches!(stop, Stop::Park { until, .. } if *until <= now)
-        {
-            return Ok(());
-        }
-        self.is_awaited = false;
-        for gate in self.turn.iter().chain([&self.keyed.entry.origin.workflow_id]) {
-            gates.forgo(gate, &self.keyed.run()?.id).await?;
-        }
-        Ok(())
     }
 
     async fn wait_at<T>(
         &mut self,
-        step: &Step,
         gate: Subject,
         closure: Closure,
         tenant: String,
     ) -> Result<T, NoOutput> {
         let stored = self.runner.gates.cached(&gate.id).await?;
         let outage = stored.and_then(|it| Some(it.breaker.down()?.since));
-        let (now, record) = (self.runner.records.now(), self.record()?);
+        let (now, step, record) = (self.runner.records.now(), self.place.step, &mut self.record);
         let until = record.wait_at_gate(step, closure, outage, now);
         if until <= now {
             let patience = format_duration(step.retry.unwrap_or_default().patience);
             let last = record.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
             let message = format!("{gate} was down for {patience}{last}");
-            return Err(NoOutput::Failed(Fault::Permanent, message));
+            return Err(NoOutput::permanent(message));
         }
         record.status = StepStatus::Waiting;
         self.runner.gates.note_wait(&self.keyed.entry.origin.workflow_id);
-        self.keyed.run_mut()?.calls_next = Some(tenant);
-        Err(NoOutput::Stopped(Stop::AwaitGate { gate, closure, until }))
-    }
-
-    /// A run that has yet to use its agent does not keep it from others through a long wait.
-    pub(super) fn can_spare_agent(&self) -> bool {
-        let steps = self.keyed.entry.run.iter().flat_map(|run| &run.steps);
-        let on_agent =
-            |name: &str| self.call_named(name).is_some_and(|it| it.capabilities.on_agent);
-        !steps.filter(|record| record.attempts > 0).any(|record| on_agent(&record.name))
+        let waiting_for = closure.waiting_for(&gate);
+        Err(NoOutput::Blocked(Block {
+            cause: Cause::Gate { gate, closure, tenant },
+            until,
+            waiting_for,
+        }))
     }
 
     /// Makes the call, and tells its receiver's gate how it went.
     pub(super) async fn call_receiver(
         &mut self,
-        (step, call): (&Step, &Call),
+        call: &Call,
         (receiver, Permission { is_probe, pass, asked_at, .. }): (&Subject, Permission),
         secrets: &SecretValues,
         outbound: ActionCall,
     ) -> Result<Progress, CallError> {
-        let (runner, began_at) = (self.runner, self.runner.records.now());
+        let (runner, step, began_at) = (self.runner, self.place.step, self.runner.records.now());
         let gates = [self.keyed.entry.origin.workflow_id.as_str(), &receiver.id];
         let clearance = Clearance { pass, unheld: Some((gates, asked_at)) };
         let calling = runner.caller.call_holding(call, secrets, outbound, clearance);
@@ -179,7 +153,7 @@ impl Work<'_> {
             _ => None,
         };
         let report = CallReport { run: &self.keyed.run()?.id, began_at, is_probe, failure };
-        self.down = runner.gates.report(receiver, &report).await.then(|| receiver.clone());
+        self.effects.down = runner.gates.report(receiver, &report).await.then(|| receiver.clone());
         called
     }
 }

@@ -1,13 +1,21 @@
-//! Works on runs: under a lease, one step at a time, recording each outbound call's result.
+//! Works on runs: under a lease, in all of their branches, recording each outbound call's result.
 
+mod attempt;
 mod attempts;
+mod blocked;
 mod brief;
 mod calling;
+mod child;
 mod drive;
+mod ending;
+mod flights;
 mod gating;
 mod looping;
+mod moves;
+mod parking;
 mod scope;
-mod steps;
+mod waiting;
+mod work;
 
 use std::sync::Arc;
 
@@ -19,7 +27,9 @@ use crate::agents::Tasks;
 use crate::attachments::Attachments;
 use crate::call::Caller;
 use crate::gates::Gates;
+use crate::intake::Intake;
 use crate::lifecycle::{AgentPool, Lifecycle};
+use crate::links::Links;
 use crate::mailbox::Mailboxes;
 use crate::memory::Memory;
 
@@ -34,6 +44,8 @@ pub struct Runner {
     pub(crate) mailboxes: Mailboxes,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) pool: AgentPool,
+    pub(crate) intake: Intake,
+    pub(crate) links: Links,
     pub(crate) tasks: Tasks,
     pub(crate) memory: Arc<Memory>,
 }

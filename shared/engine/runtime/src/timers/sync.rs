@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tripline_ports::Key;
 use tripline_records::{Document, Error, Result, Tenant, keys, watching_place};
 use tripline_rules::{Check, Lease, Listener, QuietListing, WorkflowRecord, after, until};
@@ -101,13 +102,24 @@ impl Timer {
     }
 }
 
-pub fn schedule_of(listener: &Listener, trigger: &Trigger) -> Result<Option<Schedule>> {
+/// `vars` are the workflow's.
+pub fn schedule_of(
+    listener: &Listener,
+    trigger: &Trigger,
+    vars: &Value,
+) -> Result<Option<Schedule>> {
     let (Some(spec), Some(timing)) = (Listener::spec(trigger), &listener.timing) else {
         return Ok(None);
     };
+    // The var is checked when it is set and at each publish, so only a race can leave it unusable.
+    let dated = spec.var().and_then(|name| {
+        spec.with_var(&vars[name])
+            .inspect_err(|error| tracing::warn!(%error, "no day is excepted"))
+            .ok()
+    });
     let unreadable =
         |error| Error::Damaged(format!("a published schedule no longer reads: {error}"));
-    timing.schedule(spec).map(Some).map_err(unreadable)
+    timing.schedule(dated.as_ref().unwrap_or(spec)).map(Some).map_err(unreadable)
 }
 
 impl Timers {
@@ -140,13 +152,49 @@ impl Timers {
             let file = self.records.file(&live.file).await?;
             if listener.poll_ms.is_some() {
                 want(timer(Purpose::Poll, Some(listener.since)));
-            } else if let Some(schedule) = schedule_of(listener, file.trigger(name)?)? {
+            } else if let Some(schedule) =
+                schedule_of(listener, file.trigger(name)?, &self.records.vars_of(&file).await?)?
+            {
                 let mut timer = timer(Purpose::Schedule, None);
                 timer.set(&schedule, schedule.next(listener.since));
                 want(timer);
             }
         }
         Ok(wanted)
+    }
+
+    /// Each schedule whose `except` is this var: its workflow, and its name there.
+    pub async fn excepting(&self, var: &str) -> Result<Vec<(WorkflowRecord, String)>> {
+        let mut found = Vec::new();
+        for record in self.records.all::<WorkflowRecord>(keys::WORKFLOW).await? {
+            let reads_it =
+                |it: &Listener| it.timing.as_ref().is_some_and(|it| it.var.as_deref() == Some(var));
+            let names = record
+                .listeners
+                .keys()
+                .filter(|name| record.listener(name).is_some_and(|(it, _)| reads_it(it)));
+            found.extend(names.map(|name| (record.clone(), name.clone())));
+        }
+        Ok(found)
+    }
+
+    /// Sets a schedule's timer again, after its var has changed.
+    pub async fn retime(&self, record: &WorkflowRecord, name: &str) -> Result<()> {
+        let Some((listener, live)) = record.listener(name) else { return Ok(()) };
+        let file = self.records.file(&live.file).await?;
+        let vars = self.records.vars_of(&file).await?;
+        let Some(schedule) = schedule_of(listener, file.trigger(name)?, &vars)? else {
+            return Ok(());
+        };
+        let set = |timer: &mut Timer| {
+            let now = self.records.now();
+            timer.set(&schedule, schedule.next(timer.next.map_or(now, |next| next.min(now))));
+            true
+        };
+        self.records
+            .edit(&timer_key(&record.id, name, listener.epoch, Purpose::Schedule), set)
+            .await
+            .map(drop)
     }
 
     /// Makes the timer records match the workflow's, and notes that they do.

@@ -43,7 +43,11 @@ impl Worker {
                 return self.buckets.wake(key).await;
             }
             (keys::MAILBOX, id) if self.is_due::<Mailbox>(key).await? => {
-                return self.mailboxes.wake(id, deadline).await;
+                let cancel = |run, since| self.lifecycle.cancel_if_signalled(run, since);
+                return Box::pin(self.mailboxes.wake(id, deadline, cancel)).await;
+            }
+            (keys::NUDGE, _) => {
+                Box::pin(self.records.retrying(|| self.lifecycle.nudge_parent(key))).await?
             }
             (keys::WAITER, _) => {
                 self.records.retrying(|| self.mailboxes.confirm_waiter(key)).await?

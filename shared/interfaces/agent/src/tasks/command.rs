@@ -1,5 +1,6 @@
 //! The `command` step: one allowed program, given its arguments as they are.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
-use tripline_protocol::{Task, TaskVerdict};
+use tripline_protocol::{Piece, Task, TaskVerdict};
 
 use super::group::ProcessGroup;
 use super::output::Output;
@@ -21,7 +22,7 @@ const LAST_OUTPUT: Duration = Duration::from_millis(500);
 pub async fn run(
     settings: &Settings,
     task: &Task,
-    argv: &[String],
+    (argv, env): (&[String], BTreeMap<String, Vec<Piece>>),
     input: String,
     stopped: impl Future<Output = &'static str>,
 ) -> Result<Value, TaskVerdict> {
@@ -29,7 +30,17 @@ pub async fn run(
         return Err(TaskVerdict::Refused("the command names no program".to_owned()));
     };
     settings.check_program(program).map_err(TaskVerdict::Refused)?;
-    let command = prepare(program, arguments, task, &settings.key);
+    let mut command = prepare(program, arguments, task, &settings.key);
+    for (name, pieces) in env {
+        settings.check_variable(&name).map_err(TaskVerdict::Refused)?;
+        let text = |piece| match piece {
+            Piece::Text(text) => Ok(text),
+            Piece::Secret(name) => {
+                Err(TaskVerdict::Refused(format!("the secret `{name}` is not set")))
+            }
+        };
+        command.env(name, pieces.into_iter().map(text).collect::<Result<String, _>>()?);
+    }
     let mut group = ProcessGroup::start(command).await.map_err(|error| {
         let reason = format!("cannot start `{program}`: {error}");
         match error.kind() {

@@ -115,8 +115,9 @@ async fn perform(
         work = fetch(context, task) => work?,
     };
     match work {
-        Work::Command { argv, stdin } => {
-            command::run(&context.settings, task, &argv, stdin, stopped).await
+        Work::Command { argv, stdin, env } => {
+            command::run(&context.settings, task, (&argv, env.unwrap_or_default()), stdin, stopped)
+                .await
         }
         // Not stopped halfway: a write cannot be interrupted, and must end before the next task.
         Work::SaveAttachments { folder, files } => {

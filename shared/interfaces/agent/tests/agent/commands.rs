@@ -8,7 +8,11 @@ use crate::server::KEY;
 const MINUTE: u64 = 60_000;
 
 fn command(argv: &[&str], stdin: &str) -> Work {
-    Work::Command { argv: argv.iter().map(|&word| word.into()).collect(), stdin: stdin.into() }
+    Work::Command {
+        argv: argv.iter().map(|&word| word.into()).collect(),
+        stdin: stdin.into(),
+        env: None,
+    }
 }
 
 fn script(text: &str) -> Work {

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use serde::Serialize;
-use tripline_workflow::{Expr, Step, StepKind, Trigger, Workflow, format_duration};
+use tripline_workflow::{Expr, Step, StepKind, Trigger, Workflow};
 use utoipa::ToSchema;
 
 use super::{Routes, Shared, routes_of};
@@ -23,6 +23,7 @@ struct Outline {
     /// The triggers, then the checkpoints, as written.
     triggers: Vec<TriggerOutline>,
     steps: Vec<StepOutline>,
+    on_failure: Vec<StepOutline>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -46,8 +47,10 @@ struct StepOutline {
     /// Its `if`.
     condition: Option<String>,
     for_each: Option<String>,
-    /// The checkpoint of a `wait`, the length of a `sleep`, or the connection of a call.
+    /// The checkpoint of a `wait`, the length of a `sleep`, the workflow that it starts, or the connection of a call.
     subject: Option<String>,
+    /// The names of the steps inside it.
+    inner: Vec<String>,
 }
 
 impl Outline {
@@ -69,10 +72,14 @@ impl Outline {
             for_each: written(&step.for_each),
             subject: match &step.action {
                 StepKind::Wait(wait) => Some(wait.checkpoint.clone()),
-                StepKind::Sleep(length) => Some(format_duration(*length)),
+                StepKind::Sleep(length) => Some(length.written()),
                 StepKind::Call(call) => call.connection().map(str::to_owned),
-                StepKind::Log(_) | StepKind::End { .. } => None,
+                StepKind::Workflow(child) => Some(child.workflow.clone()),
+                _ => None,
             },
+            inner: tripline_workflow::each_step(step.inner().unwrap_or_default())
+                .map(|it| it.name.clone())
+                .collect(),
         };
         Self {
             errors: Vec::new(),
@@ -80,6 +87,7 @@ impl Outline {
             name: Some(workflow.name.clone()),
             triggers: workflow.listeners().map(trigger).collect(),
             steps: workflow.steps.iter().map(step).collect(),
+            on_failure: workflow.on_failure.iter().map(step).collect(),
         }
     }
 }

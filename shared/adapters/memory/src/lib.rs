@@ -32,6 +32,18 @@ impl MemoryStore {
         self.tables.lock().records.values().cloned().collect()
     }
 
+    /// Every place in an index, in key order.
+    pub fn places(&self, index: Index) -> Vec<Key> {
+        self.tables
+            .lock()
+            .indexes
+            .get(&index)
+            .into_iter()
+            .flat_map(BTreeMap::keys)
+            .cloned()
+            .collect()
+    }
+
     /// Deletes what has expired, as a real store may at any moment.
     pub fn purge(&self, now: Timestamp) {
         let mut tables = self.tables.lock();

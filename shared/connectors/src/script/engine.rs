@@ -1,0 +1,142 @@
+//! Checks or runs one script, within its limits.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rquickjs::context::EvalOptions;
+use rquickjs::context::intrinsic::{
+    Date, Eval, Json, MapSet, Promise, Proxy, RegExp, RegExpCompiler, TypedArrays,
+};
+use rquickjs::{Coerced, Context, Ctx, Function, Runtime, Value};
+use tripline_ports::ScriptCall;
+use tripline_workflow::{ScriptMistake, format_duration};
+
+use super::values;
+
+const MEMORY_BYTES: usize = 64 << 20;
+/// Well within the stack of any thread that calls.
+const STACK_BYTES: usize = 768 << 10;
+const CHECK_TIME: Duration = Duration::from_secs(1);
+const FILE: &str = "script";
+
+type Language = (Date, Eval, RegExpCompiler, RegExp, Json, Proxy, MapSet, TypedArrays, Promise);
+
+/// Gives the clock and the random numbers to the engine's ports.
+const CHANCE: &str = "(now, seed) => {
+    const Real = Date;
+    globalThis.Date = new Proxy(Real, {
+        construct: (_, given, kind) => Reflect.construct(Real, given.length ? given : [now], kind),
+        apply: () => new Real(now).toString(),
+    });
+    Real.now = () => now;
+    let [a, b] = seed;
+    Math.random = () => {
+        a = (a + 0x9e3779b9) | 0;
+        b = Math.imul(b ^ (b >>> 15) ^ a, 0x85ebca6b);
+        b = Math.imul(b ^ (b >>> 13), 0xc2b2ae35);
+        return ((b ^ (b >>> 16)) >>> 0) / 2 ** 32;
+    };
+}";
+
+/// QuickJS has these, but ignores the locale and the options, which would be a wrong result.
+const NO_LOCALES: &str = "for (const kind of [Number, BigInt, Date])
+    for (const name of ['toLocaleString', 'toLocaleDateString', 'toLocaleTimeString'])
+        kind.prototype[name] = () => {
+            throw new TypeError(`a script has no locales for ${name}; use format in a template`);
+        };";
+
+pub(super) fn too_slow(limit: Duration) -> String {
+    format!("the script ran for longer than the limit of {}", format_duration(limit))
+}
+
+/// An engine, and whether it has run out of time.
+fn start(limit: Duration) -> rquickjs::Result<(Context, Arc<AtomicBool>)> {
+    let (runtime, is_late, end) =
+        (Runtime::new()?, Arc::new(AtomicBool::new(false)), Instant::now() + limit);
+    runtime.set_memory_limit(MEMORY_BYTES);
+    runtime.set_max_stack_size(STACK_BYTES);
+    let noted = is_late.clone();
+    runtime.set_interrupt_handler(Some(Box::new(move || {
+        noted.store(Instant::now() > end, Relaxed);
+        noted.load(Relaxed)
+    })));
+    Ok((Context::custom::<Language>(&runtime)?, is_late))
+}
+
+/// The script begins on the second line.
+fn compile<'js>(ctx: &Ctx<'js>, before: &str, source: &str) -> rquickjs::Result<Value<'js>> {
+    let mut options = EvalOptions::default();
+    options.filename = Some(FILE.to_owned());
+    ctx.eval_with_options(format!("{before}(function () {{\n{source}\n}})"), options)
+}
+
+/// What was thrown, and the line and column of the script at which.
+fn describe(thrown: Value<'_>) -> (String, Option<(usize, usize)>) {
+    let stack = thrown.as_exception().and_then(|error| error.stack());
+    let place = stack.and_then(|stack| {
+        let (_, rest) = stack.split_once(&format!("{FILE}:"))?;
+        let mut numbers = rest.split(|c: char| !c.is_ascii_digit()).map(str::parse::<usize>);
+        Some((numbers.next()?.ok()?.saturating_sub(1), numbers.next()?.unwrap_or(1)))
+    });
+    let text = thrown.get::<Coerced<String>>().map_or_else(|_| "an error".to_owned(), |it| it.0);
+    (text, place)
+}
+
+pub fn check(source: &str) -> Result<(), ScriptMistake> {
+    let unchecked =
+        |error: rquickjs::Error| ScriptMistake { message: error.to_string(), offset: 0 };
+    start(CHECK_TIME).map_err(unchecked)?.0.with(|ctx| {
+        // All of it is compiled first, and none of it run.
+        let thrown = match compile(&ctx, "throw 0;", source) {
+            Err(rquickjs::Error::Exception) => ctx.catch(),
+            other => return other.map(drop).map_err(unchecked),
+        };
+        if thrown.is_int() {
+            return Ok(());
+        }
+        let (text, place) = describe(thrown);
+        let (line, column) = place.unwrap_or((1, 1));
+        let before: usize =
+            source.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        let offset =
+            (before + column.saturating_sub(1)).min(source.trim_end().len().saturating_sub(1));
+        Err(ScriptMistake { message: text.trim_start_matches("SyntaxError: ").to_owned(), offset })
+    })
+}
+
+pub(super) fn run(call: &ScriptCall, limit: Duration) -> Result<String, String> {
+    let (context, is_late) = start(limit).map_err(|error| error.to_string())?;
+    let text = context.with(|ctx| {
+        perform(&ctx, call).map_err(|error| {
+            let out_of_memory = || "the script needed more than the limit of 64 MB".to_owned();
+            let thrown = match error {
+                _ if is_late.load(Relaxed) => return too_slow(limit),
+                rquickjs::Error::Exception => ctx.catch(),
+                rquickjs::Error::Allocation => return out_of_memory(),
+                other => return format!("the script failed: {other}"),
+            };
+            // With no room even for an error, null is thrown.
+            match describe(thrown) {
+                (text, _) if text == "null" || text.ends_with("out of memory") => out_of_memory(),
+                (text, Some((line, _))) => format!("the script failed at line {line}: {text}"),
+                (text, None) => format!("the script failed: {text}"),
+            }
+        })
+    })?;
+    values::checked(&text)
+}
+
+fn perform(ctx: &Ctx<'_>, call: &ScriptCall) -> rquickjs::Result<String> {
+    let writer = values::writer(ctx)?;
+    values::define_variables(ctx, call)?;
+    if let Some((now, seed)) = call.chance {
+        let seed = vec![(seed >> 32) as i32, seed as i32];
+        ctx.eval::<Function, _>(CHANCE)?.call::<_, ()>((now.as_millisecond() as f64, seed))?;
+    }
+    if call.source.contains("toLocale") {
+        ctx.eval::<Value, _>(NO_LOCALES)?;
+    }
+    let returned: Value = compile(ctx, "", &call.source)?.get::<Function>()?.call(())?;
+    Ok(writer.call::<_, Option<String>>((returned,))?.unwrap_or_else(|| "null".to_owned()))
+}
