@@ -29,7 +29,7 @@ function details(run) {
 
 /** @param {Api.RunView} run */
 function values(run) {
-  const last = run.steps.filter((step) => step.status !== "skipped").at(-1)?.name ?? "";
+  const last = run.output_of ?? "";
   const inputs =
     omitted(run, "inputs", path`/v1/runs/${run.id}/inputs`) || (Object.keys(run.inputs).length > 0 && json(run.inputs));
   const output =

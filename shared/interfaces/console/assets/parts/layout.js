@@ -57,10 +57,11 @@ export const notice = (tone, text, action) =>
     action,
   );
 
-/** An item of a list, behind the mark of its tone. @param {{tone: string, key?: string}} of @param {Content[]} body */
-export const entry = ({tone, key}, ...body) => h("li", {key, "data-tone": tone}, icon(tone), body);
+/** An item of a list, behind the mark of its tone. @param {{tone: string, key?: string, depth?: number}} of @param {Content[]} body */
+export const entry = ({tone, key, depth = 0}, ...body) =>
+  h("li", {key, "data-tone": tone, "--depth": depth}, icon(tone), body);
 
-/** An entry of a timeline. @param {{tone: string, key?: string}} of @param {Content[]} lines */
+/** An entry of a timeline. @param {{tone: string, key?: string, depth?: number}} of @param {Content[]} lines */
 export const milestone = (of, ...lines) => entry(of, h("div", {}, lines));
 
 /** Labelled values; an empty one is left out. @param {Record<string, Content>} values */

@@ -40,7 +40,7 @@ export function retryButton({id, status, next_try_at}) {
       body: () => [
         paragraph("It goes on from where it stopped, under the same id."),
         checkbox("live", "Use the live version, not the one that it began on"),
-        checkbox("force", "Retry even if newer work has superseded it"),
+        checkbox("force", "Retry even if newer work has superseded it, or its failure handlers have run"),
       ],
       verb: "Retry",
       submit: ({live, force}) => post(path`/v1/runs/${id}/retry`, {live: Boolean(live), force: Boolean(force)}),
@@ -65,14 +65,26 @@ export const runTable = (runs) =>
 /** @param {Api.RunView} run */
 export function stepList({id, steps, status}) {
   if (!steps.length) return h("p.muted", {}, ACTIVE.includes(status) ? "No step has run yet." : "No step ran.");
-  /** @param {Api.StepView} step */
-  const item = ({name, status, attempts, output, error, ...rest}) =>
+  /** @param {Api.StepView} step @param {number} depth */
+  const item = ({name, status, attempts, output, error, ...rest}, depth) =>
     milestone(
-      {key: name, tone: toneOf(status)},
-      row(h("h3", {}, name), badge(status), attempts > 1 && h("small", {}, count(attempts, "attempt"))),
+      {key: name, tone: toneOf(status), depth},
+      row(
+        h("h3", {}, name),
+        badge(status),
+        rest.within === "on_failure" && h("small", {}, "on failure"),
+        attempts > 1 && h("small", {}, count(attempts, "attempt")),
+      ),
       error && h("p.error", {}, prose(error)),
       output !== null && json(output),
       omitted(rest, "output", path`/v1/runs/${id}/steps/${name}/output`),
     );
-  return h("ol.timeline", {}, steps.map(item));
+  // The run lists its steps as they began, which mixes its branches.
+  const names = new Set(steps.map(({name}) => name));
+  /** @param {Api.StepView} step */
+  const holder = ({within}) => (within && within !== "on_failure" && names.has(within) ? within : null);
+  /** @param {string | null} name @param {number} depth @returns {import("../core/dom.js").Content[]} */
+  const inside = (name, depth) =>
+    steps.filter((step) => holder(step) === name).map((step) => [item(step, depth), inside(step.name, depth + 1)]);
+  return h("ol.timeline", {}, inside(null, 0));
 }

@@ -9,8 +9,8 @@ import {badge, runLink, toneOf} from "../../parts/values.js";
 
 /** @typedef {import("../../core/dom.js").Content} Content */
 
-/** @param {{key: string, drawing: string, title: Content, state?: string, mark?: Content, lines: Content[]}} parts */
-const node = ({key, drawing, title, state = "", mark, lines}) =>
+/** @param {{key: string, drawing: string, title: Content, state?: string, mark?: Content, lines: Content[], below?: Content}} parts */
+const node = ({key, drawing, title, state = "", mark, lines, below}) =>
   h(
     "li",
     {key},
@@ -23,6 +23,7 @@ const node = ({key, drawing, title, state = "", mark, lines}) =>
         {},
         row(h("strong", {}, title), mark),
         lines.map((line) => line && h("small", {}, line)),
+        below,
       ),
     ),
   );
@@ -58,11 +59,12 @@ function record(name, runs) {
 }
 
 /** @param {Api.Outline} outline @param {Api.TriggerView[]} live @param {Api.RunView[]} runs */
-export function picture({triggers, steps}, live, runs) {
+export function picture({triggers, steps, on_failure}, live, runs) {
   /** @param {string | null | undefined} name */
   const liveOne = (name) => live.find((it) => it.name === name);
   const starts = triggers.filter(({checkpoint}) => !checkpoint).map((it) => triggerNode(it, liveOne(it.name)));
-  const stepNodes = steps.map(({name, action, subject, on, condition, for_each}) => {
+  /** @param {Api.StepOutline} step */
+  const stepNode = ({name, action, subject, on, condition, for_each, inner}) => {
     const checkpoint = action === "wait" && liveOne(subject);
     const what = checkpoint
       ? [
@@ -76,8 +78,16 @@ export function picture({triggers, steps}, live, runs) {
       clause("if", condition),
       clause("for each of", for_each),
     ];
-    return node({key: name, drawing: action, title: name, lines, ...record(name, runs)});
-  });
+    const below = inner.map((it) => row(it, record(it, runs).mark));
+    return node({
+      key: name,
+      drawing: action,
+      title: name,
+      lines,
+      below: inner.length > 0 && h("div.inner", {}, below),
+      ...record(name, runs),
+    });
+  };
   return h(
     "div.picture",
     {},
@@ -86,7 +96,11 @@ export function picture({triggers, steps}, live, runs) {
       "div",
       {},
       h("h3", {}, "Then", runs.length > 0 && h("small", {}, ` in the last ${count(runs.length, "run")}`)),
-      h("ol", {"aria-label": "Steps"}, stepNodes),
+      h("ol", {"aria-label": "Steps"}, steps.map(stepNode)),
+      on_failure.length > 0 && [
+        h("h3", {}, "On failure"),
+        h("ol", {"aria-label": "Failure handlers"}, on_failure.map(stepNode)),
+      ],
     ),
   );
 }
