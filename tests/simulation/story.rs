@@ -75,7 +75,7 @@ async fn story(host: &Arc<Host>) -> Verdict {
         insist(|| user.set_listening(false, false)).await?;
     }
     // Lets the runs with a long timeout go on.
-    for user in users.iter().filter(|user| user.flow().waits()) {
+    for user in users.iter().filter(|user| user.flow().has_checkpoint()) {
         for key in KEYS {
             insist(|| user.send_sound(CHECKPOINT, key, (1, ""))).await?;
         }
@@ -101,6 +101,9 @@ async fn storm(host: &Arc<Host>, users: &[User]) -> Verdict {
         insist(|| users[0].connect()).await?;
     }
     for user in users {
+        if user.flow().starts_child() {
+            insist(|| user.publish_child()).await?;
+        }
         if user.flow().reads_var() {
             insist(|| user.edit_var()).await?;
         }

@@ -56,6 +56,9 @@ fn the_examples_publish_as_their_comments_say() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
     for file in std::fs::read_dir(folder).unwrap() {
         let file = file.unwrap().path();
+        if file.to_string_lossy().ends_with(".test.yaml") {
+            continue;
+        }
         let text = std::fs::read_to_string(&file).unwrap();
         for command in text.lines().filter_map(|line| line.strip_prefix("#   tripline ")) {
             let is_asked = command.starts_with("secret") || command.ends_with("=-");

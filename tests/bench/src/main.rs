@@ -11,6 +11,7 @@ mod relay;
 mod report;
 mod schedules;
 mod server;
+mod steps;
 mod width;
 
 use std::path::PathBuf;
@@ -26,6 +27,8 @@ enum Benchmark {
     Relay,
     /// Processor time and bytes written for an event, feature by feature
     Width,
+    /// Long loops, `concurrency` and scripts
+    Steps,
     /// kill -9 under load
     Crash,
     /// How late 10,000 schedules fire, and what a tick costs
@@ -112,6 +115,7 @@ async fn main() -> ExitCode {
         let result = match benchmark {
             Benchmark::Relay => relay::run(&setup, &mut report).await,
             Benchmark::Width => width::run(&setup, &mut report).await,
+            Benchmark::Steps => steps::run(&setup, &mut report).await,
             Benchmark::Crash => crash::run(&setup, &mut report).await,
             Benchmark::Schedules => schedules::run(&setup, &mut report).await,
             Benchmark::Ordered => ordered::run(&setup, &mut report).await,

@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tripline_ports::{Blobs, Change};
 
-use crate::scenario::{CHECKPOINT, EDITION_STEP, Edition, Flow, Scenario, Source};
+use crate::scenario::{CHECKPOINT, CHILD, EDITION_STEP, Edition, Flow, Scenario, Source};
 use tripline_memory::MemoryBlobs;
 
 /// How an event was last taken through its trigger. A retry on the live version leaves it alone.
@@ -58,6 +58,8 @@ pub struct Ledger {
     pub listening: BTreeMap<String, Listening>,
     pub events: BTreeMap<String, Arc<Entry>>,
     pub runs: BTreeMap<String, Arc<Entry>>,
+    /// The runs of [`CHILD`], which are not among those.
+    pub children: BTreeMap<String, Entry>,
     /// By event.
     pub items: BTreeMap<String, Item>,
     /// By event.
@@ -86,6 +88,7 @@ impl Ledger {
             listening: BTreeMap::new(),
             events: BTreeMap::new(),
             runs: BTreeMap::new(),
+            children: BTreeMap::new(),
             items: BTreeMap::new(),
             decisions: BTreeMap::new(),
             collected: BTreeMap::new(),
@@ -98,6 +101,10 @@ impl Ledger {
             match change {
                 Change::Put(record, _) if kind(&record.key) == "event" => {
                     let mut entry: Entry = serde_json::from_str(&record.body).expect("an entry");
+                    if entry.workflow == CHILD {
+                        self.children.extend(entry.run_id.clone().map(|run| (run, entry)));
+                        continue;
+                    }
                     if let Some(event) = entry.event.as_mut().filter(|it| it.payload.is_null()) {
                         let text = record.texts.iter().find(|(name, _)| name == "payload");
                         event.payload = match text {
@@ -125,7 +132,7 @@ impl Ledger {
             let hash = key.partition.trim_start_matches("file#").to_owned();
             self.files.insert(hash, number.expect("an edition's number"));
         }
-        for (key, workflow) in commit.written("workflow") {
+        for (key, workflow) in commit.written("workflow").filter(|(key, _)| key.sort != CHILD) {
             let file = workflow["live"]["file"].as_str().expect("a live version");
             let edition = self.scenario.flow(&key.sort).editions[self.files[file]];
             let listening = self.listening.entry(key.sort.clone()).or_default();
@@ -241,6 +248,10 @@ impl Ledger {
     pub fn claim(&self, entry: &Entry) -> Option<(String, Timestamp)> {
         let Decision { edition, identity } = &self.decisions[&entry.event.as_ref()?.id];
         Some((identity.clone()?, entry.created_at + edition.remember))
+    }
+
+    pub fn children_of(&self, run: &str) -> impl Iterator<Item = &Entry> {
+        self.children.values().filter(move |child| child.parent["run"] == run)
     }
 
     pub fn each_event(&self) -> impl Iterator<Item = (&Entry, &Event, &Item)> {

@@ -35,7 +35,10 @@ pub struct Entry {
     pub lease: Value,
     pub fence: u64,
     pub slot: Value,
-    pub mailbox: Option<String>,
+    pub mailbox: Value,
+    pub failure: Value,
+    pub handled_failures: u64,
+    pub parent: Value,
     pub is_brief: bool,
     #[serde(skip)]
     pub written_at: Timestamp,
@@ -57,6 +60,7 @@ pub struct Event {
 pub struct StepRecord {
     pub name: String,
     pub status: String,
+    pub attempts: u64,
     pub output: Value,
     pub error: String,
     pub cursor: Value,

@@ -106,6 +106,12 @@ impl Check for Checkpoints {
         for change in &commit.entries {
             self.check_wait(ledger, change)?;
             let entry = &change.after;
+            let was_cancelled = change.before.as_ref().is_some_and(|it| it.status == "cancelled");
+            if entry.error["source"] == "checkpoint" && !was_cancelled {
+                let is_meant =
+                    meant_for(ledger, entry, |_, event| self.latest[&event.id] - secs(1)).next();
+                ensure!(is_meant.is_some(), "{:?} was cancelled by no event", entry.run_id);
+            }
             let claim = ledger.claim(entry).filter(|_| entry.trigger == CHECKPOINT);
             let (Some(event), Some((identity, until))) = (&entry.event, claim) else { continue };
             if event.outcome == "resumed" {
@@ -122,7 +128,11 @@ impl Check for Checkpoints {
     fn rested(&mut self, ledger: &Ledger, now: Timestamp) -> Verdict {
         let is_old = |entry: &Entry| entry.written_at + LONGEST_DELAY < now;
         for (run, entry) in &ledger.runs {
-            if entry.status == "waiting" && entry.mailbox.is_some() && is_old(entry) {
+            if entry.status == "waiting"
+                && !entry.mailbox.is_null()
+                && !ledger.flow(entry).is_cancellable
+                && is_old(entry)
+            {
                 // A replay that posted nothing has only moved the event's time.
                 let was_posted = |it: &Entry, event: &Event| {
                     event.outcome != "resumed"

@@ -26,6 +26,9 @@ pub fn all_is_finished(world: &World) -> Verdict {
         ensure!(entry.is_over(), "{run} is still {}", entry.status);
         ensure!(!entry.is_brief, "{run} was never recorded with its payload");
     }
+    for (run, child) in &oracle.ledger.children {
+        ensure!(child.is_over(), "the child {run} is still {}", child.status);
+    }
     for (_, event, _) in oracle.ledger.each_event() {
         ensure!(event.outcome != "error", "{} is still being tried", event.id);
     }
@@ -81,7 +84,8 @@ pub fn history_is_gone(world: &World) -> Verdict {
     for name in world.blobs.names() {
         let owner = name.split('/').nth(1).unwrap_or_default();
         let had_record = oracle.ledger.events.contains_key(&format!("evt_{owner}"))
-            || oracle.ledger.runs.contains_key(&format!("run_{owner}"));
+            || oracle.ledger.runs.contains_key(&format!("run_{owner}"))
+            || oracle.ledger.children.contains_key(&format!("run_{owner}"));
         ensure!(!had_record, "the blob {name} outlives its record");
     }
     Ok(())

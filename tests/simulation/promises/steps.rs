@@ -1,5 +1,6 @@
 //! Promise 4: a step runs at least once, under one idempotency key, and never once it is recorded
-//! as finished. A loop goes through one list, and a step fails only if its work did.
+//! as finished. A loop goes through one list, and a step fails only if its work did. A failed run
+//! has tried its handler, and a child is started once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,15 +35,33 @@ fn finished(entry: &Entry, step: &str) -> u64 {
     }
 }
 
+/// Whether the record says so of the item at this position. Several may be under way.
+fn is_finished(entry: &Entry, step: &str, position: u64) -> bool {
+    let record = entry.steps.iter().find(|record| record.name == step);
+    let open = record.and_then(|it| it.cursor["open"].as_array()).map_or(&[][..], Vec::as_slice);
+    match open.iter().find(|item| item["index"] == position) {
+        Some(item) => item["steps"][0]["cursor"].is_null(),
+        None => position < finished(entry, step).saturating_add(open.len() as u64),
+    }
+}
+
+/// A run that is retried after its handler forgets that, which may then run again.
+fn call_name(entry: &Entry, ledger: &Ledger, step: &str) -> String {
+    match ledger.flow(entry).handler().filter(|name| name == step) {
+        Some(_) => format!("{step}, after {} retries", entry.handled_failures),
+        None => step.to_owned(),
+    }
+}
+
 impl Calls {
     /// Whether they are all that the step had to make, and each has succeeded.
     fn complete(&self, step: Step, ledger: &Ledger) -> Verdict {
         let called: Vec<_> = self.items.iter().map(|(item, _)| *item).collect();
         let is_whole = match step {
             Step::Call { .. } | Step::Execution => called == [0],
-            Step::Loop(count) => called.iter().copied().eq(0..count),
+            Step::Loop(count) => BTreeSet::from_iter(called.clone()).into_iter().eq(0..count),
             Step::LoopOverVar => ledger.lists.contains(&called),
-            Step::Sleep(_) | Step::Wait { .. } => called.is_empty(),
+            Step::Child | Step::Sleep(_) | Step::Wait { .. } => called.is_empty(),
         };
         ensure!(is_whole, "it called for {called:?}");
         ensure!(self.succeeded.len() == called.len(), "only {:?} did", self.succeeded);
@@ -56,6 +75,13 @@ impl Check for Steps {
             let Some(run) = &after.run_id else { continue };
             let is_fenced = before.as_ref().is_some_and(|before| after.fence < before.fence);
             ensure!(!is_fenced, "{run} was written by a holder that had lost its lease");
+            ensure!(ledger.children_of(run).count() <= 1, "{run} has started its child twice");
+            let handler = ledger.flow(after).handler();
+            if let Some(name) = handler.filter(|_| after.error["source"] == "step") {
+                let has_run = after.steps.iter().any(|it| it.name == name && it.attempts > 0)
+                    || after.steps.iter().any(|it| it.name == name && has_given_up_waiting(it));
+                ensure!(after.status != "failed" || has_run, "{run} failed without its handler");
+            }
             for (position, step) in ledger.flow(after).steps.iter().enumerate() {
                 let name = step_name(position);
                 let was = before.as_ref().map_or(0, |before| finished(before, &name));
@@ -73,6 +99,8 @@ impl Check for Steps {
                 if has_succeeded {
                     let says = |why| format!("{run} says that `{name}` succeeded, but {why}");
                     calls.complete(*step, ledger).map_err(says)?;
+                    let has_child = ledger.children_of(run).any(|it| it.status == "succeeded");
+                    ensure!(*step != Step::Child || has_child, "{}", says("no child did".into()));
                 } else if record.status == "failed" && !matches!(step, Step::Wait { .. }) {
                     let error = &record.error;
                     let has_cause = calls.has_oversized_answer
@@ -87,7 +115,12 @@ impl Check for Steps {
 
     fn called(&mut self, ledger: &Ledger, call: &StepCall) -> Verdict {
         let StepCall { run, step, item, idempotency_key: key, .. } = call;
-        let calls = self.calls.entry((run.clone(), step.clone())).or_default();
+        let entry =
+            ledger.runs.get(run).ok_or_else(|| format!("{run} calls, but has no record"))?;
+        let (flow, name) = (ledger.flow(entry), call_name(entry, ledger, step));
+        let is_handler = flow.handler().as_ref() == Some(step);
+        ensure!(is_handler != entry.failure.is_null(), "{run} called `{step}`: {}", entry.failure);
+        let calls = self.calls.entry((run.clone(), name.clone())).or_default();
         calls.succeeded.extend(call.succeeds.then_some(item));
         calls.has_oversized_answer |= call.is_oversized;
         let position = calls.items.iter().position(|(known, _)| known == item);
@@ -95,13 +128,17 @@ impl Check for Steps {
             calls.items.push((*item, key.clone()));
             calls.items.len() - 1
         });
-        let entry =
-            ledger.runs.get(run).ok_or_else(|| format!("{run} calls, but has no record"))?;
+        let index = match flow.step(step) {
+            Some(Step::Loop(_)) => *item,
+            _ => position as u64,
+        };
+        let has_room = index < finished(entry, step).saturating_add(flow.concurrency as u64);
+        ensure!(has_room, "{run} called `{step}` for {item} before there was room");
         ensure!(!entry.is_over(), "{run} called `{step}` after it was over");
-        let work = (run.clone(), step.clone(), *item);
+        let work = (run.clone(), name, *item);
         let first = self.works.entry(key.clone()).or_insert_with(|| work.clone());
         ensure!(*first == work, "{first:?} and {work:?} share an idempotency key");
-        let is_unfinished = finished(entry, step) <= position as u64;
+        let is_unfinished = !is_finished(entry, step, index);
         ensure!(is_unfinished, "{run} called `{step}` for {item} again after finishing it");
         let (_, first) = &calls.items[position];
         ensure!(first == key, "{run} called `{step}` with both {first} and {key}");

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    CHECKPOINT, CONNECTION, Edition, Flow, HEALTHY_SERVICE, Id, LOOKBACK, MAX_PAYLOAD, Modified,
-    Receiver, Retry, SECRET, SERVICE, Source, Step, TRIGGER, VAR,
+    CHECKPOINT, CHILD, CONNECTION, Edition, Flow, HANDLER, HEALTHY_SERVICE, Id, LOOKBACK,
+    MAX_PAYLOAD, Modified, Receiver, Retry, SECRET, SERVICE, Source, Step, TRIGGER, VAR,
 };
 
 /// With the edition's number, it names the last step, which calls nothing.
@@ -16,6 +16,10 @@ impl Flow {
         let edition = &self.editions[number];
         let padding = (0..PADDING_STEPS).filter(|_| self.is_padded).map(padding_step);
         let own = self.steps.iter().enumerate().map(|(n, step)| self.step_keys(n, *step));
+        let own = match self.within {
+            Some(action) => vec![json!({"name": "all", action: Vec::from_iter(own)})],
+            None => own.collect(),
+        };
         let last = json!({"name": format!("{EDITION_STEP}{number}"), "log": "done"});
         let steps: Vec<_> = padding.chain(own).chain([last]).collect();
         let overlap = edition.overlap.map(|overlap| {
@@ -43,9 +47,11 @@ impl Flow {
         let mut file = json!({
             "name": self.name,
             "triggers": {TRIGGER: self.listener(edition, edition.source, stages)},
-            "checkpoints": self.waits().then(|| json!({CHECKPOINT: checkpoint})),
+            "checkpoints": self.has_checkpoint().then(|| json!({CHECKPOINT: checkpoint})),
             "overlap": overlap,
+            "cancel_on": self.is_cancellable.then(|| json!({"for": CHECKPOINT, "key": "event.key"})),
             "steps": steps,
+            "on_failure": self.has_handler.then(|| [self.step_keys(self.steps.len(), HANDLER)]),
         });
         drop_nulls(&mut file);
         file.to_string()
@@ -121,7 +127,14 @@ impl Flow {
             Step::Call { on_error } => {
                 with(call(&name), "on_error", on_error.then_some("continue").into())
             }
-            Step::Loop(count) => for_each(format!("{:?}", Vec::from_iter(0..count))),
+            Step::Loop(count) => with(
+                for_each(format!("lists.range({count})")),
+                "concurrency",
+                self.concurrency.into(),
+            ),
+            Step::Child => {
+                json!({"name": name, "workflow": {"name": CHILD, "event": "{{ event }}"}})
+            }
             Step::LoopOverVar => for_each(format!("vars.{VAR}")),
             Step::Execution => {
                 json!({"name": name, "step_functions": {"state_machine": name}, "retry": retry})
@@ -133,6 +146,11 @@ impl Flow {
             }}),
         }
     }
+}
+
+pub fn child_file() -> String {
+    let steps = [json!({"name": format!("{EDITION_STEP}0"), "sleep": "3s"})];
+    json!({"name": CHILD, "triggers": {TRIGGER: {"manual": {}}}, "steps": steps}).to_string()
 }
 
 pub fn step_name(position: usize) -> String {

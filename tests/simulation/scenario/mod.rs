@@ -10,12 +10,14 @@ use std::time::Duration;
 pub use capacity::Capacity;
 pub use edition::{Edition, Id, Modified, Overlap, Source};
 use fastrand::Rng;
-pub use file::{EDITION_STEP, step_name};
+pub use file::{EDITION_STEP, child_file, step_name};
 use jiff::Timestamp;
 pub use receivers::{BASE_URL, CONNECTION, HEALTHY_SERVICE, Limits, Receiver, Retry, SERVICE};
 
 pub const TRIGGER: &str = "in";
 pub const CHECKPOINT: &str = "go";
+/// The workflow that [`Step::Child`] starts.
+pub const CHILD: &str = "child";
 pub const KEYS: [&str; 3] = ["a", "b", "c"];
 /// The var that loops read.
 pub const VAR: &str = "to";
@@ -89,6 +91,14 @@ pub struct Flow {
     /// It begins with the steps of [`Large::Record`].
     pub is_padded: bool,
     pub steps: Vec<Step>,
+    /// The action that holds those steps, if one does: `steps` or `parallel`.
+    pub within: Option<&'static str>,
+    /// Of a [`Step::Loop`].
+    pub concurrency: usize,
+    /// Its `on_failure` makes a call, which is named as if it were the next step.
+    pub has_handler: bool,
+    /// Its checkpoint is that of `cancel_on`, and no step waits there.
+    pub is_cancellable: bool,
     pub editions: Vec<Edition>,
 }
 
@@ -102,12 +112,16 @@ pub enum Step {
     LoopOverVar,
     /// Work that goes on elsewhere, and is looked at until it ends.
     Execution,
+    /// Starts a run of [`CHILD`], and waits for it.
+    Child,
     Sleep(u64),
     Wait {
         timeout: u64,
         on_timeout: &'static str,
     },
 }
+
+const HANDLER: Step = Step::Call { on_error: false };
 
 impl Scenario {
     pub fn new(seed: u64, rng: &mut Rng) -> Self {
@@ -130,6 +144,7 @@ impl Scenario {
             ),
             false => (pick(rng, &[1, 2, 3, 3]), Capacity::new(rng)),
         };
+        let is_counted = !is_crowded && !flows.iter().any(Flow::starts_child);
         Self {
             start,
             calm_at: start + secs(if is_crowded { 60 } else { pick(rng, &[60, 180, 420]) }),
@@ -137,7 +152,7 @@ impl Scenario {
             capacity,
             limits: Limits::new(rng),
             has_holds: rng.u8(..3) == 0,
-            runs_per_month: (!is_crowded && rng.u8(..3) == 0).then(|| rng.u64(1..16)),
+            runs_per_month: (is_counted && rng.u8(..3) == 0).then(|| rng.u64(1..16)),
             page_size: pick(rng, &[2, 2, 5, 100]),
             large,
             flows,
@@ -166,7 +181,7 @@ impl Scenario {
 impl Step {
     fn new(rng: &mut Rng) -> Self {
         match rng.u8(..10) {
-            0 => Self::Loop(3),
+            0 => Self::Loop(pick(rng, &[3, 3, 7])),
             1 => Self::LoopOverVar,
             2 => Self::Execution,
             3 => Self::Sleep(pick(rng, &[1, 15])),
@@ -195,9 +210,19 @@ impl Flow {
                     (pick(rng, &[10, 40, 86_400]), pick(rng, &["fail", "continue"]));
                 steps.insert(rng.usize(..=steps.len()), Step::Wait { timeout, on_timeout });
             }
+            None if rng.u8(..6) == 0 => steps.insert(rng.usize(..=steps.len()), Step::Child),
             _ => {}
         }
+        let waits = steps.iter().any(|step| matches!(step, Step::Wait { .. }));
+        let is_cancellable = has_key && !waits && large.is_none() && rng.u8(..4) == 0;
+        // Only an event at the checkpoint can end the longer one in time.
+        steps.extend(is_cancellable.then(|| Step::Sleep(pick(rng, &[15, 86_400]))));
+        let within = pick(rng, &[None, None, Some("steps"), Some("parallel"), Some("parallel")]);
         let mut flow = Self {
+            within: within.filter(|_| large.is_none()),
+            concurrency: pick(rng, &[1, 2, 5]),
+            has_handler: large.is_none() && rng.u8(..3) == 0,
+            is_cancellable,
             name,
             has_fields,
             has_key,
@@ -234,6 +259,7 @@ impl Flow {
             uses_secret: false,
             receiver: Receiver::Healthy,
             steps: vec![Step::Call { on_error: false }],
+            is_cancellable: false,
             ..plain
         };
         let source = if rng.u8(..3) == 0 { Source::schedule(rng) } else { Source::Webhook };
@@ -259,8 +285,16 @@ impl Flow {
         self.editions.iter().any(|edition| edition.source.polls())
     }
 
-    pub fn waits(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Wait { .. }))
+    pub fn has_checkpoint(&self) -> bool {
+        self.is_cancellable || self.steps.iter().any(|step| matches!(step, Step::Wait { .. }))
+    }
+
+    pub fn starts_child(&self) -> bool {
+        self.steps.contains(&Step::Child)
+    }
+
+    pub fn handler(&self) -> Option<String> {
+        self.has_handler.then(|| step_name(self.steps.len()))
     }
 
     pub fn reads_var(&self) -> bool {
@@ -268,7 +302,7 @@ impl Flow {
     }
 
     pub fn step(&self, name: &str) -> Option<Step> {
-        let mut steps = self.steps.iter().enumerate();
+        let mut steps = self.steps.iter().chain([&HANDLER]).enumerate();
         steps.find(|(position, _)| step_name(*position) == name).map(|(_, step)| *step)
     }
 }

@@ -7,7 +7,7 @@ use tripline_engine::wire::{PlanView, PublishOptions};
 use super::User;
 use crate::ledger::Rotation;
 use crate::promises::SECRET_PREFIX;
-use crate::scenario::{SECRET, TRIGGER, VAR, secs};
+use crate::scenario::{CHILD, SECRET, TRIGGER, VAR, child_file, secs};
 use crate::world::Host;
 
 impl User {
@@ -44,7 +44,14 @@ impl User {
     }
 
     pub async fn publish(&self, edition: usize) -> Option<()> {
-        let (name, file) = (self.flow().name.clone(), self.flow().file(edition));
+        self.publish_file(self.flow().name.clone(), self.flow().file(edition)).await
+    }
+
+    pub async fn publish_child(&self) -> Option<()> {
+        self.publish_file(CHILD.to_owned(), child_file()).await
+    }
+
+    async fn publish_file(&self, name: String, file: String) -> Option<()> {
         let publishing = self.host.ask(|engine| async move {
             let actor = engine.admin.access.authenticate(Host::OWNER_KEY).await?;
             engine

@@ -37,7 +37,7 @@ impl User {
             (10..=11, _) => self.prioritize().await,
             (12..=14, _) => self.change_version().await,
             (15, _) => self.pause_a_while().await,
-            (16..=21, _) if flow.waits() => drop(self.send(CHECKPOINT).await),
+            (16..=21, _) if flow.has_checkpoint() => drop(self.send(CHECKPOINT).await),
             (22..=24, _) if flow.reads_var() => self.edit_var_in_mid_run().await,
             (25..=26, _) if flow.uses_secret => self.rotate_between_events().await,
             (27, _) if flow.polls() => self.stock(),

@@ -1,14 +1,12 @@
 //! Checks or runs one script, within its limits.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rquickjs::context::EvalOptions;
 use rquickjs::context::intrinsic::{
     Date, Eval, Json, MapSet, Promise, Proxy, RegExp, RegExpCompiler, TypedArrays,
 };
-use rquickjs::{Coerced, Context, Ctx, Function, Runtime, Value};
+use rquickjs::{Coerced, Context, Ctx, Exception, Function, Runtime, Value};
 use tripline_ports::ScriptCall;
 use tripline_workflow::{ScriptMistake, format_duration};
 
@@ -18,7 +16,8 @@ const MEMORY_BYTES: usize = 64 << 20;
 /// Well within the stack of any thread that calls.
 const STACK_BYTES: usize = 768 << 10;
 const CHECK_TIME: Duration = Duration::from_secs(1);
-const FILE: &str = "script";
+/// Its name in a stack, which has the helpers' frames too.
+const FILE: &str = "<step>";
 
 type Language = (Date, Eval, RegExpCompiler, RegExp, Json, Proxy, MapSet, TypedArrays, Promise);
 
@@ -46,22 +45,40 @@ const NO_LOCALES: &str = "for (const kind of [Number, BigInt, Date])
             throw new TypeError(`a script has no locales for ${name}; use format in a template`);
         };";
 
+/// QuickJS never looks at the clock within these, and a list with holes takes no memory, however long.
+const BOUNDED_LISTS: &str = "check => {
+    const lists = Array.prototype, apply = Reflect.apply;
+    for (const name of 'concat copyWithin flat flatMap join reverse shift slice sort splice unshift'.split(' ')) {
+        const own = lists[name];
+        lists[name] = function () {
+            if (this.length > 1e4) check(Number(this.length));
+            return apply(own, this, arguments);
+        };
+    }
+}";
+/// Each element takes 16 bytes.
+const MOST_ELEMENTS: f64 = (MEMORY_BYTES / 16) as f64;
+
 pub(super) fn too_slow(limit: Duration) -> String {
     format!("the script ran for longer than the limit of {}", format_duration(limit))
 }
 
-/// An engine, and whether it has run out of time.
-fn start(limit: Duration) -> rquickjs::Result<(Context, Arc<AtomicBool>)> {
-    let (runtime, is_late, end) =
-        (Runtime::new()?, Arc::new(AtomicBool::new(false)), Instant::now() + limit);
+/// When a script has to stop.
+#[derive(Clone, Copy)]
+struct Deadline(Instant);
+
+impl Deadline {
+    fn has_passed(self) -> bool {
+        Instant::now() > self.0
+    }
+}
+
+fn start(limit: Duration) -> rquickjs::Result<(Context, Deadline)> {
+    let (runtime, deadline) = (Runtime::new()?, Deadline(Instant::now() + limit));
     runtime.set_memory_limit(MEMORY_BYTES);
     runtime.set_max_stack_size(STACK_BYTES);
-    let noted = is_late.clone();
-    runtime.set_interrupt_handler(Some(Box::new(move || {
-        noted.store(Instant::now() > end, Relaxed);
-        noted.load(Relaxed)
-    })));
-    Ok((Context::custom::<Language>(&runtime)?, is_late))
+    runtime.set_interrupt_handler(Some(Box::new(move || deadline.has_passed())));
+    Ok((Context::custom::<Language>(&runtime)?, deadline))
 }
 
 /// The script begins on the second line.
@@ -106,12 +123,12 @@ pub fn check(source: &str) -> Result<(), ScriptMistake> {
 }
 
 pub(super) fn run(call: &ScriptCall, limit: Duration) -> Result<String, String> {
-    let (context, is_late) = start(limit).map_err(|error| error.to_string())?;
+    let (context, deadline) = start(limit).map_err(|error| error.to_string())?;
     let text = context.with(|ctx| {
-        perform(&ctx, call).map_err(|error| {
+        perform(&ctx, call, deadline).map_err(|error| {
             let out_of_memory = || "the script needed more than the limit of 64 MB".to_owned();
             let thrown = match error {
-                _ if is_late.load(Relaxed) => return too_slow(limit),
+                _ if deadline.has_passed() => return too_slow(limit),
                 rquickjs::Error::Exception => ctx.catch(),
                 rquickjs::Error::Allocation => return out_of_memory(),
                 other => return format!("the script failed: {other}"),
@@ -127,7 +144,14 @@ pub(super) fn run(call: &ScriptCall, limit: Duration) -> Result<String, String> 
     values::checked(&text)
 }
 
-fn perform(ctx: &Ctx<'_>, call: &ScriptCall) -> rquickjs::Result<String> {
+fn perform(ctx: &Ctx<'_>, call: &ScriptCall, deadline: Deadline) -> rquickjs::Result<String> {
+    let check = Function::new(ctx.clone(), move |ctx: Ctx<'_>, length: f64| {
+        match length > MOST_ELEMENTS || deadline.has_passed() {
+            true => Err(Exception::throw_internal(&ctx, "out of memory")),
+            false => Ok(()),
+        }
+    })?;
+    ctx.eval::<Function, _>(BOUNDED_LISTS)?.call::<_, ()>((check,))?;
     let writer = values::writer(ctx)?;
     values::define_variables(ctx, call)?;
     if let Some((now, seed)) = call.chance {

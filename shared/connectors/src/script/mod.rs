@@ -54,9 +54,10 @@ impl Scripts for Threads {
     async fn run(&self, call: ScriptCall) -> Option<Result<String, String>> {
         let share = self.share_of(&call.workflow);
         let turn = async { (share.acquire_owned().await, self.all.clone().acquire_owned().await) };
-        let permits = timeout(WAIT_FOR_THREAD, turn).await.ok()?;
+        // One that is stuck in a built-in function then holds up only its own workflow.
+        let (own, _shared) = timeout(WAIT_FOR_THREAD, turn).await.ok()?;
         let running = tokio::task::spawn_blocking(move || {
-            let _permits = permits;
+            let _own = own;
             engine::run(&call, SCRIPT_TIME)
         });
         Some(match timeout(SCRIPT_TIME + GRACE, running).await {

@@ -90,9 +90,7 @@ fn a_script_that_never_ends_is_stopped() {
         "for (;;) try { for (;;) {} } catch {}",
         "return /^(a+)+$/.test('a'.repeat(64) + '!')",
         "return Array.prototype.indexOf.call({length: 2 ** 53}, 1)",
-        "return Array.prototype.reverse.call({length: 2 ** 53})",
-        "return new Array(2 ** 32 - 1).join('')",
-        "return new Array(2 ** 32 - 1).sort()",
+        "const all = new Array(1e6); for (;;) try { all.reverse() } catch {}",
         "throw {toString() { for (;;) {} }}",
     ] {
         let failure = within(Duration::from_millis(50), source, "{}").unwrap_err();
@@ -100,6 +98,15 @@ fn a_script_that_never_ends_is_stopped() {
             failure.contains("longer than the limit") || source.starts_with("throw"),
             "{source}: {failure}"
         );
+    }
+}
+
+#[test]
+fn a_list_that_could_never_be_held_is_refused_at_once() {
+    for call in ["reverse()", "join('')", "sort()", "slice()", "shift()", "flat()", "concat(1)"] {
+        let source = format!("return new Array(2 ** 32 - 1).{call}");
+        let failure = within(Duration::from_secs(60), &source, "{}").unwrap_err();
+        assert!(failure.contains("64 MB"), "{source}: {failure}");
     }
 }
 

@@ -10,7 +10,7 @@ use tripline_outbound::Guard;
 use tripline_workflow::{Request, Scope, SourceKind, StepKind, Workflow};
 
 use crate::common::app::adapter;
-use crate::{catalogue, connectors, http, mail, slack, sql};
+use crate::{catalogue, connectors, email, http, mail, slack, sql};
 
 /// A key's value in a file, and the check of what it renders.
 type Row = (&'static str, &'static str, fn(Value));
@@ -21,6 +21,8 @@ const ACTIONS: &[Row] = &[
     ("http", "'https://a.test'", reads::<http::request::Input>),
     ("http", REQUEST, reads::<http::request::Input>),
     ("slack", "{connection: c, channel: a, text: b}", reads::<slack::post::Input>),
+    ("sql", "{connection: c, query: 'select {{ 1 }}'}", reads::<sql::step::Input>),
+    ("email", "{connection: c, to: a@b.test, subject: s, text: t}", reads::<email::send::Input>),
     ("command", "[ls, 1]", |input| {
         serde_json::from_value::<tripline_protocol::Work>(json!({"command": input})).unwrap();
     }),

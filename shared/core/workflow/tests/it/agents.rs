@@ -101,7 +101,7 @@ fn each_value_is_one_argument() {
     assert_eq!(
         render(&command, "my tool", json!("a b; 'c'")),
         Ok(
-            json!({"argv": ["my tool", "a b; 'c'", "x=a b; 'c'", "1.10", ""], "stdin": "{\"a\": 1}"})
+            json!({"argv": ["my tool", "a b; 'c'", "x=a b; 'c'", "1.10", ""], "stdin": "{\"a\": 1}", "env": null})
         )
     );
     assert_eq!(render(&command, "t", json!([1, 2])).unwrap()["argv"][1], "[1,2]");
