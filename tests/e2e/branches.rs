@@ -19,6 +19,8 @@ cases! {
         a_branch_goes_on_while_another_hangs,
         a_branch_does_not_cut_anothers_back_off_short,
         an_end_in_a_branch_ends_the_run,
+        an_end_does_not_hide_a_failure_beside_it,
+        a_run_whose_handler_is_cancelled_has_still_failed,
         a_group_catches_a_failure,
         an_output_that_fails_does_not_repeat_its_call,
         branches_wait_at_different_gates,
@@ -230,6 +232,41 @@ async fn an_end_in_a_branch_ends_the_run(rig: &Rig) {
         ["succeeded", "succeeded", "cancelled"]
     );
     assert!(rig.receiver.seen("after").is_empty());
+}
+
+async fn an_end_does_not_hide_a_failure_beside_it(rig: &Rig) {
+    rig.publish(
+        "
+        triggers: {in: {webhook: {}}}
+        steps:
+          - name: each
+            for_each: [0, 1]
+            concurrency: 2
+            steps:
+              - {name: bad, if: item == 1, fail: declined}
+              - {name: call, http: $RECEIVER/call}
+              - {name: stop, end: {}}
+        on_failure: [{name: alert, http: $RECEIVER/alert}]",
+    )
+    .await;
+    let run = rig.run_to("failed", "in", json!({})).await;
+    assert_eq!(run["error"]["message"], "step `each`: item 1: step `bad`: declined");
+    rig.receiver.calls("alert", 1).await;
+}
+
+async fn a_run_whose_handler_is_cancelled_has_still_failed(rig: &Rig) {
+    rig.publish(
+        "
+        triggers: {in: {webhook: {}}}
+        steps: [{name: bad, fail: declined}]
+        on_failure: [{name: nap, sleep: 1h}]",
+    )
+    .await;
+    let id = text(&rig.run_to("waiting", "in", json!({})).await["id"]).to_owned();
+    let run = rig.act(&format!("/runs/{id}/cancel")).await.ok();
+    assert_eq!([&run["status"], &step(&run, "nap")["status"]], ["failed", "cancelled"]);
+    assert!(text(&run["error"]["message"]).starts_with("step `bad`: declined; then"), "{run}");
+    rig.list_becomes("/notifications", json!([{"kind": "run_failed"}])).await;
 }
 
 async fn a_group_catches_a_failure(rig: &Rig) {

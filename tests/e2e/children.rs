@@ -8,6 +8,7 @@ use crate::team::Caller;
 cases! {
     both: [a_retry_goes_on_with_the_runs_that_it_started, a_cancel_passes_on],
     local: [
+        force_passes_on,
         workflows_that_start_each_other_stop,
         whoever_it_runs_as_must_be_allowed,
         a_run_that_is_not_waited_for_is_left_alone,
@@ -44,6 +45,23 @@ async fn a_retry_goes_on_with_the_runs_that_it_started(rig: &Rig) {
     let started = child.runs_are("succeeded", 3).await;
     assert_has(&started[0], json!({"started_by": {"kind": "workflow", "name": rig.name}}));
     assert_eq!(child.receiver.calls("first", 3).await[0].header("tripline-hops"), "2");
+}
+
+async fn force_passes_on(rig: &Rig) {
+    let child = rig.sibling().await;
+    child
+        .publish(
+            "
+        triggers: {in: {manual: {}}}
+        steps: [{name: call, http: $RECEIVER/call}]
+        on_failure: [{name: undo, log: undone}]",
+        )
+        .await;
+    rig.publish(&parent(&child, "}")).await;
+    child.receiver.answer("call", &[422, 200]);
+    let id = text(&rig.run_to("failed", "in", json!({})).await["id"]).to_owned();
+    rig.post(&format!("/runs/{id}/retry"), json!({"force": true})).await.ok();
+    rig.run_is("succeeded", &id).await;
 }
 
 const SLEEPER: &str = "

@@ -14,6 +14,7 @@ cases! {
         a_retry_or_a_replay_does_not_reach_a_limited_version,
         only_an_admin_who_may_use_it_changes_a_limit,
     ],
+    local: [so_does_what_a_script_reads],
 }
 
 pub const SIGNED: &str = "
@@ -148,4 +149,20 @@ async fn what_steers_a_limited_secret_stays_closed_when_the_file_changes(rig: &R
         bo.put(path, json!({"value": "https://elsewhere.example"})).await.problem(403, REFUSAL);
     }
     bo.put("/vars/$NAME_other", json!({"value": 1})).await.ok();
+}
+
+async fn so_does_what_a_script_reads(rig: &Rig) {
+    let bo = Caller::member(rig, "bo", "developer").await;
+    rig.put("/secrets/$NAME", json!({"value": "hush", "limited_to": []})).await.ok();
+    rig.put("/vars/$NAME", json!({"value": "out"})).await.ok();
+    let scripted = "
+        triggers: {in: {manual: {}}}
+        steps:
+          - {name: path, script: 'return vars[event.name]'}
+          - {name: call, http: '$RECEIVER/{{ steps.path }}?key={{ secrets.$NAME }}'}";
+    rig.publish(&scripted.replace("[event.name]", ".$NAME")).await;
+    bo.put("/vars/$NAME", json!({"value": 1})).await.problem(403, REFUSAL);
+    bo.put("/vars/$NAME_other", json!({"value": 1})).await.ok();
+    rig.publish(scripted).await;
+    bo.put("/vars/$NAME_other", json!({"value": 2})).await.problem(403, REFUSAL);
 }

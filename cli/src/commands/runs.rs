@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
-use tripline_engine::wire::{RetryOptions, RunView, Status, StepView};
+use tripline_engine::wire::{RetryOptions, RunView, Status};
 
 use super::bulk::{Bulk, Scope, target};
 use super::follow::{Row, follow};
@@ -113,18 +113,20 @@ pub fn describe(run: &RunView) -> String {
     if run.steps.is_empty() {
         return record;
     }
-    let row = |step: &StepView| {
+    // Branches are recorded as they go, so each step is put back under what holds it.
+    let position = |name: &str| run.steps.iter().position(|step| step.name == name);
+    let mut rows = Vec::from_iter(run.steps.iter().map(|step| {
+        let outer = |name: &&str| run.steps[position(name)?].within.as_deref();
+        let outward = std::iter::successors(Some(step.name.as_str()), outer);
+        let mut path = Vec::from_iter(outward.take(run.steps.len() + 1));
+        path.reverse();
         let result = step.error.clone().filter(|_| step.output.is_null());
         let result = result.unwrap_or_else(|| plain(&step.output));
-        let within = step.within.as_ref().map(|outer| format!("{outer} / "));
-        [
-            within.unwrap_or_default() + &step.name,
-            plain(&step.status),
-            plain(&step.attempts),
-            result,
-        ]
-    };
-    let steps = table(["STEP", "STATUS", "ATTEMPTS", "RESULT"], run.steps.iter().map(row));
+        let order = Vec::from_iter(path.iter().filter_map(|name| position(name)));
+        (order, [path.join(" / "), plain(&step.status), plain(&step.attempts), result])
+    }));
+    rows.sort();
+    let steps = table(["STEP", "STATUS", "ATTEMPTS", "RESULT"], rows.into_iter().map(|it| it.1));
     format!("{record}\n\n{steps}")
 }
 
@@ -159,7 +161,7 @@ pub struct Retry {
     /// Go on with the live version instead of the one that the run began on
     #[arg(long)]
     live: bool,
-    /// Go ahead although newer work has superseded it
+    /// Go ahead although newer work has superseded it, or its `on_failure` steps have run
     #[arg(long)]
     force: bool,
     #[command(flatten)]

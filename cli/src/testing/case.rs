@@ -31,6 +31,10 @@ enum Played {
 /// Gives the case's problems, of which a case that passes has none.
 pub fn run(case: &Case, files: &[ValidFile]) -> Result<Vec<String>> {
     ensure!(!case.expect.is_empty(), "`expect` is empty, so the case checks nothing");
+    ensure!(
+        !case.events.is_empty() || case.length.is_some(),
+        "the case has neither `events` nor `for`, so nothing happens in it"
+    );
     if let Some(key) = case.expect.keys().find(|key| !EXPECTATIONS.contains(&key.as_str())) {
         bail!("`expect` has no key `{key}`; {}", suggestion(key, EXPECTATIONS));
     }

@@ -209,12 +209,16 @@ impl Check for Overlaps {
         Ok(())
     }
 
-    fn called(&mut self, _: &Ledger, call: &StepCall) -> Verdict {
+    fn called(&mut self, ledger: &Ledger, call: &StepCall) -> Verdict {
         let line = self.entered.get(&call.run).and_then(|lock| self.lines.get_mut(lock));
         let Some(line) = line.filter(|line| line.active.contains(&call.run)) else { return Ok(()) };
         line.calls.retain(|(_, _, until)| call.from < *until);
         line.calls.push((call.process, call.run.clone(), call.until));
-        ensure!(line.calls.len() <= line.most_active, "{:?} are under way", line.calls);
+        let count = match ledger.flow(&ledger.runs[&call.run]).has_branches() {
+            true => BTreeSet::from_iter(line.calls.iter().map(|(_, run, _)| run)).len(),
+            false => line.calls.len(),
+        };
+        ensure!(count <= line.most_active, "{:?} are under way", line.calls);
         Ok(())
     }
 

@@ -78,7 +78,8 @@ impl Check for Steps {
             ensure!(ledger.children_of(run).count() <= 1, "{run} has started its child twice");
             let handler = ledger.flow(after).handler();
             if let Some(name) = handler.filter(|_| after.error["source"] == "step") {
-                let has_run = after.steps.iter().any(|it| it.name == name && it.attempts > 0)
+                let has_run = after.error["message"].to_string().contains("was stopped")
+                    || after.steps.iter().any(|it| it.name == name && it.attempts > 0)
                     || after.steps.iter().any(|it| it.name == name && has_given_up_waiting(it));
                 ensure!(after.status != "failed" || has_run, "{run} failed without its handler");
             }

@@ -289,6 +289,12 @@ impl Flow {
         self.is_cancellable || self.steps.iter().any(|step| matches!(step, Step::Wait { .. }))
     }
 
+    /// Whether one run may make several calls at once.
+    pub fn has_branches(&self) -> bool {
+        let loops = self.steps.iter().any(|step| matches!(step, Step::Loop(_)));
+        self.within == Some("parallel") || (loops && self.concurrency > 1)
+    }
+
     pub fn starts_child(&self) -> bool {
         self.steps.contains(&Step::Child)
     }

@@ -7,7 +7,7 @@ connections:
       - username
       - password
       - ca
-      - {name: tls, description: "`false` allows sending through an `smtp://` server that offers no STARTTLS."}
+      - {name: tls, description: "`false` sends to an `smtp://` server in the clear, with no STARTTLS."}
     address: [url, from]
     sign_ins:
       Password: [username, password]
@@ -28,4 +28,4 @@ actions:
       - {name: text, example: Thank you., description: "The message as plain text. It is required without `html`.", rules: {required_without: html}}
       - name: html
         description: The message as HTML, in which values are escaped.
-        rules: {escape: {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;"}}
+        rules: {escape: {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;", "=": "&#61;"}}

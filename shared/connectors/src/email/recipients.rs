@@ -26,7 +26,16 @@ pub(super) fn check(checker: &mut Checker, field: Field, context: Context) -> Op
         let text = checker.filled_text(element, context)?;
         let literal = text.literal().map_or(Ok(Vec::new()), several);
         checker.accept(element, literal.map_err(Flaw::new))?;
-        Some(Recipient::new(text))
+        let separates = |part: &Part| matches!(part, Part::Literal(it) if it.contains(','));
+        let recipient = Recipient::new(text);
+        if let Recipient::One(Text(parts)) | Recipient::Named { address: Text(parts), .. } =
+            &recipient
+            && parts.iter().any(separates)
+        {
+            let flaw = Flaw::new("an entry with a value from a run holds one address");
+            return checker.accept(element, Err(flaw.help("write a list, with an entry for each")));
+        }
+        Some(recipient)
     };
     let recipients =
         all(field.elements().unwrap_or_else(|| vec![field]).into_iter().map(recipient))?;
@@ -70,7 +79,13 @@ impl Recipient {
             _ => None,
         });
         let Some((at, (before, after))) = opening else { return Self::One(text) };
-        let name = Text([&text.0[..at], &[Part::Literal(before.into())]].concat());
+        let mut name = Text([&text.0[..at], &[Part::Literal(before.into())]].concat());
+        // The file's own quotes around a name are no part of it.
+        for part in &mut name.0 {
+            if let Part::Literal(literal) = part {
+                *literal = literal.replace('"', "");
+            }
+        }
         Self::Named {
             name,
             address: Text([&[Part::Literal(after.into())], &text.0[at + 1..]].concat()),
@@ -100,8 +115,7 @@ impl Recipient {
                 let (name, address) =
                     (joined(name)?.replace(char::is_control, " "), joined(address)?);
                 let address = address.trim().strip_suffix('>').unwrap_or(&address).trim();
-                let name =
-                    Some(name.trim().trim_matches('"').to_owned()).filter(|name| !name.is_empty());
+                let name = Some(name.trim().to_owned()).filter(|name| !name.is_empty());
                 address
                     .parse::<Address>()
                     .map(|it| vec![Mailbox::new(name, it)])

@@ -1,7 +1,9 @@
 //! The `email` step: builds a message, and gives `{message_id}`.
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use lettre::Message;
+use lettre::message::header::{HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MultiPart, SinglePart};
 use serde::Deserialize;
 use serde_json::json;
@@ -10,6 +12,9 @@ use tripline_ports::{Action, ActionCall, Failure, Progress, permanent};
 
 use super::session;
 use crate::common::fields::required;
+
+/// A reader decodes what follows this in a header, and so would show other text.
+const ENCODED_WORD: &str = "=?";
 
 pub(super) struct Email(pub Guard);
 
@@ -28,6 +33,25 @@ struct Recipient {
     address: String,
 }
 
+fn subject_header(subject: String) -> HeaderValue {
+    let name = HeaderName::new_from_ascii_str("Subject");
+    if !subject.contains(ENCODED_WORD) {
+        return HeaderValue::new(name, subject);
+    }
+    // A word has room for ten characters of any size.
+    let chars = Vec::from_iter(subject.chars());
+    let word =
+        |part: &[char]| format!("=?utf-8?b?{}?=", BASE64_STANDARD.encode(String::from_iter(part)));
+    let encoded = Vec::from_iter(chars.chunks(10).map(word)).join("\r\n ");
+    HeaderValue::dangerous_new_pre_encoded(name, subject, encoded)
+}
+
+impl Recipient {
+    fn mailbox(self) -> Result<Mailbox, lettre::address::AddressError> {
+        Ok(Mailbox::new(self.name.map(|it| it.replace(ENCODED_WORD, "= ?")), self.address.parse()?))
+    }
+}
+
 fn build(
     input: Input,
     from: Mailbox,
@@ -35,13 +59,16 @@ fn build(
     call: &ActionCall,
 ) -> Result<Message, Box<dyn std::error::Error>> {
     let subject = input.subject.replace("\r\n", " ").replace(char::is_control, " ");
-    let mut head =
-        Message::builder().from(from).subject(subject).message_id(Some(id)).date(call.now.into());
-    for Recipient { name, address } in input.to {
-        head = head.to(Mailbox::new(name, address.parse()?));
+    let mut head = Message::builder()
+        .from(from)
+        .raw_header(subject_header(subject))
+        .message_id(Some(id))
+        .date(call.now.into());
+    for recipient in input.to {
+        head = head.to(recipient.mailbox()?);
     }
-    for Recipient { name, address } in input.cc {
-        head = head.cc(Mailbox::new(name, address.parse()?));
+    for recipient in input.cc {
+        head = head.cc(recipient.mailbox()?);
     }
     Ok(match (input.text, input.html) {
         (Some(text), Some(html)) => head.multipart(MultiPart::alternative_plain_html(text, html)),

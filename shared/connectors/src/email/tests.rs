@@ -87,6 +87,23 @@ async fn values_stay_values_in_headers_and_in_html() {
     );
 }
 
+#[tokio::test]
+async fn text_that_looks_encoded_or_quoted_arrives_as_it_is() {
+    let server = Mailpit::start(Security::StartTls);
+    let keys = r#"to: '"{{ event.name }}" <a@example.com>', subject: "{{ event.subject }}", html: "<p id={{ event.id }}>""#;
+    let event =
+        json!({"name": "Robert \"Bob\"", "subject": "Re: =?utf-8?q?a=0D=0Ab?= é", "id": "x on=y"});
+    send(connection(&server), render(keys, event.clone()).unwrap()).await.unwrap();
+    let message = latest(&server);
+    assert_eq!(
+        [&message["To"][0]["Name"], &message["Subject"]],
+        [&event["name"], &event["subject"]]
+    );
+    assert_eq!(message["HTML"].as_str().unwrap().trim_end(), "<p id=x on&#61;y>");
+    let mixed = render(r#"to: "a@example.com, {{ event.to }}", subject: a, text: b"#, json!({}));
+    assert!(mixed.unwrap_err().contains("write a list"));
+}
+
 #[test]
 fn a_value_cannot_add_a_recipient() {
     for to in [

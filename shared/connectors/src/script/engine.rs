@@ -45,13 +45,27 @@ const NO_LOCALES: &str = "for (const kind of [Number, BigInt, Date])
             throw new TypeError(`a script has no locales for ${name}; use format in a template`);
         };";
 
-/// QuickJS never looks at the clock within these, and a list with holes takes no memory, however long.
-const BOUNDED_LISTS: &str = "check => {
+/// QuickJS never looks at the clock within these functions. A list with holes takes no memory, however
+/// long. A search can take the product of its two lengths, so a large one is first made by a regular
+/// expression, which is slower and can be stopped.
+const BOUNDS: &str = r"check => {
     const lists = Array.prototype, apply = Reflect.apply;
     for (const name of 'concat copyWithin flat flatMap join reverse shift slice sort splice unshift'.split(' ')) {
         const own = lists[name];
         lists[name] = function () {
             if (this.length > 1e4) check(Number(this.length));
+            return apply(own, this, arguments);
+        };
+    }
+    const texts = String.prototype, replace = texts.replace;
+    for (const name of 'includes indexOf lastIndexOf replace replaceAll split'.split(' ')) {
+        const own = texts[name];
+        texts[name] = function (part) {
+            if (typeof part == 'string' && this.length * part.length > 1e7) {
+                check(0);
+                const pattern = RegExp(apply(replace, part, [/\W/g, '\\$&']), 'g');
+                while (pattern.test(this));
+            }
             return apply(own, this, arguments);
         };
     }
@@ -96,7 +110,13 @@ fn describe(thrown: Value<'_>) -> (String, Option<(usize, usize)>) {
         let mut numbers = rest.split(|c: char| !c.is_ascii_digit()).map(str::parse::<usize>);
         Some((numbers.next()?.ok()?.saturating_sub(1), numbers.next()?.unwrap_or(1)))
     });
-    let text = thrown.get::<Coerced<String>>().map_or_else(|_| "an error".to_owned(), |it| it.0);
+    let mut text =
+        thrown.get::<Coerced<String>>().map_or_else(|_| "an error".to_owned(), |it| it.0);
+    if text == "[object Object]"
+        && let Ok(Some(json)) = thrown.ctx().json_stringify(&thrown)
+    {
+        text = json.to_string().unwrap_or(text);
+    }
     (text, place)
 }
 
@@ -135,13 +155,14 @@ pub(super) fn run(call: &ScriptCall, limit: Duration) -> Result<String, String> 
             };
             // With no room even for an error, null is thrown.
             match describe(thrown) {
-                (text, _) if text == "null" || text.ends_with("out of memory") => out_of_memory(),
+                (text, _) if text == "null" => out_of_memory() + ", or it threw null",
+                (text, _) if text.ends_with("out of memory") => out_of_memory(),
                 (text, Some((line, _))) => format!("the script failed at line {line}: {text}"),
                 (text, None) => format!("the script failed: {text}"),
             }
         })
     })?;
-    values::checked(&text)
+    if deadline.has_passed() { Err(too_slow(limit)) } else { values::checked(&text) }
 }
 
 fn perform(ctx: &Ctx<'_>, call: &ScriptCall, deadline: Deadline) -> rquickjs::Result<String> {
@@ -151,7 +172,7 @@ fn perform(ctx: &Ctx<'_>, call: &ScriptCall, deadline: Deadline) -> rquickjs::Re
             false => Ok(()),
         }
     })?;
-    ctx.eval::<Function, _>(BOUNDED_LISTS)?.call::<_, ()>((check,))?;
+    ctx.eval::<Function, _>(BOUNDS)?.call::<_, ()>((check,))?;
     let writer = values::writer(ctx)?;
     values::define_variables(ctx, call)?;
     if let Some((now, seed)) = call.chance {

@@ -38,6 +38,8 @@ fn values_pass_through_as_they_are() {
         given("steps['look-up'].rows = 1; return steps", "0").unwrap(),
         r#"{"look-up":{"rows":1}}"#
     );
+    let search = "const part = '.[\\n'.repeat(999); return ('x'.repeat(9000) + part).indexOf(part)";
+    assert_eq!(given(search, "0").unwrap(), "9000");
     assert_eq!(given("const item = 1", "0").unwrap(), "null");
     assert_eq!(
         given("return '\\ud800'", "0").map(|it| serde_json::from_str::<Value>(&it).is_ok()),
@@ -61,7 +63,10 @@ fn a_failure_names_its_cause() {
         ("const a = 1;\nreturn event.none.deeper", "at line 2: TypeError"),
         ("throw new Error('no stock')", "no stock"),
         ("return {total: 0 / 0}", "NaN as total"),
-        ("return new Map()", "a Map"),
+        ("return new Map()", "the script failed: TypeError: it returned a Map"),
+        ("const a = [1];\nreturn a.sort(1)", "at line 2"),
+        ("throw {code: 5}", r#"{"code":5}"#),
+        ("return {'$serde_json::private::Number': '1'}", "reserved"),
         ("return (async () => 1)()", "a Promise"),
         ("const a = {}; a.a = a; return a", "circular"),
         ("return (1234.5).toLocaleString('en-US')", "no locales"),
@@ -91,6 +96,7 @@ fn a_script_that_never_ends_is_stopped() {
         "return /^(a+)+$/.test('a'.repeat(64) + '!')",
         "return Array.prototype.indexOf.call({length: 2 ** 53}, 1)",
         "const all = new Array(1e6); for (;;) try { all.reverse() } catch {}",
+        "return 'a'.repeat(2e6).includes('a'.repeat(1e5) + 'b')",
         "throw {toString() { for (;;) {} }}",
     ] {
         let failure = within(Duration::from_millis(50), source, "{}").unwrap_err();

@@ -15,8 +15,6 @@ const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 const EAGER_ELEMENTS: usize = 32;
 /// A step's `output` may keep a small part of this much.
 const MAX_RESULT_BYTES: usize = 4 << 20;
-/// As for the values of expressions.
-const MAX_DEPTH: usize = 96;
 
 const DEFINE_LAZILY: &str = "(holder, key, load) => {
     const set = value => void Object.defineProperty(holder, key, {value, writable: true});
@@ -40,21 +38,11 @@ pub(super) fn writer<'js>(ctx: &Ctx<'js>) -> Result<Function<'js>> {
 
 /// What the writer gave, if every later step can read it.
 pub(super) fn checked(text: &str) -> std::result::Result<String, String> {
-    fn depth(value: &Json) -> usize {
-        match value {
-            Json::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-            Json::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
     if text.len() > MAX_RESULT_BYTES {
         return Err("the script returned more than the limit of 4 MB".to_owned());
     }
-    let text = tripline_text::json::mend(text);
-    match serde_json::from_str(&text) {
-        Ok(value) if depth(&value) <= MAX_DEPTH => Ok(text.into_owned()),
-        _ => Err(format!("the script returned a value that is nested more than {MAX_DEPTH} deep")),
-    }
+    let checked = tripline_text::json::check(text).map(String::from);
+    checked.map_err(|why| format!("what the script returned cannot be kept: {why}"))
 }
 
 pub(super) fn define_variables(ctx: &Ctx<'_>, call: &ScriptCall) -> Result<()> {

@@ -32,10 +32,38 @@ pub(crate) struct Input {
     query: Query,
 }
 
+/// The type that the value would have if it were written out, unless the driver gives it that.
+/// With none, two numbers would be compared as text.
+fn type_of(dialect: Dialect, value: &Value) -> Option<String> {
+    let fraction = |digits: &str| digits.split_once('.').map_or(0, |(_, it)| it.len());
+    Some(match (dialect, value) {
+        (Dialect::Postgres, Value::Bool(_)) => "boolean".into(),
+        (Dialect::Postgres, Value::Number(number)) => match number.as_i64().map(i32::try_from) {
+            Some(Ok(_)) => "integer".into(),
+            Some(Err(_)) => "bigint".into(),
+            None => "numeric".into(),
+        },
+        (_, Value::Number(number)) if number.is_i64() => return None,
+        (Dialect::Mysql, Value::Number(number)) => match number.as_str() {
+            digits if digits.contains(['e', 'E']) || digits.len() > 65 => "double".into(),
+            digits => format!("decimal(65, {})", fraction(digits).min(30)),
+        },
+        (Dialect::SqlServer, Value::Number(number)) => match number.as_str() {
+            digits if digits.contains(['e', 'E']) || digits.len() > 38 => "float".into(),
+            digits => format!("decimal({}, {})", digits.len(), fraction(digits)),
+        },
+        _ => return None,
+    })
+}
+
 fn bound(dialect: Dialect, query: &Query) -> Statement {
     let (mut statement, mut params) = (Statement::new(dialect), query.params.iter());
     for part in &query.parts {
-        let placeholder = params.next().map(|param| statement.bind(Cell::from_json(&param.value)));
+        let placeholder = params.next().map(|param| {
+            let bare = statement.bind(Cell::from_json(&param.value));
+            type_of(dialect, &param.value)
+                .map_or(bare.clone(), |it| format!("cast({bare} as {it})"))
+        });
         statement.sql.extend([part.as_str(), &placeholder.unwrap_or_default()]);
     }
     Statement { sql: without_semicolon(&statement.sql).into(), ..statement }
@@ -81,6 +109,9 @@ impl Action for SqlStep {
         let statement = bound(target.address.dialect, &input.query);
         if !writes && statement.dialect == Dialect::SqlServer && !only_reads(&statement.sql) {
             return Err(permanent(format!("the statement may write, and {READ_ONLY}")));
+        }
+        if words_of_code(&statement.sql).first().is_some_and(|word| word == "copy") {
+            return Err(permanent("a step cannot `copy`; use `insert` or `select`"));
         }
         let mut is_committing = false;
         let done = within(&target, async {

@@ -113,7 +113,8 @@ fn spellings(c: char) -> String {
     let plain = match c {
         '"' | '\\' | '/' | '\'' => format!(r"\\{{0,3}}\x{{{:x}}}", u32::from(c)),
         ' ' => "[ +]".into(),
-        '\n' => r"\n|\\{1,2}n".into(),
+        // A shell joins the lines of a variable that has no quotes.
+        '\n' => r"[\n ]|\\{1,2}n".into(),
         '\r' => r"\r|\\{1,2}r".into(),
         '\t' => r"\t|\\{1,2}t".into(),
         _ => format!(r"\x{{{:x}}}", u32::from(c)),

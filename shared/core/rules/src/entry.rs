@@ -301,7 +301,16 @@ impl Entry {
     pub fn cancel_run(&mut self, source: ErrorSource, reason: &str, now: Timestamp) {
         let Some(run) = &mut self.run else { return };
         let never_started = run.status == Status::Queued;
-        run.finish(Status::Cancelled, Some(RunError::new(source, reason)), now);
+        let (status, error) = match &run.failure {
+            // Only its handlers are left to stop, and somebody has yet to be told of the failure.
+            Some(failure) => {
+                let first = crate::clip(&failure.error.message, 300);
+                let message = format!("{first}; then its `on_failure` was stopped. {reason}");
+                (Status::Failed, RunError::new(failure.error.source, &message))
+            }
+            None => (Status::Cancelled, RunError::new(source, reason)),
+        };
+        run.finish(status, Some(error), now);
         if never_started {
             self.conclude_event(Outcome::Dropped, "Its run was cancelled while it was queued.");
         }

@@ -2,7 +2,7 @@
 //!
 //! Invariant: a step or loop item that is recorded as finished is never offered again.
 
-use tripline_workflow::{Step, StepKind, Workflow, each_step};
+use tripline_workflow::{OnError, Step, StepKind, Workflow, each_step};
 
 use crate::{ErrorSource, Place, Run, RunError, Status, StepRecord, StepStatus};
 
@@ -36,11 +36,16 @@ pub enum Ending<'a> {
 }
 
 /// Goes through the steps, and gathers their moves.
-struct Planner<'a>(Vec<(Move, Place<'a>)>);
+#[derive(Default)]
+struct Planner<'a> {
+    moves: Vec<(Move, Place<'a>)>,
+    /// Those met so far that no `on_error` will pass over.
+    failures: usize,
+}
 
 impl<'a> Planner<'a> {
     fn offer(&mut self, next: Move, place: Place<'a>) -> Option<Ending<'a>> {
-        self.0.push((next, place));
+        self.moves.push((next, place));
         None
     }
 
@@ -73,7 +78,10 @@ impl<'a> Planner<'a> {
             return self.offer(Move::Enter, place);
         };
         let cursor = match (record.status, &record.cursor) {
-            (StepStatus::Failed, Some(_)) => return Some(Ending::Failed(place)),
+            (StepStatus::Failed, Some(_)) => {
+                self.failures += 1;
+                return Some(Ending::Failed(place));
+            }
             (StepStatus::Succeeded, None) if matches!(step.action, StepKind::End { .. }) => {
                 return Some(Ending::Ended(place));
             }
@@ -81,34 +89,41 @@ impl<'a> Planner<'a> {
             (_, Some(cursor)) if !cursor.is_entered => return self.offer(Move::Enter, place),
             (_, Some(cursor)) => cursor,
         };
-        let (offered, mut has_failed) = (self.0.len(), false);
+        let (offered, failures, mut ended) = (self.moves.len(), self.failures, None);
+        let is_ended = |it: &Ending| matches!(it, Ending::Ended(_));
         if place.is_loop() {
             for item in &cursor.open {
                 match self.step(&item.steps, item.steps.first(), place.item(item.index)) {
-                    Some(Ending::Done) => self.0.push((Move::CloseItem(item.index), place.clone())),
-                    Some(Ending::Failed(_)) => has_failed = true,
-                    Some(ended) => return Some(ended),
-                    None => {}
+                    Some(Ending::Done) => {
+                        self.moves.push((Move::CloseItem(item.index), place.clone()))
+                    }
+                    ending => ended = ended.or(ending.filter(is_ended)),
                 }
-            }
-            if !has_failed && cursor.has_room(step) {
-                return self.offer(Move::OpenItems, place);
             }
         } else {
             let Some(inner) = step.inner() else { return self.offer(Move::Act, place) };
-            let mut places = inner.iter().map(|step| place.inner(step));
-            let is_ended = |it: &Ending| matches!(it, Ending::Ended(_));
-            let ended = match step.action {
-                StepKind::Parallel(_) => {
-                    places.find_map(|it| self.step(records, None, it).filter(is_ended))
+            let places = inner.iter().map(|step| place.inner(step));
+            if let StepKind::Parallel(_) = step.action {
+                for place in places {
+                    ended = ended.or(self.step(records, None, place).filter(is_ended));
                 }
-                _ => self.sequence(records, places).filter(is_ended),
-            };
+            } else {
+                ended = self.sequence(records, places).filter(is_ended);
+            }
+        }
+        if step.on_error == OnError::Continue {
+            self.failures = failures;
+        }
+        // An `end` does not hide a failure beside it.
+        if self.failures == failures {
             if ended.is_some() {
                 return ended;
             }
+            if place.is_loop() && cursor.has_room(step) {
+                return self.offer(Move::OpenItems, place);
+            }
         }
-        if self.0.len() == offered { self.offer(Move::Close, place) } else { None }
+        if self.moves.len() == offered { self.offer(Move::Close, place) } else { None }
     }
 }
 
@@ -120,8 +135,8 @@ impl Run {
             None => (&workflow.steps, None),
         };
         let places = steps.iter().map(|step| Place { step, loops: Vec::new(), within });
-        let mut planner = Planner(Vec::new());
-        planner.sequence(&self.steps, places).map_or(Plan::Go(planner.0), Plan::Over)
+        let mut planner = Planner::default();
+        planner.sequence(&self.steps, places).map_or(Plan::Go(planner.moves), Plan::Over)
     }
 
     /// The first item or step that has failed the loop, group or `parallel` at this place.
@@ -151,10 +166,9 @@ impl Run {
     /// What the failure of this step means for whatever holds it.
     pub fn error_of(&self, place: &Place) -> String {
         let cause = self.record(place).and_then(|it| it.error.as_deref()).unwrap_or_default();
-        if place.is_item() {
-            cause.to_owned()
-        } else {
-            format!("step `{}`: {cause}", place.step.name)
+        match place.indexes().next_back().filter(|_| place.is_item()) {
+            Some(index) => format!("item {index}: {cause}"),
+            None => format!("step `{}`: {cause}", place.step.name),
         }
     }
 

@@ -122,8 +122,9 @@ impl Run {
                 record.status = StepStatus::Waiting;
             }
             let inner = cursor.open.iter().flat_map(|item| &item.steps);
-            let error =
-                inner.filter(|it| it.status == StepStatus::Waiting).find_map(|it| it.error.clone());
+            let is_stuck =
+                |it: &&StepRecord| it.status == StepStatus::Waiting || it.stops_the_run();
+            let error = inner.filter(is_stuck).find_map(|it| it.error.clone());
             record.error = error.or(record.error.take());
         });
     }

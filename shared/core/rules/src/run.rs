@@ -134,6 +134,9 @@ pub struct Run {
     /// How many times it has been retried after those.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handled_failures: u32,
+    /// Its last retry had `force`, which also holds for the runs that it then retries.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_forced: bool,
     pub bucket: Option<BucketRef>,
     pub waiting_for: Option<String>,
     pub wake_at: Option<Timestamp>,
@@ -209,6 +212,7 @@ impl Run {
             output_of: None,
             failure: None,
             handled_failures: 0,
+            is_forced: false,
             bucket: None,
             waiting_for: None,
             wake_at: None,

@@ -74,29 +74,34 @@ impl Exceptions {
     }
 
     /// The first time at or after `from`, where `usual` gives those of the schedule with no exceptions.
+    /// It `follows_zone` if it works them out from the zone that it is given.
     /// A time that is moved onto one of those is the same fire.
     pub fn next(
         &self,
-        zone: &TimeZone,
+        (zone, follows_zone): (&TimeZone, bool),
         from: Timestamp,
-        usual: impl Fn(Timestamp) -> Option<Timestamp>,
+        usual: impl Fn(&TimeZone, Timestamp) -> Option<Timestamp>,
     ) -> Option<Timestamp> {
-        let mut kept = usual(from);
+        let mut kept = usual(zone, from);
         if self.dates.is_empty() {
             return kept;
         }
         while let Some(day) =
             kept.map(|time| zone.to_datetime(time).date()).filter(|it| self.dates.contains(it))
         {
-            kept = usual(zone::resolve(zone, day.tomorrow().ok()?.into())?);
+            kept = usual(zone, zone::resolve(zone, day.tomorrow().ok()?.into())?);
         }
         let start = zone.to_datetime(from);
         let first_moved = |to: Date, source: Date| {
             let earliest = if to == start.date() { start.time() } else { Time::midnight() };
-            let first = usual(zone::resolve(zone, source.to_datetime(earliest))?);
-            let times = std::iter::successors(first, |time| usual(time.checked_add(SECOND).ok()?));
+            // A clock change on that day has no bearing on the times of another.
+            let fixed = zone.to_offset(zone::resolve(zone, source.into())?).to_time_zone();
+            let steady = if follows_zone { &fixed } else { zone };
+            let first = usual(steady, zone::resolve(steady, source.to_datetime(earliest))?);
+            let times =
+                std::iter::successors(first, |time| usual(steady, time.checked_add(SECOND).ok()?));
             let local =
-                times.map(|time| zone.to_datetime(time)).take_while(|it| it.date() == source);
+                times.map(|time| steady.to_datetime(time)).take_while(|it| it.date() == source);
             local
                 .filter_map(|it| zone::resolve(zone, to.to_datetime(it.time())))
                 .find(|time| from <= *time)

@@ -86,9 +86,13 @@ impl Schedule {
     pub fn next(&self, at_or_after: Timestamp) -> Option<Timestamp> {
         let started = |time: Timestamp| self.starting.map_or(time, |starting| starting.max(time));
         let is_in_time = |time: &Timestamp| self.until.is_none_or(|end| *time <= end);
-        let usual = |from| self.rule.next(&self.zone, started(from)).filter(is_in_time);
+        let usual = |zone: &_, from| self.rule.next(zone, started(from)).filter(is_in_time);
         self.exceptions
-            .next(&self.zone, started(whole_second(at_or_after)?), usual)
+            .next(
+                (&self.zone, matches!(self.rule, Rule::Pattern(_))),
+                started(whole_second(at_or_after)?),
+                usual,
+            )
             .filter(is_in_time)
     }
 

@@ -100,3 +100,12 @@ async fn postgres_returns_any_type_and_leaves_nothing_on_a_pooled_connection() {
         (&json!(5000), &json!({"n": 5000, "m": -5000}))
     );
 }
+
+#[tokio::test]
+async fn numbers_are_compared_as_numbers() {
+    for db in databases() {
+        let sql = "select 1 as one where ? < ? and ? < ? and ? < ? and 10 < ?";
+        let values = serde_json::from_str("[9, 10, 9.5, 10.5, 9e0, 1e1, 10.4]").unwrap();
+        assert_eq!(execute(&db, false, sql, values).await.unwrap()["count"], 1, "{}", db.app);
+    }
+}

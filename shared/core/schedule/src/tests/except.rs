@@ -38,6 +38,8 @@ fn their_times_move_to_the_nearest_other_day() {
         weekly("next"),
         &["03-28 03:00", "03-28 18:30", "04-03 02:30", "04-03 18:30", "04-09 02:30"],
     );
+    let sundays = json!({"cron": "30 2,18 * * SUN", "except": ["2027-03-28"], "move": "next"});
+    check(sundays, &["03-29 02:30", "03-29 18:30", "04-04 02:30"]);
     check(weekly("previous"), &["04-01 02:30", "04-01 18:30", "04-09 02:30"]);
     check(
         json!({"daily": "09:00", "except": ["2027-03-26"], "move": "next"}),

@@ -4,9 +4,15 @@ use super::Checker;
 use super::expressions::all;
 use super::fields::{Field, Section};
 use crate::problem::{Flaw, quoted};
-use crate::{Expr, SourceKind};
+use crate::{Expr, SourceKind, Step, StepKind, each_step};
 
 const MAX_CHOICES: usize = 20;
+
+/// The steps that no `if` or `on` can skip.
+fn certain(steps: &[Step]) -> Vec<&Step> {
+    let steps = steps.iter().filter(|step| step.condition.is_none() && step.on.is_empty());
+    steps.flat_map(|step| step.inner().map_or(vec![step], certain)).collect()
+}
 
 impl Checker<'_> {
     /// Notes the choices as they are written, so that a mistake in one is reported only once.
@@ -34,6 +40,27 @@ impl Checker<'_> {
             self.name(*element)
         };
         all(written.iter().enumerate().map(choice)).map(|choices| SourceKind::Link { choices })
+    }
+
+    /// Warns of a wait that no click can end.
+    pub(super) fn review_links(&mut self, lists: [&[Step]; 2]) {
+        let steps = || lists.into_iter().flat_map(each_step);
+        for name in Vec::from_iter(self.link_choices.keys().cloned()) {
+            let waits =
+                |step: &&Step| matches!(&step.action, StepKind::Wait(it) if it.checkpoint == name);
+            let mut sent = steps().filter_map(Step::call).flat_map(|call| call.links());
+            if steps().any(|it| waits(&it)) && !sent.any(|link| link.checkpoint == name) {
+                self.warn(format!(
+                    "no step sends a link of `{name}`, so nobody can answer its `wait`"
+                ));
+            }
+            if let Some(second) = certain(lists[0]).into_iter().filter(waits).nth(1) {
+                self.warn(format!(
+                    "`{name}` is answered once, so `{}` may wait in vain; give it a checkpoint of its own",
+                    second.name
+                ));
+            }
+        }
     }
 
     /// A click is known by its run, which the engine puts in its `request`.

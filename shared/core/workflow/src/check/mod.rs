@@ -42,7 +42,8 @@ use crate::expr::Compiler;
 use crate::problem::{Flaw, line_at, locate, quoted, suggestion};
 use crate::yaml::{self, Node};
 use crate::{
-    Announce, Catalogue, Input, InputType, Invalid, KeyCombo, Link, MAX_FILE_BYTES, Workflow,
+    Announce, Catalogue, Input, InputType, Invalid, KeyCombo, Link, MAX_FILE_BYTES, Step, StepKind,
+    Workflow, each_step,
 };
 
 const MAX_LISTENERS: usize = 1_000;
@@ -138,6 +139,16 @@ impl Checker<'_> {
             .and_then(|field| self.all_steps(field, fields.get("on_failure")));
         if let Some((steps, on_failure)) = &steps {
             self.review_waits([steps, on_failure], fields.get("cancel_on").zip(cancel_on.as_ref()));
+            self.review_links([steps, on_failure]);
+            let waits_for_itself = |step: &Step| matches!(&step.action, StepKind::Workflow(child) if child.is_awaited && Some(&child.workflow) == name.as_ref());
+            if let Some(step) =
+                each_step(steps).find(|it| overlap.is_some() && waits_for_itself(it))
+            {
+                self.warn(format!(
+                    "the step `{}` waits for a run of its own workflow, which `overlap` may keep behind this one for good; give the two different keys",
+                    step.name
+                ));
+            }
         }
         if triggers.is_empty() {
             self.warn("the workflow has no trigger, so nothing can start it".into());

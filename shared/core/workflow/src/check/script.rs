@@ -82,12 +82,16 @@ impl Checker<'_> {
                 self.note_step_read(member);
                 member
             }
+            "vars" => {
+                self.reads_any_var |= member.is_none();
+                self.vars.extend(member.map(String::from));
+                None
+            }
             // To read all of the query would have its credentials stored.
             "request" => Some("headers"),
             "run" => member.or(Some("id")),
             _ => None,
         };
-        self.reads_any_var |= variable == "vars";
         self.reads.insert([variable].into_iter().chain(member).map(String::from).collect());
     }
 }

@@ -6,7 +6,7 @@ use super::expressions::all;
 use super::fields::{Field, Section};
 use super::references::{Context, Standing, StepPart};
 use crate::problem::{Flaw, quoted};
-use crate::{Retry, Step, StepKind};
+use crate::{OnError, Retry, Step, StepKind};
 
 const MAX_STEPS: usize = 200;
 /// Of the branches and items of one run that may be under way together.
@@ -83,7 +83,10 @@ impl Checker<'_> {
     pub(super) fn sequence(&mut self, field: Field<'_>, has_item: bool) -> Option<Vec<Step>> {
         let steps = all(self.listed(field)?.into_iter().map(|it| self.step(it, has_item)))?;
         let always_ends = |step: &Step| {
-            matches!(step.action, StepKind::End { .. })
+            (matches!(step.action, StepKind::End { .. })
+                || (matches!(step.action, StepKind::Fail(_))
+                    && step.for_each.is_none()
+                    && step.on_error != OnError::Continue))
                 && step.on.is_empty()
                 && step.condition.is_none()
         };
@@ -199,6 +202,12 @@ impl Checker<'_> {
             on_error,
             action: action?,
         };
+        if step.name == "on_failure" && step.inner().is_some() {
+            let flaw = Flaw::new("`on_failure` cannot be the name of a group");
+            let help =
+                "for steps that run after a failure, write `on_failure:` at the top of the file";
+            return self.report_key(action_field, flaw.help(help));
+        }
         if step.concurrency > 1 && step.uses_agent() {
             self.warn_at(
                 action_field,

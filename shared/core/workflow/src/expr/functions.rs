@@ -178,8 +178,13 @@ impl Function {
             }
             ("timestamp", [Val::Text(text)]) => {
                 let text = times::as_utc(text).map_or_else(|| args[0].clone(), Val::text);
-                library(self.name, method, &[text], meter)
+                let cure = "write a real date, such as 2027-03-14 or 2027-03-14T09:30:00Z";
+                library(self.name, method, &[text], meter).map_err(|why| format!("{why}; {cure}"))
             }
+            ("duration", [Val::Text(_)]) => library(self.name, method, &args[..], meter).map_err(|why| {
+                let cure = "`duration` takes text such as '90m' or '1h30m', with units up to `h`";
+                if why.contains("Parsing Error") { cure.into() } else { why }
+            }),
             ("json.decode", [Val::Text(text)]) => json::decode(text, meter),
             ("json.encode", [value]) => json::encode(value, meter),
             ("sha256", [value]) if value.bytes().is_some() => json::sha256(value.bytes().unwrap_or_default(), meter),

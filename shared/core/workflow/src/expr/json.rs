@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use tripline_text::json::{Error, check};
 
 use super::Cause;
 use super::meter::{Meter, OPERATION};
@@ -20,7 +21,11 @@ pub(super) fn decode<'a>(text: &str, meter: &Meter) -> Result<Val<'a>, Cause> {
             error.column()
         )
     };
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map(owned).map_err(unreadable)
+    match check(text.trim_start_matches('\u{feff}')) {
+        Ok(text) => serde_json::from_str(&text).map(owned).map_err(unreadable),
+        Err(Error::Malformed(error)) => Err(unreadable(error)),
+        Err(other) => Err(format!("`json.decode` cannot read it: {other}")),
+    }
 }
 
 fn owned<'a>(value: Value) -> Val<'a> {

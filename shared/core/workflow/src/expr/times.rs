@@ -12,11 +12,17 @@ use super::value::Val;
 use crate::problem::quoted;
 use crate::sleep::zone_named;
 
-/// A date, or a date and time with no zone, as RFC 3339 text in UTC. `None` for any other text.
+/// As RFC 3339 text in UTC: a date, a date and time with no zone, or one with an offset such as
+/// `+0200`. `None` for any other text.
 pub(super) fn as_utc(text: &str) -> Option<String> {
-    let is_local = |it: &Pieces| it.offset().is_none() && it.time_zone_annotation().is_none();
-    Pieces::parse(text).ok().filter(|it| is_local(it) && text.get(4..5) == Some("-"))?;
-    text.parse::<DateTime>().ok().map(|time| format!("{time}Z"))
+    let pieces = Pieces::parse(text).ok().filter(|_| text.get(4..5) == Some("-"))?;
+    match (pieces.offset(), pieces.time_zone_annotation()) {
+        (None, None) => text.parse::<DateTime>().ok().map(|time| format!("{time}Z")),
+        (Some(_), None) if text.rfind(['+', '-']) > text.rfind(':') => {
+            text.parse::<Timestamp>().ok().map(|time| time.to_string())
+        }
+        _ => None,
+    }
 }
 
 /// `zone` is a name, or an offset such as `+02:00`.

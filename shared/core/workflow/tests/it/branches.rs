@@ -113,3 +113,22 @@ fn a_sleep_ends_when_it_says() {
         assert!(ends_at(sleep).contains(wanted), "{sleep}: {}", ends_at(sleep));
     }
 }
+
+#[test]
+fn a_step_that_cannot_end_or_begin_gets_a_warning() {
+    let ask = "{name: ask, http: 'https://a.test/?yes={{ links.ok.approve }}'}";
+    for (rest, words) in [
+        ("steps: [{name: a, wait: {for: ok}}]".to_owned(), "no step sends a link"),
+        (
+            format!(
+                "steps: [{ask}, {{name: a, wait: {{for: ok}}}}, {{name: b, wait: {{for: ok}}}}]"
+            ),
+            "`b` may wait in vain",
+        ),
+        ("overlap: queue\nsteps: [{name: a, workflow: {name: w}}]".to_owned(), "its own workflow"),
+        ("steps: [{name: a, fail: no}, {name: b, set: 1}]".to_owned(), "`b` never runs"),
+    ] {
+        let warnings = parse(&rest).unwrap().warnings;
+        assert!(warnings.iter().any(|it| it.contains(words)), "{rest}: {warnings:?}");
+    }
+}

@@ -28,6 +28,7 @@ fn each_function_gives_its_value() {
             r#""[19.90,123456789012345678901234567890]""#,
         ),
         ("json.decode('{\"a\": [1.5]}').a[0] * 2", "3.0"),
+        ("timestamp('2027-03-14T09:30:00+0200')", r#""2027-03-14T07:30:00Z""#),
         ("sha256('abc').substring(0, 16)", r#""ba7816bf8f01cfea""#),
         (
             "[[1, 2.5].sum(), [].sum(), [duration('1m'), duration('1s')].sum()]",
@@ -74,6 +75,8 @@ fn a_misuse_is_named_and_work_stays_bounded() {
         ("timestamp('2027-01-04').format('%F', 'Europe/Berln')", "Europe/Berlin"),
         ("timestamp('2027-02-30')", "timestamp"),
         ("json.decode('{secret')", "not JSON, at line 1"),
+        (r#"json.decode('{"$serde_json::private::Number": "1"}')"#, "reserved"),
+        ("duration('1d')", "units up to `h`"),
         ("[1, 'a'].sort()", "have no order"),
         ("['a'].sum()", "holds a string"),
         ("lists.range(9223372036854775807)", "too much work"),

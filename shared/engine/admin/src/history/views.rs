@@ -87,7 +87,8 @@ impl History {
         };
         let step_view = |step: &StepRecord| {
             let was_cut_short =
-                matches!(run.status, Status::Cancelled | Status::Ended | Status::Succeeded)
+                (matches!(run.status, Status::Cancelled | Status::Ended | Status::Succeeded)
+                    || (run.status == Status::Failed && run.failure.is_some()))
                     && matches!(step.status, StepStatus::Running | StepStatus::Waiting);
             StepView {
                 name: step.name.clone(),

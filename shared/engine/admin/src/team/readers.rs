@@ -17,6 +17,9 @@ use super::Access;
 struct Reader {
     workflow: String,
     vars: BTreeSet<String>,
+    /// As a script may.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    reads_any_var: bool,
     secrets: BTreeSet<String>,
     connections: BTreeSet<String>,
 }
@@ -29,6 +32,7 @@ impl Access {
         let reader = Reader {
             workflow: workflow.name.clone(),
             vars: workflow.vars.clone(),
+            reads_any_var: workflow.reads_any_var,
             secrets: workflow.secrets.clone(),
             connections: workflow.connections.keys().cloned().collect(),
         };
@@ -40,7 +44,10 @@ impl Access {
     }
 
     pub async fn check_var(&self, actor: &Actor, name: &str) -> Result<()> {
-        self.check_readers(actor, "var", |reader| reader.vars.contains(name)).await
+        self.check_readers(actor, "var", |reader| {
+            reader.reads_any_var || reader.vars.contains(name)
+        })
+        .await
     }
 
     pub async fn check_secret(&self, actor: &Actor, name: &str) -> Result<()> {

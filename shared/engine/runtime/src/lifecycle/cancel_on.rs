@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 use tripline_records::{KeyedEntry, Result, Txn};
-use tripline_rules::{ErrorSource, RunId};
+use tripline_rules::{ErrorSource, Run, RunId};
 
 use super::Lifecycle;
 use crate::mailbox::Untaken;
@@ -36,6 +36,19 @@ impl Lifecycle {
         let checkpoint = file.workflow.cancel_on.as_ref().map_or("cancel_on", |it| &it.checkpoint);
         let reason = format!("An event came to `{checkpoint}`, which cancels it.");
         self.cancel(txn, keyed, ErrorSource::Checkpoint, &reason).await
+    }
+
+    /// A signal's wake-up may come after the run's own. That is usual for a queued run, whose slot
+    /// is freed by the same signal.
+    pub(crate) async fn catch_up_on_cancel(&self, keyed: &mut KeyedEntry) -> Result<()> {
+        let run = keyed.run_mut()?;
+        let Some(since) = self.mailboxes.cancels_since(run).await? else { return Ok(()) };
+        self.cancel_if_signalled(run.id.clone(), since).await?;
+        let stored = self.records.txn().entry(&run.id.0).await?.and_then(|it| it.entry.run);
+        if let Some(Run { status, error, finished_at: Some(at), .. }) = stored {
+            run.finish(status, error, at);
+        }
+        Ok(())
     }
 
     pub(crate) async fn cancel_if_signalled(&self, run: RunId, since: Timestamp) -> Result<()> {

@@ -24,6 +24,7 @@ impl Lifecycle {
             self.refuse_superseded(&lock.id, &keyed.entry).await?;
         }
         keyed.run_mut()?.reopen();
+        keyed.run_mut()?.is_forced = force;
         match self.open(txn, keyed, &file, lock, Opening::Retry).await? {
             Some(Refusal::Overlap(why) | Refusal::Plan(why)) => {
                 Err(Error::conflict(format!("the run cannot be retried now. {why}")))

@@ -116,6 +116,13 @@ pub(crate) fn stop_awaiting_cancel(txn: &mut Txn<'_>, run: &Run) {
 }
 
 impl Mailboxes {
+    /// From when signals cancel the run, if any do.
+    pub(crate) async fn cancels_since(&self, run: &Run) -> Result<Option<Timestamp>> {
+        let Some(mailbox) = &run.cancel_on else { return Ok(None) };
+        let listed = self.records.peek::<Waiter>(&waiter(mailbox, &run.id)).await?;
+        Ok(listed.and_then(|it| it.cancels_since))
+    }
+
     /// Wakes a newly listed run if a signal came while it was being listed.
     pub(crate) async fn confirm_waiter(&self, key: &Key) -> Result<()> {
         let (mut txn, id) = (self.records.txn(), keys::parts(key).1);

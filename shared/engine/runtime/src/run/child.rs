@@ -182,7 +182,7 @@ impl Attempt<'_> {
             if !run.status.can_be_retried() || !run.is_settled() {
                 return Ok(!run.status.can_be_retried());
             }
-            lifecycle.retry(&mut txn, &mut keyed, false).await?;
+            lifecycle.retry(&mut txn, &mut keyed, self.run()?.is_forced).await?;
             records.put_entry(&mut txn, &mut keyed).await?;
             txn.commit().await.map(|()| true)
         });

@@ -97,6 +97,9 @@ impl Runner {
             if keyed.entry.origin.parent.is_some() {
                 Box::pin(self.cancel_if_unwanted(&mut keyed)).await?;
             }
+            if keyed.run()?.cancel_on.is_some() {
+                Box::pin(self.lifecycle.catch_up_on_cancel(&mut keyed)).await?;
+            }
             let file = self.records.file(&keyed.entry.origin.file).await?;
             let (mut work, mut flights) =
                 (Work::new(self, &file, keyed, deadline)?, Flights::default());

@@ -31,6 +31,7 @@ pub async fn run(
     };
     settings.check_program(program).map_err(TaskVerdict::Refused)?;
     let mut command = prepare(program, arguments, task, &settings.key);
+    let mut private = Vec::new();
     for (name, pieces) in env {
         settings.check_variable(&name).map_err(TaskVerdict::Refused)?;
         let text = |piece| match piece {
@@ -39,7 +40,9 @@ pub async fn run(
                 Err(TaskVerdict::Refused(format!("the secret `{name}` is not set")))
             }
         };
-        command.env(name, pieces.into_iter().map(text).collect::<Result<String, _>>()?);
+        let pieces = pieces.into_iter().map(text).collect::<Result<Vec<_>, _>>()?;
+        command.env(name, pieces.concat());
+        private.extend(pieces);
     }
     let mut group = ProcessGroup::start(command).await.map_err(|error| {
         let reason = format!("cannot start `{program}`: {error}");
@@ -57,7 +60,7 @@ pub async fn run(
             _ = stdin.write_all(input.as_bytes()).await;
         }
     };
-    let mut output = Output::default();
+    let mut output = Output::new(private);
     let ending = {
         let mut talk = std::pin::pin!(async { tokio::join!(feed, output.read(stdout, stderr)) });
         let limit = Duration::from_millis(task.timeout_ms);

@@ -9,6 +9,8 @@ const QUOTED_STDERR_BYTES: usize = 1000;
 
 #[derive(Default)]
 pub struct Output {
+    /// What may be a secret. The server masks only a whole one, so no cut may leave a part.
+    private: Vec<String>,
     stdout: Captured,
     stderr: Captured,
 }
@@ -20,6 +22,10 @@ struct Captured {
 }
 
 impl Output {
+    pub fn new(private: Vec<String>) -> Self {
+        Self { private, ..Self::default() }
+    }
+
     /// What has been read is kept if this is dropped early.
     pub async fn read(
         &mut self,
@@ -34,31 +40,48 @@ impl Output {
         );
     }
 
+    /// Without an end with which something private may begin.
+    fn cut_after<'b>(&self, bytes: &'b [u8]) -> &'b [u8] {
+        let starts = self.private.iter().flat_map(|it| (1..it.len()).map(|n| &it.as_bytes()[..n]));
+        starts.filter_map(|it| bytes.strip_suffix(it)).min_by_key(|it| it.len()).unwrap_or(bytes)
+    }
+
+    fn cut_before<'b>(&self, bytes: &'b [u8]) -> &'b [u8] {
+        let ends = self.private.iter().flat_map(|it| (1..it.len()).map(|n| &it.as_bytes()[n..]));
+        ends.filter_map(|it| bytes.strip_prefix(it)).min_by_key(|it| it.len()).unwrap_or(bytes)
+    }
+
     pub fn stdout(&self) -> String {
-        let text = String::from_utf8_lossy(&self.stdout.bytes);
-        match self.stdout.left_out() {
-            0 => text.into_owned(),
-            count => format!("{text}\n[{count} more bytes left out]"),
+        let Captured { bytes, total } = &self.stdout;
+        if *total == bytes.len() {
+            return text(bytes);
         }
+        let kept = self.cut_after(bytes);
+        format!("{}\n[{} more bytes left out]", text(kept), total - kept.len())
     }
 
     pub fn stderr(&self) -> String {
-        let text = String::from_utf8_lossy(&self.stderr.bytes);
-        match self.stderr.left_out() {
-            0 => text.into_owned(),
-            count => format!("[{count} earlier bytes left out]\n{text}"),
+        let Captured { bytes, total } = &self.stderr;
+        if *total == bytes.len() {
+            return text(bytes);
         }
+        let kept = self.cut_before(bytes);
+        format!("[{} earlier bytes left out]\n{}", total - kept.len(), text(kept))
     }
 
     /// The failure, followed by the end of the program's standard error.
     pub fn explain(&self, failure: String) -> String {
-        let text = String::from_utf8_lossy(self.stderr.bytes.trim_ascii());
-        match text.ceil_char_boundary(text.len().saturating_sub(QUOTED_STDERR_BYTES)) {
-            _ if text.is_empty() => failure,
-            0 => format!("{failure}: {text}"),
-            start => format!("{failure}: …{}", &text[start..]),
+        let all = text(self.stderr.bytes.trim_ascii());
+        match all.ceil_char_boundary(all.len().saturating_sub(QUOTED_STDERR_BYTES)) {
+            _ if all.is_empty() => failure,
+            0 => format!("{failure}: {all}"),
+            start => format!("{failure}: …{}", text(self.cut_before(&all.as_bytes()[start..]))),
         }
     }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 impl Captured {
@@ -71,8 +94,18 @@ impl Captured {
             trim(&mut self.bytes);
         }
     }
+}
 
-    fn left_out(&self) -> usize {
-        self.total - self.bytes.len()
-    }
+#[tokio::test]
+async fn no_cut_leaves_a_part_of_a_secret() {
+    let secret = "hush-hush-123";
+    let [stdout, stderr, quoted] =
+        [STDOUT_BYTES, STDERR_BYTES, QUOTED_STDERR_BYTES].map(|n| ".".repeat(n - 9));
+    let mut output = Output::new(vec![secret.into()]);
+    let pipes = (format!("{stdout}{secret}"), format!("{secret}{stderr}"));
+    output.read(Some(pipes.0.as_bytes()), Some(pipes.1.as_bytes())).await;
+    assert_eq!(output.stdout(), format!("{stdout}\n[13 more bytes left out]"));
+    assert_eq!(output.stderr(), format!("[13 earlier bytes left out]\n{stderr}"));
+    output.stderr.bytes = format!("{secret}{quoted}").into();
+    assert_eq!(output.explain("failed".into()), format!("failed: …{quoted}"));
 }
