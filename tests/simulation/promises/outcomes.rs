@@ -21,7 +21,7 @@ impl Check for Outcomes {
             let fits = match event.outcome.as_str() {
                 "started" => passes && entry.started_at.is_some(),
                 "queued" => passes && overlaps && entry.is_queued(),
-                "dropped" => passes && overlaps && entry.run_id.is_some(),
+                "dropped" => passes && (overlaps || flow.is_cancellable) && entry.run_id.is_some(),
                 "collected" => passes && edition.bucket.is_some() && entry.supplied.is_none(),
                 "resumed" => passes && is_checkpoint && event.run.is_some(),
                 "no_listener" => passes && is_checkpoint,

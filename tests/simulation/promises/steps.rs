@@ -133,7 +133,8 @@ impl Check for Steps {
             Some(Step::Loop(_)) => *item,
             _ => position as u64,
         };
-        let has_room = index < finished(entry, step).saturating_add(flow.concurrency as u64);
+        let unfinished = (0..=index).filter(|it| !is_finished(entry, step, *it)).count();
+        let has_room = unfinished <= flow.concurrency;
         ensure!(has_room, "{run} called `{step}` for {item} before there was room");
         ensure!(!entry.is_over(), "{run} called `{step}` after it was over");
         let work = (run.clone(), name, *item);

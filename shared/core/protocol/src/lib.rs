@@ -111,6 +111,7 @@ pub struct Task {
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     /// The output is `{code, stdout, stderr}`.
+    #[serde(alias = "command_with_env")]
     Command {
         argv: Vec<String>,
         stdin: String,
@@ -131,6 +132,15 @@ pub enum Piece {
 }
 
 impl Work {
+    /// A command with `env` has another name, so that an agent which would ignore that refuses it.
+    pub fn to_json(&self) -> serde_json::Result<String> {
+        let json = serde_json::to_string(self)?;
+        Ok(match self {
+            Self::Command { env: Some(_), .. } => json.replacen("command", "command_with_env", 1),
+            _ => json,
+        })
+    }
+
     pub fn pieces_mut(&mut self) -> impl Iterator<Item = &mut Piece> {
         let env = if let Self::Command { env, .. } = self { env.as_mut() } else { None };
         env.into_iter().flat_map(BTreeMap::values_mut).flatten()
@@ -189,4 +199,14 @@ pub struct DroppedCount {
     pub workflow: String,
     pub trigger: String,
     pub count: u64,
+}
+
+#[test]
+fn only_a_command_with_env_is_unknown_to_an_earlier_agent() {
+    for (env, name) in [(None, "command"), (Some(BTreeMap::new()), "command_with_env")] {
+        let work = Work::Command { argv: vec!["ls".into()], stdin: String::new(), env };
+        let json = work.to_json().unwrap();
+        assert!(json.starts_with(&format!(r#"{{"{name}":"#)), "{json}");
+        assert_eq!(serde_json::from_str::<Work>(&json).unwrap(), work);
+    }
 }

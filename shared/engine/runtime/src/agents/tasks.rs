@@ -61,7 +61,7 @@ pub(super) fn with_secrets<'t>(stored: &'t str, secrets: &SecretValues) -> Resul
             *piece = Piece::Text(value.clone());
         }
     }
-    Ok(serde_json::to_string(&work)?.into())
+    Ok(work.to_json()?.into())
 }
 
 impl Tasks {
@@ -87,7 +87,7 @@ impl Tasks {
         };
         let retries = call.failed_executions.to_string();
         let id = digest(&[&call.idempotency_key, hold, &retries])[..24].to_owned();
-        let text = serde_json::to_string(work)?;
+        let text = work.to_json()?;
         let input_bytes = with_secrets(&text, secrets)?.len();
         let input = self.records.in_transit("tasks", text.into(), INLINE_OUTPUT_BYTES).await?;
         let attempt = || async {
