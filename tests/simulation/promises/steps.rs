@@ -104,7 +104,9 @@ impl Check for Steps {
                     ensure!(*step != Step::Child || has_child, "{}", says("no child did".into()));
                 } else if record.status == "failed" && !matches!(step, Step::Wait { .. }) {
                     let error = &record.error;
+                    let is_dead = error.contains("its event is `dead`");
                     let has_cause = calls.has_oversized_answer
+                        || (is_dead && *step == Step::Child && !ledger.last_tried.is_empty())
                         || has_given_up_waiting(record)
                         || [SERVICE_FAILED, EXECUTION_FAILED].iter().any(|it| error.contains(it));
                     ensure!(has_cause, "{run} failed `{name}`, although its work did not: {error}");
