@@ -102,6 +102,8 @@ async fn whoever_it_runs_as_must_be_allowed(rig: &Rig) {
     let run = rig.run_to("failed", "in", json!({})).await;
     assert!(text(&run["error"]["message"]).contains("may not use the secret"), "{run}");
     ana.publish(&file).await.problem(403, "it starts");
+    let published = rig.publish(&file).await;
+    assert!(text(&published["warnings"][0]).contains("`in` cannot start"), "{published}");
     rig.run_is("succeeded", &rig.start_by_hand(json!({})).await).await;
     child.receiver.calls("call", 2).await;
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use tripline_records::{Error, File, LINK_SECRET, Result};
+use tripline_rules::WorkflowRecord;
 use tripline_workflow::{Call, Interest, Scope, SourceKind, StepKind, Trigger, Workflow};
 
 use super::Needs;
@@ -56,15 +57,27 @@ impl Needs {
         Ok(())
     }
 
-    /// A warning for each workflow that it starts and that is not published. Two may start each other.
-    pub(super) async fn unknown_children(&self, workflow: &Workflow) -> Result<Vec<String>> {
+    /// A warning for each workflow that it could not start as things are. Two may start each other,
+    /// so one has to be published first.
+    pub(super) async fn unstartable_children(
+        &self,
+        workflow: &Workflow,
+        record: &WorkflowRecord,
+    ) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         for name in workflow.children.iter().filter(|name| **name != workflow.name) {
-            if self.records.live_file_named(name).await?.is_none() {
+            let Some(child) = self.records.live_file_named(name).await? else {
                 warnings.push(format!(
                     "no workflow `{name}` is published yet, so the step that starts it would fail"
                 ));
-            }
+                continue;
+            };
+            let team = self.records.fresh_team().await?;
+            warnings.extend(workflow.triggers.keys().filter_map(|trigger| {
+                let user = &record.listeners.get(trigger)?.run_as;
+                let why = team.check_start(user, &child.workflow).err()?;
+                Some(format!("the runs of trigger `{trigger}` cannot start `{name}`: {why}"))
+            }));
         }
         Ok(warnings)
     }

@@ -191,7 +191,7 @@ impl Workflows {
         record.conclude(&before, txn.now);
         warnings.extend(self.subscriptions.enrol(txn, &before, &mut record, enrolment).await?);
         warnings.extend(self.needs.unknown_agents(&file.workflow).await?);
-        warnings.extend(self.needs.unknown_children(&file.workflow).await?);
+        warnings.extend(self.needs.unstartable_children(&file.workflow, &record).await?);
 
         if number > before.latest {
             let version = VersionRecord {
