@@ -22,21 +22,27 @@ pub(super) struct Landing<'e> {
 
 #[derive(Default)]
 pub(super) struct Flights<'e> {
-    under_way: FuturesUnordered<BoxFuture<'e, Landing<'e>>>,
+    /// Most runs have one at a time, and the set would have their task polled twice for each wake.
+    first: Option<BoxFuture<'e, Landing<'e>>>,
+    others: FuturesUnordered<BoxFuture<'e, Landing<'e>>>,
     landed: Vec<Landing<'e>>,
 }
 
 impl<'e> Flights<'e> {
     pub fn launch(&mut self, mut attempt: Attempt<'e>) {
         let account = attempt.runner.memory.answers.account(&attempt.origin().workflow);
-        self.under_way.push(Box::pin(async move {
+        let flight = Box::pin(async move {
             let outcome = account.count(attempt.make()).await;
             Landing { attempt, outcome, account }
-        }));
+        });
+        match self.first {
+            None if self.others.is_empty() => self.first = Some(flight),
+            _ => self.others.push(flight),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.under_way.is_empty() && self.landed.is_empty()
+        self.first.is_none() && self.others.is_empty() && self.landed.is_empty()
     }
 
     pub fn has_landed(&self) -> bool {
@@ -48,7 +54,15 @@ impl<'e> Flights<'e> {
     }
 
     fn poll_all(&mut self, context: &mut Context<'_>) {
-        while let Poll::Ready(Some(landing)) = self.under_way.poll_next_unpin(context) {
+        if let Some(Poll::Ready(landing)) = self.first.as_mut().map(|it| it.as_mut().poll(context))
+        {
+            self.first = None;
+            self.landed.reserve_exact(1);
+            self.landed.push(landing);
+        }
+        while !self.others.is_empty()
+            && let Poll::Ready(Some(landing)) = self.others.poll_next_unpin(context)
+        {
             self.landed.push(landing);
         }
     }
@@ -57,9 +71,7 @@ impl<'e> Flights<'e> {
     pub async fn alongside<T>(&mut self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         poll_fn(|context| {
-            if !self.under_way.is_empty() {
-                self.poll_all(context);
-            }
+            self.poll_all(context);
             work.as_mut().poll(context)
         })
         .await
@@ -76,7 +88,9 @@ impl<'e> Flights<'e> {
 
     /// Lets each end, so that it gives back its pass, and forgets what came of it.
     pub async fn discard(&mut self) {
-        self.landed.clear();
-        while self.under_way.next().await.is_some() {}
+        while !self.is_empty() {
+            self.landed.clear();
+            self.landing().await;
+        }
     }
 }
