@@ -181,7 +181,7 @@ impl Function {
                 let cure = "write a real date, such as 2027-03-14 or 2027-03-14T09:30:00Z";
                 library(self.name, method, &[text], meter).map_err(|why| format!("{why}; {cure}"))
             }
-            ("duration", [Val::Text(_)]) => library(self.name, method, &args[..], meter).map_err(|why| {
+            ("duration", [Val::Text(_)]) => library(self.name, method, args, meter).map_err(|why| {
                 let cure = "`duration` takes text such as '90m' or '1h30m', with units up to `h`";
                 if why.contains("Parsing Error") { cure.into() } else { why }
             }),

@@ -24,7 +24,7 @@ pub(super) type Outcome = Result<String, NoOutput>;
 
 pub(super) enum NoOutput {
     Failed(Fault, String),
-    Blocked(Block),
+    Blocked(Box<Block>),
     /// The run has to be committed first.
     Commit,
     /// This process has no time or no room for it.

@@ -238,7 +238,11 @@ impl Attempt<'_> {
         self.record.status = StepStatus::Waiting;
         let (until, waiting_for) =
             (after(self.runner.records.now(), LOOK_FOR_AGENT), format!("an agent of `{pool}`"));
-        NoOutput::Blocked(Block { cause: Cause::Agent { pool, lost }, until, waiting_for })
+        NoOutput::Blocked(Box::new(Block {
+            cause: Cause::Agent { pool, lost },
+            until,
+            waiting_for,
+        }))
     }
 
     async fn after_task(&mut self, progress: TaskProgress) -> Outcome {
@@ -284,6 +288,6 @@ impl Attempt<'_> {
         // A service has a quota for looks, and tells nobody when it is done.
         cursor.calls_at = matches!(cause, Cause::Execution).then_some(until);
         self.record.status = StepStatus::Waiting;
-        Err(NoOutput::Blocked(Block { cause, until, waiting_for }))
+        Err(NoOutput::Blocked(Box::new(Block { cause, until, waiting_for })))
     }
 }

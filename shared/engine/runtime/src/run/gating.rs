@@ -46,7 +46,7 @@ impl Attempt<'_> {
     /// Has the run go on from the queue of calls.
     pub(super) fn hand_over(&self, receiver: &Subject) -> NoOutput {
         let (cause, until) = (Cause::Slot(receiver.id.clone()), self.runner.records.now());
-        NoOutput::Blocked(Block { cause, until, waiting_for: String::new() })
+        NoOutput::Blocked(Box::new(Block { cause, until, waiting_for: String::new() }))
     }
 
     /// Passes the workflow's gate and, if the call has a receiver, that one's.
@@ -116,11 +116,11 @@ impl Attempt<'_> {
         record.status = StepStatus::Waiting;
         self.runner.gates.note_wait(&self.keyed.entry.origin.workflow_id);
         let waiting_for = closure.waiting_for(&gate);
-        Err(NoOutput::Blocked(Block {
+        Err(NoOutput::Blocked(Box::new(Block {
             cause: Cause::Gate { gate, closure, tenant },
             until,
             waiting_for,
-        }))
+        })))
     }
 
     /// Makes the call, and tells its receiver's gate how it went.

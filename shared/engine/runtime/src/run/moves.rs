@@ -119,7 +119,7 @@ impl<'e> Work<'e> {
             Err(NoOutput::Broken(error)) => return Err(error),
             Err(NoOutput::Commit) => self.must_commit = true,
             Err(NoOutput::Leave) => self.is_leaving = true,
-            Err(NoOutput::Blocked(blocked)) => block = Some(blocked),
+            Err(NoOutput::Blocked(blocked)) => block = Some(*blocked),
             Err(NoOutput::Failed(fault, message)) => {
                 let answered = trace.exchange.as_ref().and_then(|it| it.response.as_ref());
                 record.cursor().answer = answered.map(answer_of);

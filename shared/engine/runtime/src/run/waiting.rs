@@ -30,7 +30,7 @@ impl Work<'_> {
             return Ok("null".to_owned());
         }
         let waiting_for = format!("its sleep to end, at {until:.0}");
-        Err(NoOutput::Blocked(Block { cause: Cause::Sleep, until, waiting_for }))
+        Err(NoOutput::Blocked(Box::new(Block { cause: Cause::Sleep, until, waiting_for })))
     }
 
     pub(super) async fn wait(
@@ -59,7 +59,7 @@ impl Work<'_> {
             Look::Empty { posted } if !has_timed_out => {
                 let waiting_for = format!("checkpoint `{}`, until {until:.0}", wait.checkpoint);
                 let cause = Cause::Signal { mailbox: mailbox.id, posted, is_new };
-                Err(NoOutput::Blocked(Block { cause, until, waiting_for }))
+                Err(NoOutput::Blocked(Box::new(Block { cause, until, waiting_for })))
             }
             Look::Empty { .. } if wait.on_timeout == OnError::Continue => {
                 Ok(r#"{"items":[],"timed_out":true}"#.to_owned())
