@@ -66,6 +66,12 @@ fn promises_hold() {
     }
 }
 
+/// Many runs with seven branches each wait at one slow rate, on a slow store.
+#[test]
+fn branches_do_not_crowd_a_gate_until_no_call_begins() {
+    assert_eq!(failure(3161), None);
+}
+
 #[test]
 fn a_holder_that_waited_long_for_a_secret_makes_no_late_call() {
     let worlds = (0..).map(|seed| World::new(seed, Trace::Dropped));

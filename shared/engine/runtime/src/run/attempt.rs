@@ -81,6 +81,8 @@ pub(super) struct Attempt<'e> {
     /// The run's entry when the attempt began, without its steps.
     pub keyed: Arc<KeyedEntry>,
     pub turn: Option<Arc<Turn>>,
+    /// Another branch is using that. If all of them wrote to the gate, each pass would come too late.
+    pub has_yielded_turn: bool,
     pub place: Place<'e>,
     pub record: StepRecord,
     pub idempotency_key: String,

@@ -61,6 +61,8 @@ impl Attempt<'_> {
         let own = turn
             .as_ref()
             .filter(|it| it.receiver == receiver.id && !it.is_in_use.swap(true, Relaxed));
+        self.has_yielded_turn =
+            own.is_none() && turn.as_ref().is_some_and(|it| it.receiver == receiver.id);
         let outcome = self.call_in_slot((call, input), &receiver, &secrets, own.is_some()).await;
         own.inspect(|turn| turn.is_in_use.store(false, Relaxed));
         outcome

@@ -69,7 +69,7 @@ impl Attempt<'_> {
             order: &entry.arrival_order(),
             keeps_order: run.overlap_key.is_some() && run.slot.is_none(),
             is_hurried: run.is_hurried,
-            was_woken: self.turn.is_some(),
+            was_woken: self.turn.is_some() && !self.has_yielded_turn,
         };
         let (mut permission, asked_at) = (Permission::default(), runner.records.now());
         for subject in [Some(&workflow), receiver].into_iter().flatten() {

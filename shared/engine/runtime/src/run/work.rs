@@ -225,6 +225,7 @@ impl<'e> Work<'e> {
                 deadline: self.deadline,
                 keyed: keyed.clone(),
                 turn: self.turn.clone(),
+                has_yielded_turn: false,
                 record: self.record(&place)?.clone(),
                 idempotency_key: self.run()?.idempotency_key(&place),
                 scope,
